@@ -1,0 +1,34 @@
+//! The `command` backend: what the program writes to `PERFGATE_OUTPUT`, or else its wall time.
+
+use super::{Attempt, Backend, nvml};
+use crate::model::report::Problem;
+use crate::model::run::{Device, Kind, Launch, Run, Shape};
+use crate::model::target::WALL_TIME;
+
+pub struct Command;
+
+impl Backend for Command {
+    fn measure(&self, attempt: &Attempt) -> Result<Run, Problem> {
+        let elapsed = attempt.program.run()?;
+        if let Some(mut run) = attempt.read_output()? {
+            if run.collector != "command" {
+                run.modes.insert("collector".to_owned(), std::mem::replace(&mut run.collector, "command".to_owned()));
+            }
+            return Ok(run);
+        }
+        let mut run = Run::new("command");
+        run.modes.insert(WALL_TIME.0.to_owned(), WALL_TIME.1.to_owned());
+        // Wall time depends on the whole machine.
+        let models = processor().into_iter().chain(nvml::card_models());
+        run.devices.extend(models.map(|model| Device { model: Some(model), ..Device::default() }));
+        let trace = run.trace_index("wall time", Kind::Kernel);
+        run.push(trace, Shape::default(), Launch { duration_ns: elapsed.as_nanos() as f64, ..Launch::default() });
+        Ok(run)
+    }
+}
+
+fn processor() -> Option<String> {
+    let info = std::fs::read_to_string("/proc/cpuinfo").ok()?;
+    let model = info.lines().find_map(|line| line.strip_prefix("model name")?.split_once(':'));
+    Some(model.map_or(std::env::consts::ARCH, |(_, model)| model.trim()).to_owned())
+}

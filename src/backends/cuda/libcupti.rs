@@ -1,0 +1,45 @@
+//! Where a toolkit, conda or a virtual environment may keep libcupti. The tracer makes the choice.
+
+use std::env::{join_paths, split_paths};
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+use super::protocol::WHEEL_FOLDERS;
+use crate::process::Invocation;
+
+pub fn folders(program: &Invocation) -> OsString {
+    let variable = |name: &str| program.env.get(name).cloned().or_else(|| std::env::var_os(name)).unwrap_or_default();
+    let named = ["CUDA_HOME", "CUDA_PATH", "VIRTUAL_ENV", "CONDA_PREFIX"].map(variable).map(PathBuf::from);
+    let path = variable("PATH");
+    let tools = split_paths(&path)
+        .flat_map(|folder| [folder.join("nvcc").canonicalize().unwrap_or_default(), folder.join("python3")]);
+    let tools =
+        program.words.first().map(|word| program.cwd.join(word)).into_iter().chain(tools).filter(|tool| tool.is_file());
+    let of_tools =
+        tools.filter_map(|tool| Some(tool.parent().filter(|folder| folder.ends_with("bin"))?.parent()?.to_owned()));
+    let roots =
+        named.into_iter().chain(of_tools).chain(children(Path::new("/usr/local"), "cuda")).chain(["/opt/cuda".into()]);
+
+    let mut folders: Vec<PathBuf> = split_paths(&variable("LD_LIBRARY_PATH")).collect();
+    for root in roots.filter(|root| root.is_absolute()) {
+        folders.extend(["lib64", "extras/CUPTI/lib64", "lib"].map(|folder| root.join(folder)));
+        for python in children(&root.join("lib"), "python3") {
+            folders.extend(WHEEL_FOLDERS.map(|wheel| python.join("site-packages").join(wheel)));
+        }
+    }
+    folders.retain(|folder| {
+        folder.is_absolute() && !children(folder, "libcupti").is_empty() && join_paths([folder]).is_ok()
+    });
+    join_paths(folders).unwrap_or_default()
+}
+
+/// In order of name, so that `cuda` comes before `cuda-12.4`.
+fn children(folder: &Path, prefix: &str) -> Vec<PathBuf> {
+    let entries = std::fs::read_dir(folder).into_iter().flatten().flatten();
+    let mut children: Vec<_> = entries
+        .filter(|entry| entry.file_name().as_encoded_bytes().starts_with(prefix.as_bytes()))
+        .map(|entry| entry.path())
+        .collect();
+    children.sort();
+    children
+}

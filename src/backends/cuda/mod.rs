@@ -1,0 +1,69 @@
+//! The `cuda` backend: injects perfgate's CUPTI tracer into an unmodified program.
+
+mod libcupti;
+#[path = "tracer/protocol.rs"]
+mod protocol;
+mod unpack;
+
+use std::fs;
+use std::path::PathBuf;
+
+use super::{Attempt, Backend};
+use crate::manifest::Workload;
+use crate::model::report::Problem;
+use crate::model::run::Run;
+use crate::{input, process};
+
+const INJECTION: &str = "CUDA_INJECTION64_PATH";
+
+pub struct Cuda {
+    tracer: unpack::Tracer,
+    cupti: Option<PathBuf>,
+}
+
+impl Cuda {
+    pub fn new(workload: &Workload) -> Result<Self, Problem> {
+        let injected = workload.program.env.get(INJECTION).cloned().or_else(|| std::env::var(INJECTION).ok());
+        if let Some(other) = injected.filter(|path| !path.is_empty()) {
+            return Err(Problem::not_measured(format!(
+                "`{INJECTION}` is already set to `{other}`, and CUDA loads one tool only; unset it, or run perfgate outside that profiler"
+            )));
+        }
+        if let Some(missing) = workload.cupti.as_ref().filter(|path| !path.exists()) {
+            return Err(Problem::not_measured(format!("`cupti` names {}, which does not exist", missing.display())));
+        }
+        let tracer = unpack::Tracer::unpack().map_err(|error| Problem::not_measured(format!("{error:#}")))?;
+        Ok(Self { tracer, cupti: workload.cupti.clone() })
+    }
+}
+
+impl Backend for Cuda {
+    fn measure(&self, attempt: &Attempt) -> Result<Run, Problem> {
+        let (mut program, folder) = (attempt.program.clone(), attempt.file("traces"));
+        fs::create_dir(&folder)
+            .map_err(|error| Problem::not_measured(format!("cannot create {}: {error}", folder.display())))?;
+        let cupti_folders = libcupti::folders(&program);
+        program.env.extend([
+            (INJECTION.to_owned(), self.tracer.path().into()),
+            (protocol::TRACE_FOLDER.to_owned(), folder.clone().into()),
+            (protocol::CUPTI_FOLDERS.to_owned(), cupti_folders),
+        ]);
+        program.env.extend(self.cupti.iter().map(|path| (protocol::CUPTI.to_owned(), path.into())));
+        program.run()?;
+
+        if let Some(line) = process::find_in_log(&program.log, protocol::CANNOT_WRITE) {
+            return Err(
+                program.failure(format!("a process went untraced: {line}. It needs to write to {}", folder.display()))
+            );
+        }
+        let traces = input::entries(&folder).map_err(|error| program.failure(format!("{error:#}")))?;
+        if traces.is_empty() {
+            return Err(program.failure(
+                "the workload never started CUDA under the tracer. Check that this machine has an NVIDIA GPU, and that no launcher \
+                 or container drops the environment. For a program without CUDA, set `backend = \"command\"`",
+            ));
+        }
+        let run = input::read_traces(&traces).map_err(|error| program.failure(error.root_cause().to_string()))?;
+        attempt.with_reported(run)
+    }
+}

@@ -1,0 +1,89 @@
+//! This process's trace file.
+
+use std::collections::HashMap;
+use std::fmt::{Arguments, Write as _};
+use std::fs::File;
+use std::io::{self, Write};
+use std::path::Path;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Mutex, PoisonError};
+
+use crate::layout::{self, Counter};
+use crate::system;
+
+pub struct Sink {
+    pid: u32,
+    counters: &'static [AtomicU64],
+    output: Mutex<(File, Names)>,
+}
+
+/// The symbols that the trace has named so far.
+#[derive(Default)]
+pub struct Names(HashMap<Vec<u8>, usize>);
+
+impl Names {
+    /// The id of a symbol, whose `name` record is added to `text` if it is new.
+    pub fn id(&mut self, symbol: &[u8], text: &mut String) -> usize {
+        if let Some(&id) = self.0.get(symbol) {
+            return id;
+        }
+        let id = self.0.len();
+        self.0.insert(symbol.to_owned(), id);
+        let _ = writeln!(text, "{}\t{id}\t{}", layout::NAME, String::from_utf8_lossy(symbol).replace('\n', " "));
+        id
+    }
+}
+
+impl Sink {
+    pub fn create(folder: &Path) -> io::Result<Self> {
+        let pid = std::process::id();
+        // A pid comes again after `exec`, in another container and on another host.
+        let open = |attempt| {
+            File::options()
+                .read(true)
+                .write(true)
+                .create_new(true)
+                .open(folder.join(format!("{pid}-{attempt}.{}", layout::EXTENSION)))
+        };
+        let taken = |opened: &io::Result<File>| {
+            opened.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::AlreadyExists)
+        };
+        let mut file = (0..100_000).map(open).find(|opened| !taken(opened)).ok_or(io::ErrorKind::AlreadyExists)??;
+        let mut header = [0; layout::HEADER_BYTES];
+        header[..layout::MAGIC.len()].copy_from_slice(layout::MAGIC);
+        file.write_all(&header)?;
+        let mapped = system::map_shared(&file, header.len())?;
+        let count = (header.len() - layout::MAGIC.len()) / size_of::<u64>();
+        // SAFETY: the mapping is aligned, long enough, never unmapped, and used only through these atomics.
+        let counters = unsafe { std::slice::from_raw_parts(mapped.add(layout::MAGIC.len()).cast(), count) };
+        Ok(Self { pid, counters, output: Mutex::new((file, Names::default())) })
+    }
+
+    pub fn is_ours(&self) -> bool {
+        self.pid == std::process::id()
+    }
+
+    pub fn add(&self, counter: Counter, amount: u64) {
+        if let Some(counter) = self.counters.get(counter as usize) {
+            counter.fetch_add(amount, Ordering::Relaxed);
+        }
+    }
+
+    /// Writes all that `compose` adds in one call.
+    pub fn records(&self, compose: impl FnOnce(&mut String, &mut Names)) {
+        let (file, names) = &mut *self.output.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut text = String::new();
+        compose(&mut text, names);
+        if file.write_all(text.as_bytes()).is_err() {
+            self.add(Counter::Lost, 1);
+        }
+    }
+
+    pub fn line(&self, line: Arguments) {
+        self.records(|text, _| *text = format!("{}\n", line.to_string().replace('\n', " ")));
+    }
+
+    pub fn error(&self, message: &str) {
+        self.line(format_args!("{}\t{message}", layout::ERROR));
+    }
+}

@@ -1,0 +1,73 @@
+//! The few calls into libc that the standard library lacks.
+
+use std::ffi::{CStr, CString, c_char, c_int, c_void};
+use std::fs::File;
+use std::os::fd::AsRawFd;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+use std::ptr::{NonNull, null_mut};
+
+unsafe extern "C" {
+    fn dlopen(path: *const c_char, flags: c_int) -> *mut c_void;
+    fn dlsym(library: *mut c_void, name: *const c_char) -> *mut c_void;
+    fn dlerror() -> *const c_char;
+    fn mmap(at: *mut c_void, length: usize, protection: c_int, flags: c_int, file: c_int, offset: i64) -> *mut c_void;
+    fn sigfillset(set: *mut [u64; 16]) -> c_int;
+    fn pthread_sigmask(how: c_int, set: *const [u64; 16], old: *mut [u64; 16]) -> c_int;
+    safe fn atexit(handler: extern "C" fn()) -> c_int;
+}
+
+/// A shared library, which stays loaded for good.
+pub struct Library(NonNull<c_void>);
+
+impl Library {
+    pub fn open(path: &Path) -> Result<Self, String> {
+        const RTLD_LAZY: c_int = 1;
+        let path = CString::new(path.as_os_str().as_bytes()).map_err(|error| error.to_string())?;
+        // SAFETY: the path is a C string, and so is `dlerror`'s answer.
+        unsafe { NonNull::new(dlopen(path.as_ptr(), RTLD_LAZY)).map(Self).ok_or_else(|| text(dlerror())) }
+    }
+
+    /// # Safety
+    /// `F` must be the function pointer type of the symbol.
+    pub unsafe fn function<F: Copy>(&self, name: &CStr) -> Result<F, String> {
+        // SAFETY: the handle is open, and the caller vouches for the type.
+        unsafe {
+            let address = NonNull::new(dlsym(self.0.as_ptr(), name.as_ptr()));
+            address
+                .map(|address| std::mem::transmute_copy(&address))
+                .ok_or_else(|| format!("it lacks {}", name.to_string_lossy()))
+        }
+    }
+}
+
+/// # Safety
+/// `pointer` must be null or a C string.
+pub unsafe fn text(pointer: *const c_char) -> String {
+    // SAFETY: as the caller vouches.
+    if pointer.is_null() { String::new() } else { unsafe { CStr::from_ptr(pointer) }.to_string_lossy().into_owned() }
+}
+
+/// Maps the start of a file for good, so that what is stored there reaches the file without a call.
+pub fn map_shared(file: &File, length: usize) -> std::io::Result<*mut u8> {
+    const READ_WRITE: c_int = 3;
+    const MAP_SHARED: c_int = 1;
+    // SAFETY: a new mapping, at an address of the kernel's choice.
+    let address = unsafe { mmap(null_mut(), length, READ_WRITE, MAP_SHARED, file.as_raw_fd(), 0) };
+    if address as isize == -1 { Err(std::io::Error::last_os_error()) } else { Ok(address.cast()) }
+}
+
+/// Keeps the workload's signals away from the calling thread.
+pub fn block_signals() {
+    const SIG_BLOCK: c_int = 0;
+    let mut all = [0; 16];
+    // SAFETY: `all` has the size of a `sigset_t`.
+    unsafe {
+        sigfillset(&raw mut all);
+        pthread_sigmask(SIG_BLOCK, &raw const all, null_mut());
+    }
+}
+
+pub fn at_exit(handler: extern "C" fn()) {
+    atexit(handler);
+}

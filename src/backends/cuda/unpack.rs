@@ -1,0 +1,57 @@
+//! Writes the embedded tracer where it can be loaded, and where no other user can swap it.
+
+use std::fs::{self, Permissions};
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use rustix::fs::{StatVfsMountFlags, statvfs};
+use tempfile::TempDir;
+
+const LIBRARY: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/libperfgate_tracer.so"));
+
+/// Removed when dropped.
+pub struct Tracer(TempDir);
+
+impl Tracer {
+    pub fn unpack() -> Result<Self> {
+        let named = ["XDG_RUNTIME_DIR", "HOME"].into_iter().filter_map(std::env::var_os).map(PathBuf::from);
+        let mut failures = Vec::new();
+        for parent in [std::env::temp_dir()].into_iter().chain(named) {
+            match Self::unpack_in(&parent) {
+                Ok(tracer) => return Ok(tracer),
+                Err(error) => failures.push(format!("{}: {error:#}", parent.display())),
+            }
+        }
+        anyhow::bail!(
+            "there is no safe folder for the tracer ({}); set `TMPDIR` to a folder of your own",
+            failures.join("; ")
+        )
+    }
+
+    fn unpack_in(parent: &Path) -> Result<Self> {
+        const STICKY: u32 = 0o1000;
+        let parent = parent.canonicalize()?;
+        ensure!(!statvfs(&parent)?.f_flag.contains(StatVfsMountFlags::NOEXEC), "it is mounted noexec");
+        let user = rustix::process::geteuid().as_raw();
+        // Whoever can rename a folder on the way can put another library in its place.
+        for folder in parent.ancestors() {
+            let metadata = fs::metadata(folder)?;
+            let guarded = metadata.mode() & 0o022 == 0 || metadata.mode() & STICKY != 0;
+            let trusted = [0, user].contains(&metadata.uid()) || folder.parent().is_none();
+            ensure!(guarded && trusted, "other users can change {}", folder.display());
+        }
+        let tracer = Self(
+            tempfile::Builder::new()
+                .prefix(".perfgate-")
+                .permissions(Permissions::from_mode(0o700))
+                .tempdir_in(parent)?,
+        );
+        fs::write(tracer.path(), LIBRARY).context("cannot write there")?;
+        Ok(tracer)
+    }
+
+    pub fn path(&self) -> PathBuf {
+        self.0.path().join("libperfgate_tracer.so")
+    }
+}

@@ -1,0 +1,64 @@
+//! Each backend runs a workload once under its collector, and hands the output to `input`.
+
+mod command;
+mod cuda;
+mod ncu;
+pub mod nvml;
+
+use std::path::{Path, PathBuf};
+
+use crate::formats::ReadOptions;
+use crate::input;
+use crate::manifest::{BackendKind, Workload};
+use crate::model::report::Problem;
+use crate::model::run::Run;
+use crate::process::Invocation;
+
+pub trait Backend {
+    fn measure(&self, attempt: &Attempt) -> Result<Run, Problem>;
+}
+
+pub fn open(workload: &Workload) -> Result<Box<dyn Backend>, Problem> {
+    Ok(match workload.backend {
+        BackendKind::Cuda => Box::new(cuda::Cuda::new(workload)?),
+        BackendKind::Ncu => Box::new(ncu::Ncu::new(workload)),
+        BackendKind::Command => Box::new(command::Command),
+    })
+}
+
+/// One process run that is about to be made.
+pub struct Attempt {
+    /// The workload's command, as it would run with no collector.
+    pub program: Invocation,
+    /// What `PERFGATE_OUTPUT` names.
+    pub output: PathBuf,
+    pub read_options: ReadOptions,
+}
+
+impl Attempt {
+    /// A file of this run's, beside its log.
+    fn file(&self, extension: &str) -> PathBuf {
+        self.program.log.with_extension(extension)
+    }
+
+    fn read(&self, path: &Path) -> Result<Run, Problem> {
+        let runs =
+            input::read_runs(path, &self.read_options).map_err(|error| self.program.failure(format!("{error:#}")))?;
+        match <[Run; 1]>::try_from(runs) {
+            Ok([run]) => Ok(run),
+            Err(_) => Err(self.program.failure(format!("{} holds several captures; write one file", path.display()))),
+        }
+    }
+
+    fn read_output(&self) -> Result<Option<Run>, Problem> {
+        self.output.exists().then(|| self.read(&self.output)).transpose()
+    }
+
+    /// Adds what the program wrote of itself to what a collector saw.
+    fn with_reported(&self, mut run: Run) -> Result<Run, Problem> {
+        if let Some(reported) = self.read_output()? {
+            run.add_reported(reported);
+        }
+        Ok(run)
+    }
+}

@@ -1,0 +1,222 @@
+//! The `ncu` backend: Nsight Compute profiles to a report, which a second call exports.
+
+use std::cell::OnceCell;
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+
+use super::{Attempt, Backend};
+use crate::manifest::{NcuSettings, Workload};
+use crate::model::filter::{LaunchSelection, Pattern};
+use crate::model::report::Problem;
+use crate::model::run::Run;
+use crate::process::{self, Invocation};
+
+const DURATION: &str = "gpu__time_duration.sum";
+
+/// What ncu prints, and what to do about it.
+const ADVICE: [(&str, &str); 6] = [
+    (
+        "ERR_NVGPUCTRPERM",
+        "the host restricts GPU counters to administrators. Use `backend = \"cuda\"`, which needs none, or load the driver with `NVreg_RestrictProfilingToAdminUsers=0`",
+    ),
+    ("InterprocessLockFailed", LOCK_ADVICE),
+    ("Failed to open/create lock file", LOCK_ADVICE),
+    (
+        "driver resource was unavailable",
+        "another tool holds the GPU's counters, usually DCGM. Pause it with `dcgmi profile --pause`, or use `backend = \"cuda\"`",
+    ),
+    (
+        "failed to connect to the CUDA driver",
+        "there is no CUDA driver, or it is older than this ncu; check `nvidia-smi`",
+    ),
+    ("LaunchFailed", "a kernel failed under the profiler; run the program under `compute-sanitizer`"),
+];
+const LOCK_ADVICE: &str = "ncu's lock file belongs to another user, who may be profiling. Do not delete it: ask its owner to make it writable, or set `TMPDIR` in `env` where the card is yours alone";
+
+pub struct Ncu {
+    path: String,
+    arguments: Vec<String>,
+    modes: BTreeMap<String, String>,
+    partial: bool,
+    kernels: Vec<Pattern>,
+    version: OnceCell<Option<String>>,
+}
+
+impl Ncu {
+    pub fn new(workload: &Workload) -> Self {
+        let (settings, extra) = (&workload.ncu, &workload.profiler_args);
+        let mut options = Vec::new();
+        let mut modes = BTreeMap::new();
+        for (mode, flag, value) in [
+            ("clock", "--clock-control", &settings.clock_control),
+            ("cache", "--cache-control", &settings.cache_control),
+            ("replay", "--replay-mode", &settings.replay_mode),
+        ] {
+            modes.insert(mode.to_owned(), value_of(flag, extra).unwrap_or(value).to_owned());
+            options.push((flag, value.clone()));
+        }
+        options.extend([("--config-file", "off".to_owned()), ("--target-processes", "all".to_owned())]);
+        options.extend(settings.set.clone().map(|set| ("--set", set)));
+        let own_filter = ["-k", "--kernel-name", "--kernel-name-base", "--kernel-id"]
+            .iter()
+            .any(|flag| value_of(flag, extra).is_some());
+        let filter =
+            if own_filter { Vec::new() } else { filter(&workload.recipe.filter.kernels, workload.recipe.selection) };
+        let launches = launch_range(settings);
+        let partial = own_filter || filter.iter().any(|(flag, _)| *flag == "--kernel-name") || !launches.is_empty();
+        options.extend(filter.into_iter().chain(launches));
+        // ncu refuses a repeated option, so the user's stands in for ours.
+        options.retain(|(flag, _)| value_of(flag, extra).is_none());
+        options.extend(settings.sections.iter().map(|section| ("--section", section.clone())));
+
+        let ruled =
+            workload.policy.rules.iter().map(|rule| rule.metric.as_str()).filter(|metric| metric.contains("__"));
+        let mut metrics: Vec<_> = settings.metrics.iter().map(String::as_str).chain(ruled).chain([DURATION]).collect();
+        metrics.sort_unstable();
+        metrics.dedup();
+        options.push(("--metrics", metrics.join(",")));
+        let arguments = options
+            .into_iter()
+            .flat_map(|(flag, value)| [flag.to_owned(), value])
+            .chain(extra.iter().cloned())
+            .collect();
+        let kernels = workload.recipe.filter.kernels.clone();
+        Self { path: settings.path.clone(), arguments, modes, partial, kernels, version: OnceCell::new() }
+    }
+
+    fn call(&self, attempt: &Attempt, arguments: impl IntoIterator<Item = OsString>) -> Invocation {
+        let words = [OsString::from(&self.path)].into_iter().chain(arguments).collect();
+        Invocation { words, ..attempt.program.clone() }
+    }
+
+    fn version(&self, attempt: &Attempt) -> Option<String> {
+        let log = attempt.file("version.log");
+        Invocation { log: log.clone(), ..self.call(attempt, ["--version".into()]) }.run().ok()?;
+        let text = process::log_end(&log, 4000);
+        let _ = std::fs::remove_file(log);
+        Some(text.lines().find_map(|line| line.strip_prefix("Version "))?.split_whitespace().next()?.to_owned())
+    }
+
+    fn profile(&self, attempt: &Attempt) -> Result<Run, Problem> {
+        let (report, csv) = (attempt.file("ncu-rep"), attempt.file("ncu.csv"));
+        // ncu expands `%` in the name of its report.
+        let export =
+            ["--force-overwrite".into(), "--export".into(), report.to_string_lossy().replace('%', "%%").into()];
+        let arguments =
+            self.arguments.iter().map(OsString::from).chain(export).chain(attempt.program.words.iter().cloned());
+        let profile = self.call(attempt, arguments);
+        profile.run()?;
+        let log = process::log_end(&profile.log, 1 << 20);
+        if let Some(error) = log.lines().find_map(|line| line.strip_prefix("==ERROR==")) {
+            return Err(profile.failure(format!("ncu exited 0, but said `{}`", error.trim())));
+        }
+        if !report.exists() {
+            return Err(profile.failure(self.nothing_profiled(&log)));
+        }
+        let options = [
+            "--config-file",
+            "off",
+            "--csv",
+            "--page",
+            "raw",
+            "--print-units",
+            "base",
+            "--print-kernel-base",
+            "mangled",
+            "--import",
+        ];
+        let mut import = self.call(attempt, options.into_iter().map(OsString::from).chain([report.into()]));
+        import.env.insert("LC_ALL".to_owned(), "C".into());
+        import.stdout = Some(csv.clone());
+        import.run()?;
+        attempt.read(&csv)
+    }
+
+    fn nothing_profiled(&self, log: &str) -> String {
+        let listed = log.lines().skip_while(|line| !line.starts_with("Available Kernels"));
+        let seen: Vec<_> = listed.filter_map(|line| line.split_once(". ")).map(|(_, name)| name.trim()).collect();
+        if seen.is_empty() {
+            return "ncu profiled no kernel: the workload launched none, or `launch_skip` passed them all".to_owned();
+        }
+        let list = crate::model::words::list::<String>;
+        let filters: Vec<_> = self.kernels.iter().map(Pattern::to_string).collect();
+        format!(
+            "the kernel filter {} matches nothing. Kernels seen: {}",
+            list(filters, 10),
+            crate::model::words::list(seen, 40)
+        )
+    }
+}
+
+impl Backend for Ncu {
+    fn measure(&self, attempt: &Attempt) -> Result<Run, Problem> {
+        let mut run = self.profile(attempt).map_err(|mut problem| {
+            let log = process::log_end(&attempt.program.log, 1 << 20);
+            if let Some((_, advice)) = ADVICE.iter().find(|(sign, _)| log.contains(sign)) {
+                problem.message = format!("{}: {advice}", problem.message);
+            } else if problem.message.contains("timed out") {
+                problem.message.push_str(". Under ncu, NCCL kernels hang: leave them out of `kernels`");
+            }
+            problem
+        })?;
+        run.modes.clone_from(&self.modes);
+        run.partial = self.partial;
+        run.tools.extend(
+            self.version.get_or_init(|| self.version(attempt)).clone().map(|version| ("ncu".to_owned(), version)),
+        );
+        attempt.with_reported(run)
+    }
+}
+
+fn value_of<'a>(flag: &str, arguments: &'a [String]) -> Option<&'a str> {
+    arguments.iter().enumerate().find_map(|(index, argument)| match argument.strip_prefix(flag)? {
+        "" => arguments.get(index + 1).map(String::as_str),
+        rest => rest.strip_prefix('='),
+    })
+}
+
+fn launch_range(settings: &NcuSettings) -> Vec<(&'static str, String)> {
+    let given = [("--launch-skip", settings.launch_skip), ("--launch-count", settings.launch_count)];
+    given.into_iter().filter_map(|(flag, count)| Some((flag, count?.to_string()))).collect()
+}
+
+/// Spares ncu what the workload does not select. It may let more through, never less:
+/// perfgate's own filter is applied afterwards.
+fn filter(kernels: &[Pattern], selection: LaunchSelection) -> Vec<(&'static str, String)> {
+    const MOST_LISTED: usize = 1000;
+    let is_word = |text: &str| text.chars().all(|letter| letter.is_ascii_alphanumeric() || letter == '_');
+    let function = |pattern: &Pattern| match pattern {
+        Pattern::Exact(name) if is_word(name) && !name.starts_with("_Z") => Some(name.clone()),
+        _ => None,
+    };
+    // Other syntax may mean something else to ncu, or meet names that it spells differently.
+    let unanchored = |pattern: &Pattern| match pattern {
+        Pattern::Regex(regex) => Some(regex.as_str().replace(['^', '$'], ""))
+            .filter(|text| is_word(&text.replace(".*", "").replace(['|', '(', ')'], ""))),
+        exact => function(exact),
+    };
+    let mut options = Vec::new();
+    let all = |translate: &dyn Fn(&Pattern) -> Option<String>| {
+        kernels.iter().map(translate).collect::<Option<Vec<_>>>().filter(|names| !names.is_empty())
+    };
+    if let Some(names) = all(&function) {
+        options.extend([
+            ("--kernel-name-base", "function".to_owned()),
+            ("--kernel-name", format!("regex:^({})$", names.join("|"))),
+        ]);
+    } else if let Some(parts) = all(&unanchored) {
+        options.extend([
+            ("--kernel-name-base", "demangled".to_owned()),
+            ("--rename-kernels", "off".to_owned()),
+            ("--kernel-name", format!("regex:{}", parts.join("|"))),
+        ]);
+    }
+    // ncu's own `--launch-count` is over all kernels together, and would leave the later ones unmeasured.
+    if let Some(last) =
+        selection.launch_count.map(|count| count + selection.launch_skip).filter(|last| *last <= MOST_LISTED)
+    {
+        let invocations: Vec<_> = (1..=last).map(|invocation| invocation.to_string()).collect();
+        options.push(("--kernel-id", format!(":::^({})$", invocations.join("|"))));
+    }
+    options
+}

@@ -1,0 +1,74 @@
+use std::path::PathBuf;
+
+use anyhow::Result;
+use clap::Args;
+
+use super::options::{self, OUT};
+use crate::job;
+use crate::job::compare::Comparison;
+use crate::manifest::values::{Count, Patterns, Percent, Span};
+use crate::manifest::{self, Layer};
+use crate::model::filter::Pattern;
+
+/// Judge profilers' files, baselines or earlier runs; needs no manifest and no device
+#[derive(Args)]
+#[command(after_help = "\
+Examples:
+  perfgate compare --base before.csv --head after.csv
+  perfgate compare --base captures/old/ --head captures/new/ --kernel regex:gemm
+  perfgate compare --base before --head after     runs kept under perf-reports/optimization/")]
+pub struct Compare {
+    /// A profiler's files, a folder of them, a baseline, or a run's folder
+    #[arg(long, value_name = "PATH", required = true, num_args = 1..)]
+    base: Vec<PathBuf>,
+    /// The same, for the side that is judged
+    #[arg(long, value_name = "PATH", required = true, num_args = 1..)]
+    head: Vec<PathBuf>,
+    /// Only this workload of a baseline or a run; may be repeated
+    #[arg(long = "workload", value_name = "NAME")]
+    workloads: Vec<String>,
+    /// Only this kernel, by function name or regex:PATTERN; may be repeated
+    #[arg(long = "kernel", value_name = "NAME")]
+    kernels: Vec<Pattern>,
+    /// Leave this kernel out; may be repeated
+    #[arg(long, value_name = "NAME")]
+    exclude: Vec<Pattern>,
+    /// The slowdown that fails the job, as in 3%
+    #[arg(long, value_name = "PERCENT")]
+    threshold: Option<Percent>,
+    /// First launches of each kernel that stay out of its mean
+    #[arg(long, value_name = "N")]
+    warmup_launches: Option<Count<0>>,
+    /// Ignore each kernel's first N launches
+    #[arg(long, value_name = "N")]
+    launch_skip: Option<Count<0>>,
+    /// Keep only each kernel's last N launches
+    #[arg(long, value_name = "N")]
+    keep_last: Option<Count<1>>,
+    /// How much too long a stray launch must be to point to another process, as in 5ms
+    #[arg(long, value_name = "TIME", value_parser = |text: &str| Span::try_from(toml::Value::from(text)))]
+    stretch: Option<Span>,
+    /// The folder for reports
+    #[arg(long, value_name = "DIR", default_value = OUT)]
+    out: PathBuf,
+}
+
+impl Compare {
+    pub fn execute(self) -> Result<u8> {
+        job::remove_reports(&self.out)?;
+        let patterns = |patterns: &[Pattern]| Some(Patterns(patterns.iter().map(Pattern::to_string).collect()));
+        let (recipe, policy) = manifest::without_manifest(&Layer {
+            kernels: patterns(&self.kernels),
+            exclude: patterns(&self.exclude),
+            threshold: self.threshold,
+            warmup_launches: self.warmup_launches,
+            launch_skip: self.launch_skip,
+            keep_last: self.keep_last,
+            stretch: self.stretch,
+            ..Layer::default()
+        })?;
+        let setting = options::setting(&self.out)?;
+        let comparison = Comparison { base: self.base, head: self.head, workloads: self.workloads, recipe, policy };
+        Ok(options::show(&comparison.judge(&self.out, &setting)?, &setting))
+    }
+}

@@ -1,0 +1,34 @@
+use std::path::PathBuf;
+
+use anyhow::Result;
+use clap::Args;
+
+use super::options::{self, BASELINE, Measuring};
+use crate::job::{self, Job};
+
+/// Measure, and write the baseline
+#[derive(Args)]
+#[command(after_help = "\
+Examples:
+  perfgate record
+  perfgate record --workload transpose --runs 10
+  perfgate record --append      on each further card of the same model")]
+pub struct Record {
+    /// The folder of baselines
+    #[arg(long, value_name = "DIR", default_value = BASELINE)]
+    baseline: PathBuf,
+    /// Add these runs to the baseline, so that the spread between cards sets the margin
+    #[arg(long)]
+    append: bool,
+    #[command(flatten)]
+    measuring: Measuring,
+}
+
+impl Record {
+    pub fn execute(self) -> Result<u8> {
+        let workloads = self.measuring.workloads()?;
+        options::baselines(&self.baseline, &workloads)?;
+        let job = Job::new(workloads, &self.baseline, &self.measuring.out)?;
+        Ok(job::record::record(&job, &self.baseline, self.append)?.exit_code())
+    }
+}

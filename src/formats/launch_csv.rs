@@ -1,0 +1,179 @@
+//! Launch CSV, perfgate's own input: a row a launch.
+
+use std::collections::HashMap;
+
+use anyhow::{Context, Result, bail};
+
+use super::number::Numbers;
+use super::table::{Header, Table};
+use super::{ReadOptions, checked_duration, dimensions, nanoseconds_in};
+use crate::model::metric;
+use crate::model::run::{Device, Kind, Launch, Run, Shape};
+
+pub fn recognises(header: &Header) -> bool {
+    header.column("kernel").is_some()
+        && header.keys.iter().any(|key| key == "duration" || duration_scale(key).is_some())
+}
+
+fn duration_scale(key: &str) -> Option<f64> {
+    nanoseconds_in(key.strip_prefix("duration_")?)
+}
+
+struct Columns {
+    kernel: usize,
+    duration: usize,
+    scale: f64,
+    run: Option<usize>,
+    grid: Option<usize>,
+    block: Option<usize>,
+    resources: [Option<usize>; 3],
+    device_name: Option<usize>,
+    device_uuid: Option<usize>,
+    metrics: Vec<usize>,
+    /// Up to the last titled column.
+    width: usize,
+}
+
+const KNOWN: [&str; 9] = [
+    "kernel",
+    "run",
+    "grid",
+    "block",
+    metric::REGISTERS,
+    metric::STATIC_SHARED,
+    metric::DYNAMIC_SHARED,
+    "device_name",
+    "device_uuid",
+];
+
+impl Columns {
+    fn of(header: &Header) -> Result<Self> {
+        let keys = || header.keys.iter().enumerate().filter(|(_, key)| !key.is_empty());
+        if let Some((_, key)) = keys().find(|&(column, key)| header.column(key) != Some(column)) {
+            bail!("the header has the column `{key}` twice; remove one");
+        }
+        let durations: Vec<_> = keys().filter_map(|(column, key)| Some((column, duration_scale(key)?))).collect();
+        let (duration, scale) = match durations[..] {
+            [only] => only,
+            [] => bail!("the column `duration` has no unit; call it `duration_ns`, `duration_us` or `duration_ms`"),
+            _ => bail!("the header has several duration columns; keep one"),
+        };
+        let [kernel, run, grid, block, registers, static_shared, dynamic_shared, device_name, device_uuid] =
+            KNOWN.map(|key| header.column(key));
+        let others = keys().filter(|&(column, key)| column != duration && !KNOWN.contains(&key.as_str()));
+        Ok(Self {
+            kernel: kernel.context("the header has no column `kernel`")?,
+            duration,
+            scale,
+            run,
+            grid,
+            block,
+            resources: [registers, static_shared, dynamic_shared],
+            device_name,
+            device_uuid,
+            metrics: others.map(|(column, _)| column).collect(),
+            width: keys().next_back().map_or(0, |(column, _)| column + 1),
+        })
+    }
+}
+
+pub fn read(table: &mut Table, numbers: &mut Numbers, options: &ReadOptions) -> Result<Vec<Run>> {
+    let mut columns = Columns::of(&table.header)?;
+    columns.run = columns.run.filter(|_| !options.one_run);
+    if table.header.delimiter != b';' {
+        numbers.expect_points();
+    }
+    let mut runs: Vec<(Run, Lanes)> = Vec::new();
+    let mut run_of = HashMap::<String, usize>::new();
+    let mut current = (String::new(), usize::MAX);
+    while table.advance()? {
+        if table.repeats_header() || (table.width() == 1 && table.cell(0).starts_with('#')) {
+            continue;
+        }
+        let label = table.cell(columns.run);
+        if current.1 == usize::MAX || current.0 != label {
+            if columns.run.is_some() && label.is_empty() {
+                bail!("line {}: the row has no `run`; fill it in, or remove the row", table.line());
+            }
+            let index = *run_of.entry(label.to_string()).or_insert_with(|| {
+                runs.push((Run::new("command"), Lanes::default()));
+                runs.len() - 1
+            });
+            current = (label.into_owned(), index);
+        }
+        let (run, lanes) = &mut runs[current.1];
+        read_launch(table, &columns, numbers, run, lanes).with_context(|| format!("line {}", table.line()))?;
+    }
+    Ok(runs.into_iter().map(|(run, _)| run).collect())
+}
+
+/// The devices of a run, as name and UUID, in the order of their first launch.
+#[derive(Default)]
+struct Lanes(Vec<(String, String)>);
+
+impl Lanes {
+    fn index(&mut self, name: &str, uuid: &str, run: &mut Run) -> u32 {
+        let known = self.0.iter().position(|lane| lane.0 == name && lane.1 == uuid);
+        known.unwrap_or_else(|| {
+            let given = |text: &str| (!text.is_empty()).then(|| text.to_owned());
+            run.devices.insert(Device { model: given(name), uuid: given(uuid), pci: None });
+            self.0.push((name.to_owned(), uuid.to_owned()));
+            self.0.len() - 1
+        }) as u32
+    }
+}
+
+fn read_launch(
+    table: &Table,
+    columns: &Columns,
+    numbers: &mut Numbers,
+    run: &mut Run,
+    lanes: &mut Lanes,
+) -> Result<()> {
+    if table.width() < columns.width {
+        bail!(
+            "the row has {} of the header's {} cells; the file was cut short, or this is not a launch",
+            table.width(),
+            columns.width
+        );
+    }
+    if (table.header.keys.len()..table.width()).any(|column| !table.cell(column).is_empty()) {
+        bail!("the row has more cells than the header; put quotes around names and numbers that contain commas");
+    }
+    let (kernel, line) = (table.cell(columns.kernel), table.line());
+    if kernel.is_empty() {
+        bail!("the row has no kernel name; fill it in, or remove the row");
+    }
+    let text = table.cell(columns.duration);
+    let duration_ns = checked_duration(numbers.read(&text, line), columns.scale, &text, &kernel)?;
+    let size = |column| match table.cell(column) {
+        text if text.is_empty() => Ok(None),
+        text => dimensions(&text)
+            .map(Some)
+            .with_context(|| format!("`{text}` is not a grid or block; write it as `32x8x1`")),
+    };
+    let mut count = |column| match table.cell(column) {
+        text if text.is_empty() => Ok(None),
+        text => numbers
+            .read_whole(&text, line)
+            .filter(|value| (0.0..=f64::from(u32::MAX)).contains(value))
+            .map(|value| Some(value as u32))
+            .with_context(|| format!("`{text}` is not a count of registers or bytes; correct it or leave it empty")),
+    };
+    let shape = Shape {
+        grid: size(columns.grid)?,
+        block: size(columns.block)?,
+        registers: count(columns.resources[0])?,
+        static_shared_bytes: count(columns.resources[1])?,
+        dynamic_shared_bytes: count(columns.resources[2])?,
+    };
+    let lane = lanes.index(&table.cell(columns.device_name), &table.cell(columns.device_uuid), run);
+    let index = run.trace_index(&kernel, Kind::Kernel);
+    let trace = run.push(index, shape, Launch { duration_ns, lane, ..Launch::default() });
+    for &column in &columns.metrics {
+        if let Some(value) = numbers.read(&table.cell(column), line) {
+            trace.set_metric(&table.header.titles[column], value);
+        }
+    }
+    Ok(())
+}

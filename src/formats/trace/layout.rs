@@ -1,0 +1,34 @@
+//! The layout of a trace file. The tracer compiles this file too, so it uses nothing but `core`.
+//!
+//! A process writes one file: [`MAGIC`], the counters, then a line a record, its fields separated by tabs.
+//! The counters are mapped into memory, so they are right however the process ends.
+
+pub const EXTENSION: &str = "pgtrace";
+pub const MAGIC: &[u8; 16] = b"perfgate trace 1";
+pub const HEADER_BYTES: usize = 128;
+
+/// Each is a native `u64`, in this order after [`MAGIC`].
+#[derive(Clone, Copy)]
+pub enum Counter {
+    Contexts,
+    /// Kernels that the driver accepted outside graphs and graph capture.
+    Launches,
+    GraphLaunches,
+    /// Records that CUPTI dropped, or that could not be stored.
+    Lost,
+}
+
+/// `name, id, symbol`
+pub const NAME: &str = "name";
+/// `k, name id, device, start, end, grid x y z, block x y z, registers, static and dynamic shared bytes`
+pub const KERNEL: &str = "k";
+/// `t, name id, device, start, end, bytes`
+pub const TRANSFER: &str = "t";
+/// `device, ordinal, UUID, model`
+pub const DEVICE: &str = "device";
+/// `tool, name, version`
+pub const TOOL: &str = "tool";
+/// `error, message`: the trace cannot be trusted.
+pub const ERROR: &str = "error";
+/// Written after the last flush of a process that exits in order.
+pub const END: &str = "end";

@@ -1,0 +1,183 @@
+//! The files that perfgate's CUPTI tracer writes. A trace that may lack a launch is refused.
+
+mod layout;
+
+use std::collections::{BTreeMap, HashMap};
+use std::io::BufRead;
+
+use anyhow::{Context, Result, bail};
+
+use self::layout::Counter;
+pub use self::layout::EXTENSION;
+use crate::model::run::{Device, Kind, Launch, Run, Shape};
+use crate::model::words;
+
+/// Joins the traces of a run's processes.
+pub struct Reader {
+    run: Run,
+    processes: usize,
+    lanes: u32,
+}
+
+impl Default for Reader {
+    fn default() -> Self {
+        Self { run: Run::new("cuda"), processes: 0, lanes: 0 }
+    }
+}
+
+#[derive(Default)]
+struct Process {
+    names: HashMap<u64, String>,
+    traces: HashMap<u64, usize>,
+    devices: BTreeMap<u64, Device>,
+    lanes: BTreeMap<u64, u32>,
+    kernels: u64,
+    unfinished: usize,
+    ended: bool,
+}
+
+impl Reader {
+    pub fn add(&mut self, source: &mut dyn BufRead) -> Result<()> {
+        let mut header = [0; layout::HEADER_BYTES];
+        if source.read_exact(&mut header).is_err() || !header.starts_with(layout::MAGIC) {
+            bail!("this is not a whole trace of this perfgate's; the disk may be full");
+        }
+        let counter = |counter: Counter| {
+            header[layout::MAGIC.len()..]
+                .as_chunks()
+                .0
+                .get(counter as usize)
+                .map_or(0, |bytes| u64::from_ne_bytes(*bytes))
+        };
+        let (mut process, mut line, mut whole) = (Process::default(), Vec::new(), true);
+        for number in 1.. {
+            line.clear();
+            if source.read_until(b'\n', &mut line)? == 0 {
+                break;
+            }
+            whole = line.pop() == Some(b'\n');
+            if whole {
+                self.record(&String::from_utf8_lossy(&line), &mut process)?
+                    .with_context(|| format!("record {number} is damaged"))?;
+            }
+        }
+        let (launched, recorded) = (counter(Counter::Launches), process.kernels);
+        if counter(Counter::Lost) > 0 {
+            bail!(
+                "{} lost; the disk may be full, or the process short of memory",
+                were(counter(Counter::Lost), "record")
+            );
+        }
+        if process.unfinished > 0 {
+            bail!(
+                "{} still running when the process exited; synchronise the device before it ends",
+                were(process.unfinished as u64, "launch")
+            );
+        }
+        // The kernels of a graph are not counted as they are launched, so only an orderly end vouches for them.
+        let in_graphs = counter(Counter::GraphLaunches) > 0;
+        if !whole || (!process.ended && (recorded < launched || in_graphs)) {
+            bail!(
+                "the trace is cut short: a process left through `_exit`, `exec` or a signal, as Python's forked workers do. \
+                 Let it exit normally (in Python, use the `spawn` start method){}",
+                if in_graphs { "" } else { ", or have it synchronise and then idle for half a second first" }
+            );
+        }
+        if recorded < launched {
+            bail!(
+                "only {recorded} of {launched} launches were recorded: another CUPTI client took the records. Turn other profilers off"
+            );
+        }
+        self.processes += usize::from(counter(Counter::Contexts) > 0);
+        for ordinal in process.lanes.keys() {
+            let device =
+                process.devices.get(ordinal).with_context(|| format!("the driver did not name device {ordinal}"))?;
+            self.run.devices.insert(device.clone());
+        }
+        Ok(())
+    }
+
+    /// `None` for a line that makes no sense.
+    fn record(&mut self, line: &str, process: &mut Process) -> Result<Option<()>> {
+        let (tag, rest) = line.split_once('\t').unwrap_or((line, ""));
+        Ok(match tag {
+            layout::ERROR => bail!("{rest}"),
+            layout::KERNEL => self.launch(Kind::Kernel, rest, process),
+            layout::TRANSFER => self.launch(Kind::Transfer, rest, process),
+            layout::END => {
+                process.ended = true;
+                Some(())
+            }
+            _ => self.fact(tag, rest, process),
+        })
+    }
+
+    fn fact(&mut self, tag: &str, fields: &str, process: &mut Process) -> Option<()> {
+        let (key, value) = fields.split_once('\t')?;
+        match tag {
+            layout::NAME => drop(process.names.insert(key.parse().ok()?, value.to_owned())),
+            layout::TOOL => drop(self.run.tools.insert(key.to_owned(), value.to_owned())),
+            layout::DEVICE => {
+                let (uuid, model) = value.split_once('\t')?;
+                process.devices.insert(
+                    key.parse().ok()?,
+                    Device { model: Some(model.to_owned()), uuid: Some(uuid.to_owned()), pci: None },
+                );
+            }
+            _ => return None,
+        }
+        Some(())
+    }
+
+    fn launch(&mut self, kind: Kind, fields: &str, process: &mut Process) -> Option<()> {
+        let mut fields = fields.split('\t').map(|field| field.parse::<u64>().ok());
+        let mut next = || fields.next().flatten();
+        let (name, device, start_ns, end_ns) = (next()?, next()?, next()?, next()?);
+        let mut small = || u32::try_from(next()?).ok();
+        let shape = match kind {
+            Kind::Kernel => Shape {
+                grid: Some([small()?, small()?, small()?]),
+                block: Some([small()?, small()?, small()?]),
+                registers: Some(small()?),
+                static_shared_bytes: Some(small()?),
+                dynamic_shared_bytes: Some(small()?),
+            },
+            _ => Shape::default(),
+        };
+        process.kernels += u64::from(kind == Kind::Kernel);
+        if start_ns == 0 || end_ns < start_ns {
+            process.unfinished += usize::from(kind == Kind::Kernel);
+            return Some(());
+        }
+        let lane = *process.lanes.entry(device).or_insert_with(|| {
+            self.lanes += 1;
+            self.lanes
+        });
+        let symbol = process.names.get(&name)?;
+        let index = *process.traces.entry(name).or_insert_with(|| self.run.trace_index(symbol, kind));
+        let trace =
+            self.run.push(index, shape, Launch { duration_ns: (end_ns - start_ns) as f64, start_ns, lane, shape: 0 });
+        if kind == Kind::Transfer {
+            trace.set_metric("bytes", next()? as f64);
+        }
+        Some(())
+    }
+
+    pub fn finish(mut self) -> Run {
+        // CUPTI delivers records in no particular order.
+        for trace in &mut self.run.traces {
+            let mut order: Vec<_> = (0..trace.launches.len()).collect();
+            order.sort_by_key(|&at| trace.launches[at].start_ns);
+            trace.launches = order.iter().map(|&at| trace.launches[at]).collect();
+            for column in trace.metrics.values_mut() {
+                *column = order.iter().map(|&at| column.get(at).copied().unwrap_or(f64::NAN)).collect();
+            }
+        }
+        self.run.processes = Some(self.processes);
+        self.run
+    }
+}
+
+fn were(count: u64, noun: &str) -> String {
+    format!("{} {}", words::count(count as usize, noun), if count == 1 { "was" } else { "were" })
+}

@@ -1,0 +1,182 @@
+//! Cards of one model differ by far more than runs on one card do. This is how the gate allows for it.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+use crate::model::kernel_name::KernelName;
+use crate::model::measurement::{CardSpread, Measurement, PerRun, Series, Size, rounded};
+use crate::model::run::Kind;
+use crate::model::{metric, words};
+use crate::stats;
+
+pub fn of(measurement: &Measurement) -> BTreeSet<&str> {
+    measurement.runs.iter().filter_map(|run| run.card.as_deref()).collect()
+}
+
+/// Which of the baseline's runs a measurement is compared with.
+pub struct Pairing<'a> {
+    base: Option<&'a Measurement>,
+    head: &'a Measurement,
+    /// The baseline has enough runs on each of these cards, which are all that head used.
+    shared: Option<BTreeSet<&'a str>>,
+    pub other_card: bool,
+}
+
+impl<'a> Pairing<'a> {
+    pub fn new(base: Option<&'a Measurement>, head: &'a Measurement) -> Self {
+        let (base_cards, head_cards) = (base.map(of).unwrap_or_default(), of(head));
+        let runs_on = |card: &str| {
+            base.map_or(0, |base| base.runs.iter().filter(|run| run.card.as_deref() == Some(card)).count())
+        };
+        let shared = !head_cards.is_empty() && head_cards.iter().all(|card| runs_on(card) >= 2);
+        let other_card = !shared && !base_cards.is_empty() && !head_cards.is_empty() && base_cards != head_cards;
+        Self { base, head, shared: shared.then_some(head_cards), other_card }
+    }
+
+    pub fn base_values(&self, column: &PerRun) -> Vec<f64> {
+        let Some(base) = self.base else { return Vec::new() };
+        let mut by_card = by_card(base, column);
+        let is_shared =
+            |card: &Option<&str>| self.shared.as_ref().zip(*card).is_some_and(|(shared, card)| shared.contains(card));
+        if by_card.keys().any(is_shared) {
+            by_card.retain(|card, _| is_shared(card));
+        }
+        centred(by_card)
+    }
+
+    pub fn head_values(&self, column: &PerRun) -> Vec<f64> {
+        centred(by_card(self.head, column))
+    }
+
+    /// What to add to a threshold, where head ran on a card that the baseline has not seen.
+    ///
+    /// The cards' own range, but no less than a share of the default: a few cards may agree by luck.
+    pub fn margin(&self, series: &Series, default: f64) -> Option<f64> {
+        let base = self.base.filter(|_| self.other_card)?;
+        Some(spread(base, series).map_or(default, |spread| spread.range.max(default / spread.cards.max(1) as f64)))
+    }
+}
+
+fn by_card<'a>(measurement: &'a Measurement, column: &PerRun) -> BTreeMap<Option<&'a str>, Vec<f64>> {
+    let mut by_card = BTreeMap::<_, Vec<f64>>::new();
+    for (run, value) in measurement.runs.iter().zip(column).filter_map(|(run, value)| Some((run, (*value)?))) {
+        by_card.entry(run.card.as_deref()).or_default().push(value);
+    }
+    by_card
+}
+
+/// Moves each card's runs onto the mean of the cards, so that the interval shows run-to-run noise alone.
+fn centred(by_card: BTreeMap<Option<&str>, Vec<f64>>) -> Vec<f64> {
+    let means: Vec<_> = by_card.values().filter_map(|values| stats::mean(values)).collect();
+    match stats::mean(&means) {
+        Some(centre) if means.len() > 1 && by_card.values().all(|values| values.len() > 1) => by_card
+            .values()
+            .zip(means)
+            .flat_map(|(values, mean)| values.iter().map(move |value| value - mean + centre))
+            .collect(),
+        _ => by_card.into_values().flatten().collect(),
+    }
+}
+
+/// The wider of what the measurement's own cards show and what it has kept from earlier ones.
+pub fn spread(measurement: &Measurement, series: &Series) -> Option<CardSpread> {
+    let by_card = by_card(measurement, &series.duration_ns);
+    let means: Vec<_> =
+        by_card.iter().filter(|(card, _)| card.is_some()).filter_map(|(_, values)| stats::mean(values)).collect();
+    let (fastest, slowest) =
+        means.iter().fold((f64::INFINITY, 0.0_f64), |(low, high), &mean| (low.min(mean), high.max(mean)));
+    let seen = (means.len() > 1 && fastest > 0.0)
+        .then(|| CardSpread { cards: means.len(), range: rounded(slowest / fastest - 1.0) });
+    seen.into_iter()
+        .chain(series.card_spread)
+        .reduce(|a, b| CardSpread { cards: a.cards.max(b.cards), range: a.range.max(b.range) })
+}
+
+fn key(series: &Series) -> (Kind, String) {
+    (series.kind, KernelName::of(&series.symbol).identity)
+}
+
+/// Hands what an old baseline knew about the spread between cards on to the one that replaces it.
+pub fn keep_spread(old: &Measurement, new: &mut Measurement) {
+    let known: HashMap<_, _> = old.kernels.iter().map(|series| (key(series), spread(old, series))).collect();
+    for series in &mut new.kernels {
+        series.card_spread = known.get(&key(series)).copied().flatten();
+    }
+}
+
+/// Adds runs to a baseline. Fails with the reason if they are not of the same program.
+pub fn pool(mut pooled: Measurement, added: &Measurement) -> Result<Measurement, String> {
+    /// Cards differ by up to 9%. A change of code that passed for their spread would blunt the gate.
+    const MOST_SHIFT: f64 = 1.25;
+    const LEAST_SHIFT_NS: f64 = 1000.0;
+    let settings = |side: &Measurement| (side.command.clone(), side.env.clone(), side.filter.clone(), side.selection);
+    if settings(&pooled) != settings(added) {
+        return Err("its command, environment or choice of kernels and launches differs from the baseline's".to_owned());
+    }
+    let (before, after) = (pooled.runs.len(), added.runs.len());
+    let mut others: HashMap<_, _> = added.kernels.iter().map(|series| (key(series), series)).collect();
+    for series in &mut pooled.kernels {
+        let name = KernelName::of(&series.symbol).short();
+        let other = others.remove(&key(series));
+        if other.is_none() && series.kind == Kind::Kernel && !series.launches.contains(&0) {
+            return Err(format!("it does not launch the baseline's `{name}`"));
+        }
+        let mean = |series: &Series| {
+            stats::mean(&series.duration_ns.iter().flatten().copied().collect::<Vec<_>>()).unwrap_or(0.0)
+        };
+        let (old, new) = (mean(series), other.map_or(mean(series), mean));
+        if series.kind == Kind::Kernel && old.max(new) > (old.min(new) * MOST_SHIFT).max(old.min(new) + LEAST_SHIFT_NS)
+        {
+            let shown = |ns| words::metric_value(metric::DURATION, ns);
+            return Err(format!(
+                "`{name}` takes {} against the baseline's {}, which is more than cards differ",
+                shown(new),
+                shown(old)
+            ));
+        }
+        append(series, before, other, after);
+    }
+    for other in added.kernels.iter().filter(|series| others.contains_key(&key(series))) {
+        if other.kind == Kind::Kernel && !other.launches.contains(&0) {
+            return Err(format!("it launches `{}`, which the baseline lacks", KernelName::of(&other.symbol).short()));
+        }
+        let mut series = Series {
+            symbol: other.symbol.clone(),
+            kind: other.kind,
+            launches: vec![0; before],
+            duration_ns: vec![None; before],
+            ..Series::default()
+        };
+        append(&mut series, before, Some(other), after);
+        pooled.kernels.push(series);
+    }
+    append_columns(&mut pooled.timeline, before, &added.timeline, after);
+    pooled.runs.extend(added.runs.iter().cloned());
+    Ok(pooled)
+}
+
+fn append(series: &mut Series, before: usize, other: Option<&Series>, after: usize) {
+    let absent = Series { launches: vec![0; after], duration_ns: vec![None; after], ..Series::default() };
+    let other = other.unwrap_or(&absent);
+    series.launches.extend(&other.launches);
+    series.duration_ns.extend(&other.duration_ns);
+    append_columns(&mut series.metrics, before, &other.metrics, after);
+    for size in series.sizes.iter_mut().filter(|size| !size.duration_ns.is_empty()) {
+        let same = other.sizes.iter().find(|other: &&Size| other.same_launch(size));
+        size.duration_ns.extend(same.iter().flat_map(|same| &same.duration_ns));
+        size.duration_ns.resize(before + after, None);
+    }
+}
+
+fn append_columns(
+    columns: &mut BTreeMap<String, PerRun>,
+    before: usize,
+    added: &BTreeMap<String, PerRun>,
+    after: usize,
+) {
+    for (name, values) in added {
+        columns.entry(name.clone()).or_insert_with(|| vec![None; before]).extend(values);
+    }
+    for values in columns.values_mut() {
+        values.resize(before + after, None);
+    }
+}

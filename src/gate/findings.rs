@@ -1,0 +1,309 @@
+//! One subject's row: its duration, its sizes and its rules, each with a verdict.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::cards::Pairing;
+use super::decision::{Bar, Difference, SEVERAL};
+use super::subjects::{Subject, column, is_whole};
+use crate::model::measurement::{PerRun, Series, Size};
+use crate::model::policy::{Better, Policy, Rule};
+use crate::model::report::{Finding, Pair, Row, Test, Verdict};
+use crate::model::run::Kind;
+use crate::model::{metric, words};
+use crate::stats;
+
+/// The timeline depends on the host, which is far noisier than the device. Without a rule, it only warns.
+const TIMELINE_WARNING: f64 = 0.10;
+/// The least change of the idle share that counts, since the share itself may be near zero.
+const IDLE_FLOOR: f64 = 0.02;
+
+pub struct Judge<'a> {
+    pub policy: &'a Policy,
+    pub pairing: Pairing<'a>,
+    /// Of each interval.
+    pub confidence: f64,
+    pub floor_ns: f64,
+    pub fresh_from: Option<usize>,
+    pub disturbed: bool,
+}
+
+/// One metric to compare with the baseline.
+struct Question<'a> {
+    metric: &'a str,
+    threshold: Option<f64>,
+    better: Better,
+    gated: bool,
+}
+
+/// How many of a subject's intervals can fail the job.
+pub fn intervals(subject: &Subject, policy: &Policy) -> usize {
+    let of_rules =
+        questions(subject, policy).into_iter().filter(|question| question.gated && !metric::is_exact(question.metric));
+    of_rules.count() + if subject.gated { shared_sizes(subject).count() } else { 0 }
+}
+
+/// The duration first.
+fn questions<'a>(subject: &Subject, policy: &'a Policy) -> Vec<Question<'a>> {
+    let mut questions = vec![Question {
+        metric: metric::DURATION,
+        threshold: subject.threshold,
+        better: Better::Lower,
+        gated: subject.gated,
+    }];
+    for rule in subject.rules(policy).filter(|rule| rule.is_relative()) {
+        if rule.metric == metric::DURATION {
+            questions[0].better = rule.better;
+            continue;
+        }
+        questions.retain(|question| question.metric != rule.metric);
+        questions.push(Question {
+            metric: &rule.metric,
+            threshold: rule.threshold,
+            better: rule.better,
+            gated: subject.is_bound_by(rule),
+        });
+    }
+    for metric in [metric::SPAN, metric::IDLE_SHARE].into_iter().filter(|_| subject.kind == Kind::Total) {
+        if questions.iter().all(|question| question.metric != metric) {
+            questions.push(Question { metric, threshold: Some(TIMELINE_WARNING), better: Better::Lower, gated: false });
+        }
+    }
+    questions
+}
+
+/// The sizes that both sides launched, where there are several.
+fn shared_sizes(subject: &Subject) -> impl Iterator<Item = (&Size, &Size)> {
+    let sides = subject.base.as_ref().zip(subject.head.as_ref()).into_iter();
+    let pairs = sides.flat_map(|(base, head)| {
+        head.sizes.iter().filter_map(|size| Some((base.sizes.iter().find(|other| other.same_launch(size))?, size)))
+    });
+    pairs.filter(|(base, head)| !base.duration_ns.is_empty() && !head.duration_ns.is_empty())
+}
+
+impl Judge<'_> {
+    pub fn row(&self, subject: &Subject) -> Row {
+        let metrics = self.metrics(subject);
+        let mut findings = match (&subject.base, &subject.head) {
+            (Some(base), Some(head)) => self.changes(subject, base, head),
+            (base, _) => {
+                // A kernel that only some of the baseline's runs launched may well stay away.
+                let gated = subject.gated && base.as_ref().is_none_or(|base| !base.launches.contains(&0));
+                let verdict = if base.is_some() { Verdict::Missing } else { Verdict::New };
+                vec![plain(
+                    metric::DURATION,
+                    Test::Change,
+                    verdict,
+                    gated,
+                    metrics.get(metric::DURATION).copied().unwrap_or_default(),
+                )]
+            }
+        };
+        for rule in subject.rules(self.policy) {
+            findings.extend(limit(subject, rule, metrics.get(&rule.metric).copied().unwrap_or_default()));
+        }
+        if self.disturbed {
+            let timed = |finding: &&mut Finding| {
+                !metric::is_exact(&finding.metric) && !matches!(finding.verdict, Verdict::New | Verdict::Missing)
+            };
+            for finding in findings.iter_mut().filter(timed) {
+                (finding.verdict, finding.reason) =
+                    (Verdict::Inconclusive, Some("the device was disturbed".to_owned()));
+            }
+        }
+        let worst = findings.iter().filter(|finding| finding.gated).map(|finding| finding.verdict).min();
+        let first = findings.first();
+        Row {
+            name: subject.name.clone(),
+            symbol: subject.symbol().to_owned(),
+            kind: subject.kind,
+            verdict: worst.or(first.map(|finding| finding.verdict)).unwrap_or(Verdict::Inconclusive),
+            gated: worst.is_some(),
+            change: first.and_then(|finding| finding.change),
+            interval: first.and_then(|finding| finding.interval),
+            share: subject.share,
+            metrics,
+            findings,
+            causes: Vec::new(),
+        }
+    }
+
+    fn metrics(&self, subject: &Subject) -> BTreeMap<String, Pair> {
+        let measured =
+            subject.base.iter().chain(&subject.head).flat_map(|series| series.metrics.keys().map(String::as_str));
+        let names: BTreeSet<_> = measured.chain([metric::DURATION, metric::LAUNCHES]).collect();
+        let pair = |name: &str| Pair {
+            base: subject.base.as_ref().and_then(|base| stats::mean(&self.pairing.base_values(&column(base, name)?))),
+            head: subject.head.as_ref().and_then(|head| stats::mean(&self.pairing.head_values(&column(head, name)?))),
+        };
+        names.into_iter().map(|name| (name.to_owned(), pair(name))).collect()
+    }
+
+    fn changes(&self, subject: &Subject, base: &Series, head: &Series) -> Vec<Finding> {
+        let mut findings = Vec::new();
+        for question in questions(subject, self.policy) {
+            let whole = |series| column(series, question.metric).filter(|_| is_whole(series, question.metric));
+            let Some((before, now)) = whole(base).zip(whole(head)) else { continue };
+            let Some(difference) = self.difference(&question, &before, &now) else { continue };
+            let bar = self.bar(&question, &difference, base, head);
+            findings.push(self.change(&question, &difference, bar, &now));
+
+            let expected = subject.rules(self.policy).filter(|rule| rule.metric == question.metric);
+            findings.extend(
+                expected
+                    .filter_map(|rule| Some(expectation(subject, rule, rule.expect_improvement?, &difference, bar))),
+            );
+            if question.metric == metric::DURATION && findings[0].verdict != Verdict::Regressed {
+                // A size is a smaller sample than its kernel, and differs more between cards.
+                let bar = Bar {
+                    threshold: bar.threshold + (SEVERAL - 1.0) * question.threshold.unwrap_or(self.policy.threshold),
+                    floor: SEVERAL * bar.floor,
+                };
+                let of_size = |(before, now): (&Size, &Size)| {
+                    let difference = self.difference(&question, &before.duration_ns, &now.duration_ns)?;
+                    Some(Finding {
+                        size: Some(now.label()),
+                        ..self.change(&question, &difference, bar, &now.duration_ns)
+                    })
+                };
+                findings.extend(
+                    shared_sizes(subject).filter_map(of_size).filter(|finding| finding.verdict == Verdict::Regressed),
+                );
+            }
+        }
+        findings
+    }
+
+    fn difference(&self, question: &Question, base: &PerRun, head: &PerRun) -> Option<Difference> {
+        let mut difference = Difference::new(
+            &self.pairing.base_values(base),
+            &self.pairing.head_values(head),
+            self.confidence,
+            question.better,
+        )?;
+        if metric::is_exact(question.metric) {
+            difference.interval = difference.interval.or(Some([difference.head - difference.base; 2]));
+        }
+        Some(difference)
+    }
+
+    fn bar(&self, question: &Question, difference: &Difference, base: &Series, head: &Series) -> Bar {
+        let usual =
+            if difference.interval.is_some() { self.policy.threshold } else { self.policy.single_run_threshold };
+        let threshold = match question.threshold {
+            // What a sum inherits from its members only ever loosens it.
+            Some(inherited) if matches!(base.kind, Kind::Group | Kind::Total) && !self.names(base, question) => {
+                inherited.max(usual)
+            }
+            given => given.unwrap_or(usual),
+        };
+        if metric::is_exact(question.metric) {
+            return Bar { threshold, floor: 0.0 };
+        }
+        let floor = match question.metric {
+            metric::DURATION | metric::SPAN => self.floor_ns * floor_launches(base, head, threshold),
+            metric::IDLE_SHARE => IDLE_FLOOR,
+            _ => 0.0,
+        };
+        match self.pairing.margin(base, self.policy.card_margin) {
+            // A kernel of a microsecond differs between cards by about the floor itself.
+            Some(margin) => Bar { threshold: threshold + margin, floor: 2.0 * floor },
+            None => Bar { threshold, floor },
+        }
+    }
+
+    /// Whether a rule gives this very sum a threshold for the metric.
+    fn names(&self, sum: &Series, question: &Question) -> bool {
+        let is_for_sum = |rule: &Rule| {
+            rule.kernel.as_ref().map_or(metric::is_timeline(&rule.metric), |kernel| kernel.to_string() == sum.symbol)
+        };
+        self.policy
+            .rules
+            .iter()
+            .any(|rule| rule.metric == question.metric && rule.threshold.is_some() && is_for_sum(rule))
+    }
+
+    fn change(&self, question: &Question, difference: &Difference, bar: Bar, head: &PerRun) -> Finding {
+        let (mut verdict, mut reason) = difference.verdict(bar);
+        let fresh = self
+            .fresh_from
+            .and_then(|first| stats::mean(&head.iter().skip(first).flatten().copied().collect::<Vec<_>>()));
+        if let (Verdict::Regressed, Some(fresh)) = (verdict, fresh) {
+            let [_, worsening, _] = Difference { head: fresh, ..*difference }.worsening();
+            if worsening <= difference.allowance(bar) {
+                (verdict, reason) = (Verdict::Inconclusive, Some("the added runs did not confirm it"));
+            }
+        }
+        Finding {
+            threshold: Some(bar.threshold),
+            reason: reason.map(str::to_owned),
+            ..measured(question.metric, Test::Change, verdict, question.gated, difference)
+        }
+    }
+}
+
+/// A sum's floor is that of all its launches, unless there are more of them: launches are counted exactly.
+fn floor_launches(base: &Series, head: &Series, threshold: f64) -> f64 {
+    let launches = |series: &Series| {
+        series.launches.iter().map(|&launches| launches as f64).sum::<f64>() / series.launches.len() as f64
+    };
+    let recounted = (launches(head) / launches(base) - 1.0).abs() > threshold;
+    if matches!(base.kind, Kind::Group | Kind::Total) && !recounted { launches(base) } else { 1.0 }
+}
+
+fn plain(metric: &str, test: Test, verdict: Verdict, gated: bool, values: Pair) -> Finding {
+    let Pair { base, head } = values;
+    Finding {
+        metric: metric.to_owned(),
+        size: None,
+        test,
+        verdict,
+        gated,
+        base,
+        head,
+        change: None,
+        interval: None,
+        threshold: None,
+        reason: None,
+    }
+}
+
+fn measured(metric: &str, test: Test, verdict: Verdict, gated: bool, difference: &Difference) -> Finding {
+    Finding {
+        change: difference.relative(difference.head - difference.base),
+        interval: difference
+            .interval
+            .and_then(|[low, high]| Some([difference.relative(low)?, difference.relative(high)?])),
+        ..plain(metric, test, verdict, gated, Pair { base: Some(difference.base), head: Some(difference.head) })
+    }
+}
+
+fn expectation(subject: &Subject, rule: &Rule, gain: f64, difference: &Difference, bar: Bar) -> Finding {
+    let [low, estimate, high] = difference.worsening();
+    let needed = if gain > 0.0 { gain * difference.base.abs() * (1.0 - 1e-9) } else { difference.allowance(bar) };
+    let expected =
+        if gain > 0.0 { format!("an improvement of {}", words::percent(gain)) } else { "an improvement".to_owned() };
+    let (verdict, reason) = if -estimate >= needed && high < 0.0 {
+        (Verdict::Improved, format!("{expected} was expected, and reached"))
+    } else if -low >= needed {
+        (Verdict::Inconclusive, format!("{expected} is expected, and the noise hides whether it was reached"))
+    } else {
+        (
+            Verdict::Regressed,
+            format!("{expected} is expected; if the baseline has it already, remove `expect_improvement`"),
+        )
+    };
+    Finding {
+        reason: Some(reason),
+        ..measured(&rule.metric, Test::ExpectedImprovement, verdict, subject.is_bound_by(rule), difference)
+    }
+}
+
+fn limit(subject: &Subject, rule: &Rule, values: Pair) -> Option<Finding> {
+    let head = values.head.filter(|_| rule.max.is_some() || rule.min.is_some())?;
+    let shown = |limit| words::metric_value(&rule.metric, limit);
+    let above = rule.max.filter(|max| head > *max).map(|max| format!("above the limit of {}", shown(max)));
+    let reason = above.or(rule.min.filter(|min| head < *min).map(|min| format!("below the limit of {}", shown(min))));
+    let verdict = if reason.is_some() { Verdict::Regressed } else { Verdict::Unchanged };
+    let change = values.base.map(|base| (head - base) / base.abs()).filter(|change| change.is_finite());
+    Some(Finding { reason, change, ..plain(&rule.metric, Test::Limit, verdict, subject.is_bound_by(rule), values) })
+}

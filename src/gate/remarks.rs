@@ -1,0 +1,181 @@
+//! What a reader must know beside the verdicts: a stale baseline, changed conditions, widened margins.
+
+use super::cards;
+use super::findings::Judge;
+use super::subjects::{self, Subject};
+use crate::model::measurement::Measurement;
+use crate::model::report::{Finding, Problem, ProblemKind, Side, Verdict, WorkloadReport};
+use crate::model::run::Kind;
+use crate::model::{metric, words};
+use crate::stats;
+
+pub fn side(measurement: &Measurement) -> Side {
+    let health = || measurement.runs.iter().map(|run| &run.health);
+    let mut clocks: Vec<_> = health().filter_map(|health| health.sm_clock_mhz).map(f64::from).collect();
+    let selection = measurement.selection;
+    let repeated = measurement
+        .kernels
+        .iter()
+        .any(|series| series.kind == Kind::Kernel && series.launches.iter().any(|&launches| launches > 1));
+    Side {
+        target: measurement.target.clone(),
+        commit: measurement.commit.clone(),
+        dirty: measurement.dirty,
+        measured_at: measurement.measured_at,
+        runs: measurement.runs.len(),
+        cards: cards::of(measurement).into_iter().map(str::to_owned).collect(),
+        tools: measurement.tools.clone(),
+        sm_clock_mhz: stats::median(&mut clocks).map(|clock| clock as u32),
+        temperature_c: health().filter_map(|health| health.temperature_c).max(),
+        warmed_up: measurement.warmup_runs > 0
+            || selection.launch_skip > 0
+            || selection.keep_last.is_some()
+            || (selection.warmup_launches > 0 && repeated),
+    }
+}
+
+pub fn outdated(base: &Measurement, head: &Measurement, subjects: &[Subject]) -> Vec<Problem> {
+    let mut reasons = Vec::new();
+    let unselected: Vec<_> =
+        subjects.iter().filter(|subject| subject.newly_selected).map(|subject| &subject.name).collect();
+    if !unselected.is_empty() {
+        reasons.push(format!("the baseline was recorded with a filter that left out {}", words::list(unselected, 10)));
+    }
+    if !subjects::counts_same_launches(base, head) {
+        reasons.push("the baseline was recorded with another `launch_skip`, `launch_count` or `keep_last`".to_owned());
+    }
+    reasons.into_iter().map(|reason| Problem::new(ProblemKind::OutdatedBaseline, reason)).collect()
+}
+
+/// The metrics that a rule compares, and that head has but the baseline lacks.
+pub fn unrecorded_metrics(subjects: &[Subject], judge: &Judge) -> Option<Problem> {
+    let mut lacking = std::collections::BTreeSet::new();
+    for subject in subjects {
+        let Some((base, head)) = subject.base.as_ref().zip(subject.head.as_ref()) else { continue };
+        let compared = subject
+            .rules(judge.policy)
+            .filter(|rule| rule.is_relative() && subject.is_bound_by(rule))
+            .map(|rule| &rule.metric);
+        lacking.extend(compared.filter(|name| subjects::is_whole(head, name) && !subjects::is_whole(base, name)));
+    }
+    let message = format!("a rule compares {}, which the baseline lacks", words::list(&lacking, 10));
+    (!lacking.is_empty()).then(|| Problem::new(ProblemKind::OutdatedBaseline, message))
+}
+
+pub fn add(report: &mut WorkloadReport, base: Option<&Measurement>, head: &Measurement, judge: &Judge) {
+    let strays: usize = head.runs.iter().map(|run| run.strays).sum();
+    if strays > 0 {
+        report.notes.push(format!(
+            "{} took far longer than in the other runs, and counted at the usual time",
+            words::count(strays, "stray launch")
+        ));
+    }
+    let Some(base) = base else { return };
+    explain_rows(report);
+    // A profiler's file tells nothing of its command.
+    report.commands_known = !base.command.is_empty() && !head.command.is_empty();
+    report.differences = if report.commands_known { differences(base, head) } else { Vec::new() };
+    report.warnings.extend(report.differences.iter().cloned());
+    report.warnings.extend(timeline_warning(report));
+
+    if let Some(side) =
+        [("the baseline", base), ("this measurement", head)].into_iter().find(|(_, side)| side.runs.len() == 1)
+    {
+        let threshold = words::percent(judge.policy.single_run_threshold);
+        report.notes.push(format!(
+            "{} has one run, so the spread is unknown: changes have no interval, and are judged against {threshold}",
+            side.0
+        ));
+    }
+    if judge.pairing.other_card {
+        let pooled =
+            base.kernels.iter().filter_map(|series| cards::spread(base, series)).map(|spread| spread.cards).max();
+        report.notes.push(match pooled {
+            Some(cards) => format!("the baseline is from other cards of this model, so each threshold has a margin of that kernel's spread over {cards} cards"),
+            None => format!(
+                "the baseline is from another card of this model, so each threshold has a margin of {}; `perfgate record --append` on more cards measures the real spread",
+                words::percent(judge.policy.card_margin)
+            ),
+        });
+    }
+    for (tool, now) in &head.tools {
+        if let Some(before) = base.tools.get(tool).filter(|before| *before != now) {
+            report.notes.push(format!("{tool} changed from {before} to {now}"));
+        }
+    }
+    let capped = |side: &Measurement| side.runs.iter().any(|run| run.health.power_capped);
+    if capped(head) && !capped(base) {
+        report.notes.push("the card reached its power cap, which it did not for the baseline".to_owned());
+    }
+}
+
+fn differences(base: &Measurement, head: &Measurement) -> Vec<String> {
+    let mut differences = Vec::new();
+    if base.command != head.command {
+        differences.push(format!(
+            "the command changed from `{}` to `{}`",
+            words::command_line(&base.command),
+            words::command_line(&head.command)
+        ));
+    }
+    let variables =
+        base.env.keys().chain(head.env.keys()).filter(|variable| base.env.get(*variable) != head.env.get(*variable));
+    let variables: std::collections::BTreeSet<_> = variables.collect();
+    if !variables.is_empty() {
+        differences.push(format!("the environment differs from the baseline's in {}", words::list(variables, 10)));
+    }
+    if base.selection.warmup_launches != head.selection.warmup_launches {
+        differences.push(format!(
+            "`warmup_launches` changed from {} to {}",
+            base.selection.warmup_launches, head.selection.warmup_launches
+        ));
+    }
+    differences
+}
+
+/// Gives a missing kernel its likely new name, and a slower sum its added launches.
+fn explain_rows(report: &mut WorkloadReport) {
+    /// Each missing kernel is compared with each new one.
+    const MOST_CANDIDATES: usize = 100;
+    let arrivals = report.kernels.iter().filter(|row| {
+        row.metrics.get(metric::DURATION).is_some_and(|pair| pair.base.is_none()) && row.kind != Kind::Transfer
+    });
+    let arrivals: Vec<_> = arrivals.take(MOST_CANDIDATES).map(|row| row.name.clone()).collect();
+    for (position, row) in report.kernels.iter_mut().chain(&mut report.total).enumerate() {
+        let launches = row.metrics.get(metric::LAUNCHES).and_then(|pair| pair.base.zip(pair.head));
+        let Some(duration) = row.findings.first_mut().filter(|finding| finding.reason.is_none()) else { continue };
+        if duration.verdict == Verdict::Missing {
+            let candidates = arrivals.iter().map(String::as_str).filter(|_| position < MOST_CANDIDATES);
+            let likely =
+                words::nearest(&row.name, candidates).filter(|(_, likeness)| *likeness > 0.5 || arrivals.len() == 1);
+            duration.reason = Some(likely.map_or("no longer launched".to_owned(), |(name, _)| {
+                format!("no longer launched; probably now `{name}`")
+            }));
+        } else if let Some((before, now)) = launches.filter(|(before, now)| (now - before).abs() >= 1.0) {
+            duration.reason = Some(format!("launches went from {before:.0} to {now:.0}"));
+        }
+    }
+}
+
+/// Only where the device waits longer: slower kernels lengthen the span too, and are reported as such.
+fn timeline_warning(report: &WorkloadReport) -> Option<String> {
+    let findings = &report.total.as_ref()?.findings;
+    let find = |name| findings.iter().find(|finding| finding.metric == name && finding.threshold.is_some());
+    let (span, idle) = (find(metric::SPAN)?, find(metric::IDLE_SHARE)?);
+    let grew = |finding: &Finding| finding.verdict == Verdict::Regressed && !finding.gated;
+    let kernels_explain_it = report.total.as_ref()?.verdict == Verdict::Regressed && !grew(idle);
+    let shown = |finding: &Finding| {
+        Some(format!(
+            "from {} to {}",
+            words::metric_value(&finding.metric, finding.base?),
+            words::metric_value(&finding.metric, finding.head?)
+        ))
+    };
+    // Faster kernels raise the idle share of a step that takes as long as before.
+    let longer = span.change.is_some_and(|change| change > 0.02);
+    ((grew(span) || (grew(idle) && longer)) && !kernels_explain_it && !span.gated).then_some(format!(
+        "the span after warm-up went {} and the device's idle share {}. Look for an added sync or copy, or a lost graph; a rule on `span_ns` gates this",
+        shown(span)?,
+        shown(idle)?
+    ))
+}

@@ -1,0 +1,64 @@
+//! `accept`: makes a job's measurements the baseline, without measuring again.
+
+use std::path::Path;
+
+use anyhow::{Result, bail};
+
+use super::record::announce;
+use super::show_problem;
+use crate::gate::cards;
+use crate::model::report::{Outcome, Problem, ProblemKind};
+use crate::model::words;
+use crate::store::baseline;
+use crate::store::measurements::{self, FILE_NAME};
+
+/// No `wanted` workloads means all.
+pub fn accept(from: &Path, folder: &Path, wanted: &[String]) -> Result<Outcome> {
+    if !from.is_file() && !from.join(FILE_NAME).is_file() {
+        bail!(
+            "there is no {FILE_NAME} in {}; run `perfgate run` first, or name a run's folder with `--from`",
+            from.display()
+        );
+    }
+    let stored = measurements::read(from)?;
+    let names = || {
+        stored
+            .workloads
+            .iter()
+            .map(|measurement| &measurement.workload)
+            .chain(stored.unmeasured.iter().map(|fault| &fault.workload))
+    };
+    if let Some(unknown) = wanted.iter().find(|wanted| !names().any(|name| words::is_named(name, wanted))) {
+        bail!("{} has no workload `{unknown}`; it has {}", from.display(), words::list(names(), 30));
+    }
+    if names().next().is_none() {
+        bail!("{} holds no measurement", from.display());
+    }
+    let is_wanted = |name: &str| wanted.is_empty() || wanted.iter().any(|wanted| words::is_named(name, wanted));
+
+    let mut accepted = Vec::new();
+    for measurement in stored.workloads.iter().filter(|measurement| is_wanted(&measurement.workload)) {
+        if stored.disturbed.iter().all(|fault| fault.workload != measurement.workload) {
+            let mut measurement = measurement.clone();
+            if let Some(previous) = baseline::read_previous(folder, &measurement)? {
+                cards::keep_spread(&previous, &mut measurement);
+            }
+            accepted.push(measurement);
+        }
+    }
+    for measurement in &accepted {
+        announce("Accepted", measurement, &baseline::write(folder, measurement)?);
+    }
+    let mut outcome = Outcome::Pass;
+    for (faults, kind) in [(&stored.unmeasured, ProblemKind::NotMeasured), (&stored.disturbed, ProblemKind::Disturbed)]
+    {
+        for fault in faults.iter().filter(|fault| is_wanted(&fault.workload)) {
+            show_problem(
+                &fault.workload,
+                &Problem::new(kind, format!("{}. Its baseline is left as it was", fault.reason)),
+            );
+            outcome = outcome.max(kind.outcome());
+        }
+    }
+    Ok(outcome)
+}

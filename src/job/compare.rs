@@ -1,0 +1,165 @@
+//! `compare`: judges what was measured earlier, by perfgate or by a profiler.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, bail};
+
+use super::output;
+use crate::formats::ReadOptions;
+use crate::gate::{self, Look, Setting};
+use crate::input;
+use crate::model::kernel_name::KernelName;
+use crate::model::measurement::Measurement;
+use crate::model::policy::Policy;
+use crate::model::report::{Problem, ProblemKind, Report, WorkloadReport};
+use crate::model::run::{Kind, Run};
+use crate::model::words;
+use crate::reduce::{self, Recipe};
+use crate::store::measurements::{self, Measurements};
+
+/// Where `run --out` keeps runs that `compare` finds by their name alone.
+const KEPT_RUNS: &str = "perf-reports/optimization";
+
+pub struct Comparison {
+    pub base: Vec<PathBuf>,
+    pub head: Vec<PathBuf>,
+    pub workloads: Vec<String>,
+    pub recipe: Recipe,
+    pub policy: Policy,
+}
+
+pub enum Input {
+    Stored(Measurements),
+    Captured(Vec<Run>),
+}
+
+pub fn read(paths: &[PathBuf]) -> Result<Input> {
+    let mut runs = Vec::new();
+    for path in paths {
+        let kept = Path::new(KEPT_RUNS).join(path);
+        let path = if !path.exists() && kept.exists() { &kept } else { path };
+        if !path.exists() {
+            bail!("{} does not exist", path.display());
+        }
+        match measurements::read_stored(path)? {
+            Some(stored) if paths.len() == 1 => return Ok(Input::Stored(stored)),
+            Some(_) => bail!("{} is a whole side by itself; give no other path with it", path.display()),
+            None => runs.extend(input::read_runs(path, &ReadOptions::default())?),
+        }
+    }
+    Ok(Input::Captured(runs))
+}
+
+struct Side {
+    stored: Measurements,
+    /// Profilers' files name no workload, so they stand against whichever one the other side has.
+    captured: bool,
+}
+
+impl Comparison {
+    /// Reduces one side before the next is read, so that only one side's launches are in memory.
+    fn side(&self, paths: &[PathBuf], like: Option<&Measurement>) -> Result<Side> {
+        let runs = match read(paths)? {
+            Input::Stored(mut stored) => {
+                let wanted = |name: &str| {
+                    self.workloads.is_empty() || self.workloads.iter().any(|wanted| words::is_named(name, wanted))
+                };
+                let known = words::list(stored.workloads.iter().map(|measurement| &measurement.workload), 30);
+                stored.workloads.retain(|measurement| wanted(&measurement.workload));
+                stored.unmeasured.retain(|fault| wanted(&fault.workload));
+                if stored.workloads.is_empty() && stored.unmeasured.is_empty() {
+                    bail!("{} has no such workload; it has {known}", paths[0].display());
+                }
+                return Ok(Side { stored, captured: false });
+            }
+            Input::Captured(runs) => runs,
+        };
+        let stem = paths[0].file_name().map(|name| name.to_string_lossy()).unwrap_or_default();
+        let name = stem.trim_end_matches(".gz").trim_end_matches(".csv");
+        let name = if name.is_empty() || paths.len() > 1 { "comparison" } else { name };
+        // Filters apply when judging, so that they treat captures and stored measurements alike.
+        let recipe = Recipe {
+            filter: like.map(|like| like.filter.clone()).unwrap_or_default(),
+            selection: like.map_or(self.recipe.selection, |like| like.selection),
+            ..self.recipe
+        };
+        match reduce::reduce(name, &runs, &recipe) {
+            Ok(measurement) => Ok(Side {
+                stored: Measurements { workloads: vec![measurement], ..Measurements::default() },
+                captured: true,
+            }),
+            Err(reason) => bail!("{}: {reason}", paths[0].display()),
+        }
+    }
+
+    pub fn judge(&self, out: &Path, setting: &Setting) -> Result<Report> {
+        let base = self.side(&self.base, None)?;
+        let like = Some(&base.stored.workloads)
+            .filter(|workloads| !base.captured && workloads.len() == 1)
+            .and_then(|workloads| workloads.first());
+        let head = self.side(&self.head, like)?;
+        let by_name = !base.captured && !head.captured;
+        for side in [&base, &head].into_iter().filter(|_| !by_name) {
+            let names: std::collections::BTreeSet<_> =
+                side.stored.workloads.iter().map(|measurement| &measurement.workload).collect();
+            if names.len() > 1 {
+                bail!("a profiler's file is one workload; choose one of {} with `--workload`", words::list(names, 30));
+            }
+        }
+
+        let mut reports: Vec<_> = head
+            .stored
+            .unmeasured
+            .iter()
+            .map(|fault| gate::unmeasured(&fault.workload, Problem::not_measured(&fault.reason)))
+            .collect();
+        for measurement in &head.stored.workloads {
+            let candidates: Vec<_> =
+                base.stored.workloads.iter().filter(|base| !by_name || base.workload == measurement.workload).collect();
+            let mut report = self.judge_workload(&candidates, measurement);
+            if head.stored.workloads.iter().filter(|other| other.workload == measurement.workload).count() > 1 {
+                report.name = format!("{} ({})", report.name, measurement.target);
+            }
+            reports.push(report);
+        }
+        for left in base.stored.workloads.iter().filter(|_| by_name) {
+            let has = |name: &String| *name == left.workload;
+            if !head.stored.workloads.iter().any(|head| has(&head.workload))
+                && !reports.iter().any(|report| has(&report.name))
+            {
+                let problem = Problem::new(
+                    ProblemKind::OutdatedBaseline,
+                    "only the base has this workload; choose others with `--workload`",
+                );
+                reports.push(gate::unmeasured(&left.workload, problem));
+            }
+        }
+        let report = gate::conclude(reports, setting);
+        output::write_reports(out, &report)?;
+        Ok(report)
+    }
+
+    fn judge_workload(&self, candidates: &[&Measurement], head: &Measurement) -> WorkloadReport {
+        let kernels: Vec<_> = head
+            .kernels
+            .iter()
+            .filter(|series| series.kind == Kind::Kernel)
+            .map(|series| (series.symbol.as_str(), KernelName::of(&series.symbol)))
+            .collect();
+        if let Err(reason) =
+            self.policy.filter.check(&kernels.iter().map(|(symbol, name)| (*symbol, name)).collect::<Vec<_>>())
+        {
+            return gate::unmeasured(&head.workload, Problem::not_measured(reason));
+        }
+        let exact = candidates.iter().find(|base| base.target == head.target);
+        let agreeing: Vec<_> = candidates.iter().filter(|base| base.target.agrees_with(&head.target)).collect();
+        let base = exact.or(agreeing.first().copied().filter(|_| agreeing.len() == 1)).copied().ok_or_else(|| {
+            let targets = words::list(candidates.iter().map(|base| base.target.to_string()), 5);
+            Problem::new(
+                ProblemKind::NoBaseline,
+                format!("head is `{}`, and only times of one target compare; the base has {targets}", head.target),
+            )
+        });
+        gate::judge(base, head, &self.policy, Look::ONLY)
+    }
+}

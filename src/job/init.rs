@@ -1,0 +1,108 @@
+//! `init`: a first manifest, from one run of the user's command where there is one.
+
+use std::path::Path;
+
+use anyhow::{Result, bail};
+
+use super::sampler::Sampler;
+use super::show_problem;
+use crate::backends::nvml;
+use crate::git::Checkout;
+use crate::manifest::{self, BackendKind, Choices};
+use crate::model::inspection::Inspection;
+use crate::model::report::{Outcome, Problem};
+use crate::reduce::inspection;
+use crate::report::text::one_line;
+use crate::{interrupt, report, store, terminal};
+
+pub fn init(path: &Path, command: &[String], backend: Option<BackendKind>, out: &Path) -> Result<Outcome> {
+    if path.exists() {
+        bail!("{} exists already; edit it, or name another file with `--manifest`", path.display());
+    }
+    let has_card = || nvml::card_models().next().is_some();
+    let backend = backend
+        .unwrap_or_else(|| if command.is_empty() || has_card() { BackendKind::Cuda } else { BackendKind::Command });
+    let mut hot = Vec::new();
+    if !command.is_empty() {
+        let folder = std::path::absolute(path)?.parent().map(Path::to_owned).unwrap_or_default();
+        let workloads =
+            manifest::parse("the new manifest", &text(command, backend, &[]), &folder, &Choices::default())?;
+        let tried = try_once(&workloads[0], &Checkout::around(&folder, &[]), out);
+        interrupt::check()?;
+        let mut found = match tried {
+            Ok(found) => found,
+            Err(problem) => {
+                show_problem(&workloads[0].name, &problem);
+                terminal::say("No manifest was written");
+                return Ok(Outcome::Error);
+            }
+        };
+        let (all, wanted) = (found.kernels.len(), manifest::representative_share()?);
+        let mut covered = 0.0;
+        found.kernels.retain(|kernel| {
+            covered += kernel.share;
+            covered - kernel.share < wanted
+        });
+        found.others.clear();
+        let share: f64 = found.kernels.iter().map(|kernel| kernel.share).sum();
+        terminal::say(&format!(
+            "Target {}: {:.0}% of the time is in {} of {}",
+            found.targets.join(", "),
+            share * 100.0,
+            found.kernels.len(),
+            crate::model::words::count(all, "kernel")
+        ));
+        terminal::show(&report::inspection::table(&found));
+        hot = found.kernels.into_iter().map(|kernel| kernel.name).collect();
+    }
+    store::write_atomically(path, text(command, backend, &hot).as_bytes())?;
+    let first = if command.is_empty() { "fill in the command, " } else { "" };
+    terminal::say(&format!(
+        "Wrote {}. Next: {first}run `perfgate record`, commit baseline/, ignore perf-reports/ in git, and have CI run `perfgate run`",
+        path.display()
+    ));
+    Ok(Outcome::Pass)
+}
+
+fn try_once(workload: &manifest::Workload, checkout: &Checkout, out: &Path) -> Result<Inspection, Problem> {
+    let mut sampler = Sampler::start(workload, checkout, out)?;
+    sampler.extend_to(1, None)?;
+    Ok(inspection::of_runs(sampler.runs()))
+}
+
+fn text(command: &[String], backend: BackendKind, hot: &[String]) -> String {
+    let placeholder = ["./my-benchmark".to_owned()];
+    let command = if command.is_empty() { &placeholder } else { command };
+    let script = command.iter().find(|word| word.ends_with(".py") || word.ends_with(".sh")).unwrap_or(&command[0]);
+    let name = Path::new(script)
+        .file_stem()
+        .map(|stem| stem.to_string_lossy().into_owned())
+        .filter(|name| !name.trim().is_empty());
+    let kernels = if hot.is_empty() {
+        vec!["my_kernel".to_owned(), "regex:^gemm_".to_owned()]
+    } else {
+        hot.iter().map(|name| one_line(name)).collect()
+    };
+    format!(
+        r#"# `perfgate record` writes the baseline, and `perfgate run` judges against it.
+
+[defaults]
+backend = "{backend}"  # cuda, ncu or command
+# runs = 5  # more are added while a verdict is open
+# threshold = "2%"  # `perfgate calibrate` shows what this machine allows
+
+[[workload]]
+name = {name}
+command = {command}  # no shell is involved
+# build = ["make"]  # once before the runs
+# check = ["./my-tests"]  # a kernel that got faster by being wrong is an error
+# gate = "total"  # for library kernels, whose names change with each upgrade
+# Every kernel is gated, unless you choose:
+# kernels = {kernels}
+"#,
+        backend = backend.name(),
+        name = toml::Value::from(name.unwrap_or_else(|| "benchmark".to_owned())),
+        command = toml::Value::from(command.to_vec()),
+        kernels = toml::Value::from(kernels),
+    )
+}

@@ -1,0 +1,55 @@
+//! The conductor: which processes run, how many and in which order, and what is stored afterwards.
+
+pub mod accept;
+pub mod calibrate;
+pub mod compare;
+pub mod init;
+mod output;
+pub mod record;
+pub mod run;
+mod sampler;
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+
+pub use self::output::remove_reports;
+use crate::git::Checkout;
+use crate::manifest::Workload;
+use crate::model::report::Problem;
+use crate::{report, terminal};
+
+/// The workloads that a command measures, and where.
+pub struct Job {
+    pub workloads: Vec<Workload>,
+    pub out: PathBuf,
+    pub checkout: Checkout,
+}
+
+impl Job {
+    /// `baseline` and `out` are perfgate's to write, so changes there do not count as changes of the code.
+    pub fn new(workloads: Vec<Workload>, baseline: &Path, out: &Path) -> Result<Self> {
+        let folder = workloads.first().map_or(Path::new("."), |workload| &workload.program.folder);
+        let checkout = Checkout::around(folder, &[baseline, out]);
+        if let Some(reason) = &checkout.unreadable {
+            terminal::tell(&format!("note: the commit is not recorded, since the repository cannot be read: {reason}"));
+        }
+        output::prepare(out)?;
+        Ok(Self { workloads, out: out.to_owned(), checkout })
+    }
+}
+
+fn show_problem(workload: &str, problem: &Problem) {
+    terminal::say(&format!("Workload {}", report::text::one_line(workload)));
+    terminal::show(&report::terminal::render_problem(problem));
+}
+
+/// The workloads that the manifest does not skip. Says which it does.
+fn unskipped(workloads: &[Workload]) -> Result<Vec<&Workload>> {
+    for (workload, reason) in workloads.iter().filter_map(|workload| Some((workload, workload.skip.as_ref()?))) {
+        terminal::say(&format!("Skipped {}: {reason}", workload.name));
+    }
+    let unskipped: Vec<_> = workloads.iter().filter(|workload| workload.skip.is_none()).collect();
+    anyhow::ensure!(!unskipped.is_empty(), "every workload is skipped, so there is nothing to measure");
+    Ok(unskipped)
+}

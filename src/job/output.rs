@@ -1,0 +1,43 @@
+//! The files under `--out`.
+
+use std::fs;
+use std::io::ErrorKind;
+use std::path::Path;
+
+use anyhow::{Context, Result};
+
+use crate::model::report::Report;
+use crate::report::{junit, markdown, text};
+use crate::store::{measurements, write_atomically};
+
+const JSON: &str = "report.json";
+const JUNIT: &str = "junit.xml";
+const SUMMARY: &str = "summary.md";
+
+/// So that a job which fails early does not leave an earlier job's pass to be published.
+pub fn remove_reports(out: &Path) -> Result<()> {
+    [JSON, JUNIT, SUMMARY].into_iter().try_for_each(|name| remove(&out.join(name)))
+}
+
+/// Makes the folder ready for a new measurement.
+pub fn prepare(out: &Path) -> Result<()> {
+    fs::create_dir_all(out)
+        .with_context(|| format!("cannot create {}; choose another folder with `--out`", out.display()))?;
+    remove_reports(out)?;
+    remove(&out.join(measurements::FILE_NAME))
+}
+
+fn remove(file: &Path) -> Result<()> {
+    match fs::remove_file(file) {
+        Err(error) if ![ErrorKind::NotFound, ErrorKind::NotADirectory].contains(&error.kind()) => {
+            Err(error).with_context(|| format!("cannot remove the old {}", file.display()))
+        }
+        _ => Ok(()),
+    }
+}
+
+pub fn write_reports(out: &Path, report: &Report) -> Result<()> {
+    write_atomically(&out.join(JSON), text::json(report)?.as_bytes())?;
+    write_atomically(&out.join(JUNIT), &junit::render(report)?)?;
+    write_atomically(&out.join(SUMMARY), markdown::render(report).as_bytes())
+}

@@ -1,0 +1,80 @@
+//! `record`: measures each workload and stores its baseline. One that fails keeps its old baseline.
+
+use std::path::Path;
+
+use anyhow::Result;
+
+use super::sampler::Sampler;
+use super::{Job, show_problem, unskipped};
+use crate::gate::{self, cards};
+use crate::manifest::Workload;
+use crate::model::measurement::Measurement;
+use crate::model::report::{Outcome, Problem, ProblemKind};
+use crate::model::run::Kind;
+use crate::model::words;
+use crate::store::baseline;
+use crate::store::measurements::{self, Fault, Measurements};
+use crate::{interrupt, terminal};
+
+pub fn record(job: &Job, folder: &Path, append: bool) -> Result<Outcome> {
+    let (mut outcome, mut stored) = (Outcome::Pass, Measurements::default());
+    for workload in unskipped(&job.workloads)? {
+        let measured = measure(job, workload, workload.schedule.runs);
+        interrupt::check()?;
+        let previous = measured
+            .as_ref()
+            .ok()
+            .map(|measurement| baseline::read_previous(folder, measurement))
+            .transpose()?
+            .flatten();
+        stored.workloads.extend(measured.iter().cloned());
+        let baseline = measured.and_then(|measurement| match previous.filter(|_| append) {
+            Some(previous) => pooled(previous, &measurement),
+            None => Ok(measurement),
+        });
+        match baseline {
+            Ok(baseline) => announce("Recorded", &baseline, &baseline::write(folder, &baseline)?),
+            Err(problem) => {
+                show_problem(&workload.name, &problem);
+                terminal::say("  its baseline is left as it was");
+                outcome = outcome.max(problem.kind.outcome());
+                if problem.kind != ProblemKind::OutdatedBaseline {
+                    stored.unmeasured.push(Fault { workload: workload.name.clone(), reason: problem.message });
+                }
+            }
+        }
+        measurements::write(&job.out, &stored)?;
+    }
+    Ok(outcome)
+}
+
+/// Runs that are fit to be compared with: on a quiet card, and with all that the rules need.
+pub(super) fn measure(job: &Job, workload: &Workload, runs: usize) -> Result<Measurement, Problem> {
+    let mut sampler = Sampler::start(workload, &job.checkout, &job.out)?;
+    sampler.extend_to(runs, None)?;
+    sampler.repeat_if_busy()?;
+    let measurement = sampler.measurement()?;
+    gate::unfit_as_baseline(&measurement, &workload.policy)
+        .map_or(Ok(measurement), |problem| Err(sampler.with_log(problem)))
+}
+
+fn pooled(previous: Measurement, added: &Measurement) -> Result<Measurement, Problem> {
+    cards::pool(previous, added).map_err(|reason| {
+        Problem::new(
+            ProblemKind::OutdatedBaseline,
+            format!("these runs cannot be appended: {reason}. Record without `--append` to start afresh"),
+        )
+    })
+}
+
+pub(super) fn announce(verb: &str, baseline: &Measurement, file: &Path) {
+    let kernels = baseline.kernels.iter().filter(|series| series.kind == Kind::Kernel).count();
+    let cards = Some(cards::of(baseline).len()).filter(|&cards| cards > 1).map(|cards| format!(" on {cards} cards"));
+    let (kernels, runs) = (words::count(kernels, "kernel"), words::count(baseline.runs.len(), "run"));
+    terminal::say(&format!(
+        "{verb} {} ({kernels}, {runs}{}) in {}",
+        baseline.workload,
+        cards.unwrap_or_default(),
+        file.display()
+    ));
+}

@@ -1,0 +1,43 @@
+//! perfgate: the CI gate for accelerator performance. docs/architecture.md describes the modules.
+
+mod backends;
+mod cli;
+mod formats;
+mod gate;
+mod git;
+mod input;
+mod interrupt;
+mod job;
+mod manifest;
+mod model;
+mod process;
+mod reduce;
+mod report;
+mod stats;
+mod store;
+mod terminal;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+use crate::model::report::Outcome;
+
+fn main() -> ExitCode {
+    let result = cli::Cli::parse().execute();
+    if let Some(signal) = interrupt::received() {
+        terminal::tell("interrupted");
+        return ExitCode::from(128 + signal);
+    }
+    ExitCode::from(result.unwrap_or_else(|error| {
+        terminal::tell(&format!("error: {error:#}"));
+        Outcome::BAD_INPUT
+    }))
+}
+
+/// Property tests draw the same cases every time.
+#[cfg(test)]
+fn seeded() -> proptest::test_runner::Config {
+    use proptest::test_runner::{Config, RngSeed};
+    Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
+}

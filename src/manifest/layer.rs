@@ -1,0 +1,152 @@
+//! One table of settings. Every key is optional, and layers are merged in one place.
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+use toml::Spanned;
+
+use super::BackendKind;
+use super::values::{Count, Expectation, Limit, List, Patterns, Percent, Share, Skip, Span, Text, Words};
+use crate::model::policy::{Better, OnInconclusive, Scope};
+
+/// Declares a table whose `plain` keys are replaced whole by a higher layer, and whose others are merged.
+macro_rules! layered {
+    ($name:ident { plain { $($key:ident: $type:ty,)* } merged { $($table:ident: $table_type:ty,)* } }) => {
+        #[derive(Clone, Debug, Default, Deserialize)]
+        #[serde(default, deny_unknown_fields, expecting = "a table")]
+        pub struct $name {
+            $(pub $key: Option<$type>,)*
+            $(pub $table: $table_type,)*
+        }
+
+        impl Merge for $name {
+            fn merge(self, lower: &Self) -> Self {
+                Self { $($key: self.$key.or_else(|| lower.$key.clone()),)* $($table: self.$table.merge(&lower.$table),)* }
+            }
+        }
+    };
+}
+
+layered!(Layer {
+    plain {
+        name: Spanned<String>,
+        profile: Spanned<BTreeMap<String, Layer>>,
+        backend: BackendKind,
+        skip: Skip,
+        command: Words,
+        launcher: Words,
+        build: Words,
+        check: Words,
+        matrix: Spanned<BTreeMap<String, List>>,
+        cwd: Text,
+        devices: List,
+        profiler_args: Words,
+        timeout: Span,
+        runs: Count<1>,
+        max_runs: Count<1>,
+        time_budget: Span,
+        warmup_runs: Count<0>,
+        warmup_launches: Count<0>,
+        launch_skip: Count<0>,
+        launch_count: Count<1>,
+        keep_last: Count<1>,
+        kernels: Patterns,
+        exclude: Patterns,
+        threshold: Percent,
+        single_run_threshold: Percent,
+        confidence: Share,
+        card_margin: Percent,
+        floor: Span,
+        gate: Scope,
+        min_share: Share,
+        on_inconclusive: OnInconclusive,
+        busy_wait: Span,
+        stretch: Span,
+    }
+    merged {
+        env: BTreeMap<String, Text>,
+        group: Vec<Spanned<GroupTable>>,
+        rule: Vec<Spanned<RuleTable>>,
+        ncu: NcuTable,
+        cuda: CudaTable,
+    }
+});
+
+layered!(NcuTable {
+    plain {
+        path: Text,
+        set: Text,
+        sections: List,
+        metrics: List,
+        launch_skip: Count<0>,
+        launch_count: Count<1>,
+        clock_control: Text,
+        cache_control: Text,
+        replay_mode: Text,
+    }
+    merged {}
+});
+
+layered!(CudaTable { plain { cupti: Text, } merged {} });
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a table")]
+pub struct GroupTable {
+    pub name: String,
+    pub kernels: Patterns,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a table")]
+pub struct RuleTable {
+    pub kernel: Option<String>,
+    pub metric: Option<String>,
+    pub max: Option<Limit>,
+    pub min: Option<Limit>,
+    pub threshold: Option<Percent>,
+    pub better: Option<Better>,
+    pub expect_improvement: Option<Expectation>,
+    pub report_only: Option<bool>,
+}
+
+impl RuleTable {
+    pub fn metric(&self) -> &str {
+        self.metric.as_deref().unwrap_or(crate::model::metric::DURATION)
+    }
+}
+
+impl Layer {
+    /// This layer's settings, with `lower` supplying what it lacks.
+    pub fn over(self, lower: &Self) -> Self {
+        self.merge(lower)
+    }
+}
+
+trait Merge {
+    fn merge(self, lower: &Self) -> Self;
+}
+
+impl Merge for BTreeMap<String, Text> {
+    fn merge(self, lower: &Self) -> Self {
+        lower.clone().into_iter().chain(self).collect()
+    }
+}
+
+impl Merge for Vec<Spanned<GroupTable>> {
+    fn merge(self, lower: &Self) -> Self {
+        replacing(self, lower, |ours, theirs| ours.name == theirs.name)
+    }
+}
+
+impl Merge for Vec<Spanned<RuleTable>> {
+    fn merge(self, lower: &Self) -> Self {
+        replacing(self, lower, |ours, theirs| ours.kernel == theirs.kernel && ours.metric() == theirs.metric())
+    }
+}
+
+fn replacing<T: Clone>(higher: Vec<Spanned<T>>, lower: &[Spanned<T>], same: fn(&T, &T) -> bool) -> Vec<Spanned<T>> {
+    let kept = lower.iter().filter(|theirs| !higher.iter().any(|ours| same(ours.get_ref(), theirs.get_ref())));
+    let mut merged: Vec<_> = kept.cloned().collect();
+    merged.extend(higher);
+    merged
+}

@@ -1,0 +1,285 @@
+//! Merged settings in, workloads out: one for each combination of a matrix.
+
+use std::cell::RefCell;
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
+
+use anyhow::Result;
+
+use super::BuiltIn;
+use super::layer::{Layer, NcuTable, RuleTable};
+use super::source::Source;
+use super::values::{List, Patterns, Span, Text, Words};
+use super::workload::{NcuSettings, Program, Schedule, Workload, fill};
+use crate::model::filter::{KernelFilter, LaunchSelection, Pattern};
+use crate::model::metric;
+use crate::model::policy::{Floors, Group, Policy, Rule};
+use crate::reduce::Recipe;
+
+const MOST_COMBINATIONS: usize = 10_000;
+
+/// One combination of a matrix, which notes the keys that it was asked for.
+#[derive(Default)]
+struct Combination {
+    values: BTreeMap<String, String>,
+    used: RefCell<BTreeSet<String>>,
+}
+
+impl Combination {
+    fn fill(&self, text: &str) -> String {
+        fill(text, |key| {
+            self.used.borrow_mut().insert(key.to_owned());
+            self.values.get(key).cloned()
+        })
+    }
+
+    fn words(&self, words: &Option<Words>) -> Vec<String> {
+        words.iter().flat_map(|words| &words.0).map(|word| self.fill(word)).collect()
+    }
+
+    fn list(&self, list: &Option<List>) -> Vec<String> {
+        list.iter().flat_map(|list| &list.0).map(|item| self.fill(item)).collect()
+    }
+
+    fn text(&self, text: &Option<Text>) -> Option<String> {
+        text.as_ref().map(|text| self.fill(&text.0))
+    }
+
+    fn patterns(&self, patterns: Option<&Patterns>) -> Result<Vec<Pattern>, String> {
+        patterns.iter().flat_map(|patterns| &patterns.0).map(|text| self.fill(text).parse()).collect()
+    }
+
+    /// `transpose[n=1024]`, unless the name places the value itself.
+    fn name(&self, declared: &str) -> String {
+        let unplaced = self.values.iter().filter(|(key, _)| !declared.contains(&format!("{{{key}}}")));
+        let suffix: Vec<_> = unplaced.map(|(key, value)| format!("{key}={value}")).collect();
+        let name = self.fill(declared);
+        if suffix.is_empty() { name } else { format!("{name}[{}]", suffix.join(",")) }
+    }
+}
+
+/// `given` is all that the user set; `at` is where the workload's table starts.
+pub fn workloads(
+    given: &Layer,
+    built_in: &BuiltIn,
+    folder: &Path,
+    source: &Source,
+    at: usize,
+) -> Result<Vec<Workload>> {
+    let Some(name) = given.name.as_ref().map(|name| name.get_ref().trim()).filter(|name| !name.is_empty()) else {
+        return Err(source.error(at, "this workload needs a `name`"));
+    };
+    let matrix_at = given.matrix.as_ref().map_or(at, |matrix| matrix.span().start);
+    let mut workloads = Vec::new();
+    for combination in combinations(given).map_err(|message| source.error(matrix_at, message))? {
+        let mut workload =
+            workload(name, given, built_in, folder, &combination).map_err(|message| source.error(at, message))?;
+        for table in &given.group {
+            let fault = |message: String| source.error(table.span().start, message);
+            let name = combination.fill(&table.get_ref().name);
+            let kernels = combination.patterns(Some(&table.get_ref().kernels)).map_err(fault)?;
+            if kernels.is_empty()
+                || ["", "total"].contains(&name.trim())
+                || workload.policy.groups.iter().any(|group| group.name == name)
+            {
+                return Err(fault(
+                    "a group needs some `kernels`, and a `name` of its own other than \"total\"".to_owned(),
+                ));
+            }
+            workload.policy.groups.push(Group { name, kernels });
+        }
+        for table in &given.rule {
+            let rule =
+                rule(table.get_ref(), &combination).map_err(|message| source.error(table.span().start, message))?;
+            workload.policy.rules.push(rule);
+        }
+        let unused = combination.values.keys().find(|key| !combination.used.borrow().contains(*key));
+        if let (Some(key), None) = (unused, &workload.skip) {
+            return Err(source.error(
+                matrix_at,
+                format!("the matrix key `{key}` changes nothing; put `{{{key}}}` in the command, or remove it"),
+            ));
+        }
+        workloads.push(workload);
+    }
+    Ok(workloads)
+}
+
+fn combinations(given: &Layer) -> Result<Vec<Combination>, String> {
+    let mut combinations = vec![BTreeMap::new()];
+    for (key, List(values)) in given.matrix.iter().flat_map(|matrix| matrix.get_ref()) {
+        if ["checkout", "output"].contains(&key.as_str()) {
+            return Err(format!("`{{{key}}}` is perfgate's own; give the matrix key another name"));
+        }
+        if values.is_empty() {
+            return Err(format!("the matrix key `{key}` has no values"));
+        }
+        if combinations.len() * values.len() > MOST_COMBINATIONS {
+            return Err(format!("the matrix has more than {MOST_COMBINATIONS} combinations"));
+        }
+        let extended = |partial: &BTreeMap<String, String>, value: &String| {
+            partial.clone().into_iter().chain([(key.clone(), value.clone())]).collect()
+        };
+        combinations =
+            combinations.iter().flat_map(|partial| values.iter().map(|value| extended(partial, value))).collect();
+    }
+    Ok(combinations.into_iter().map(|values| Combination { values, ..Default::default() }).collect())
+}
+
+fn workload(
+    name: &str,
+    given: &Layer,
+    built_in: &BuiltIn,
+    folder: &Path,
+    combination: &Combination,
+) -> Result<Workload, String> {
+    let layer = given.clone().over(&built_in.defaults);
+    let skip = layer.skip.clone().and_then(|skip| skip.0);
+    let command = combination.words(&layer.command);
+    if skip.is_none() && command.first().is_none_or(String::is_empty) {
+        return Err(format!(
+            "the workload `{name}` needs a `command`, as in `command = [\"./program\", \"argument\"]`"
+        ));
+    }
+    if let Some(variable) = layer.env.keys().find(|variable| variable.is_empty() || variable.contains(['=', '\0'])) {
+        return Err(format!("`{variable}` cannot name an environment variable"));
+    }
+    let (mut recipe, mut policy) = judging(given, built_in);
+    recipe.filter = KernelFilter {
+        kernels: combination.patterns(layer.kernels.as_ref())?,
+        exclude: combination.patterns(layer.exclude.as_ref())?,
+    };
+    policy.filter = recipe.filter.clone();
+    let backend = layer.backend.unwrap_or_default();
+    let ncu = ncu(&layer.ncu, combination);
+    check_modes(&ncu)?;
+    Ok(Workload {
+        name: combination.name(name),
+        skip,
+        backend,
+        program: Program {
+            command: [combination.words(&layer.launcher), command].concat(),
+            build: combination.words(&layer.build),
+            check: combination.words(&layer.check),
+            env: layer.env.iter().map(|(variable, value)| (variable.clone(), combination.fill(&value.0))).collect(),
+            folder: folder.to_owned(),
+            cwd: combination.text(&layer.cwd).unwrap_or_default(),
+            devices: combination.list(&layer.devices),
+        },
+        schedule: schedule(given, &layer)?,
+        profiler_args: combination.words(&layer.profiler_args),
+        ncu,
+        cupti: combination.text(&layer.cuda.cupti).map(|path| folder.join(path)),
+        recipe,
+        policy,
+    })
+}
+
+/// The parts that need no program. Filters that are not valid as they stand are left to [`workload`].
+pub fn judging(given: &Layer, built_in: &BuiltIn) -> (Recipe, Policy) {
+    let layer = given.clone().over(&built_in.defaults);
+    let patterns = |patterns: &Option<Patterns>| Combination::default().patterns(patterns.as_ref()).unwrap_or_default();
+    let filter = KernelFilter { kernels: patterns(&layer.kernels), exclude: patterns(&layer.exclude) };
+    let recipe = Recipe {
+        filter: filter.clone(),
+        selection: LaunchSelection {
+            warmup_launches: layer.warmup_launches.unwrap_or_default().0,
+            launch_skip: layer.launch_skip.unwrap_or_default().0,
+            launch_count: layer.launch_count.map(|count| count.0),
+            keep_last: layer.keep_last.map(|count| count.0),
+        },
+        stretch_ns: layer.stretch.unwrap_or_default().nanoseconds(),
+    };
+    let policy = Policy {
+        filter,
+        threshold: layer.threshold.unwrap_or_default().0,
+        single_run_threshold: given
+            .single_run_threshold
+            .or(given.threshold)
+            .or(layer.single_run_threshold)
+            .unwrap_or_default()
+            .0,
+        confidence: layer.confidence.unwrap_or_default().0,
+        card_margin: layer.card_margin.unwrap_or_default().0,
+        floors: Floors {
+            given: layer.floor.map(Span::nanoseconds),
+            by_collector: built_in
+                .floor
+                .iter()
+                .map(|(collector, floor)| (collector.clone(), floor.nanoseconds()))
+                .collect(),
+        },
+        gate: layer.gate.unwrap_or_default(),
+        min_share: layer.min_share.unwrap_or_default().0,
+        on_inconclusive: layer.on_inconclusive.unwrap_or_default(),
+        groups: Vec::new(),
+        rules: Vec::new(),
+    };
+    (recipe, policy)
+}
+
+fn schedule(given: &Layer, layer: &Layer) -> Result<Schedule, String> {
+    let span = |span: Option<Span>| span.unwrap_or_default().0;
+    let max_runs = layer.max_runs.unwrap_or_default().0;
+    let runs = given.runs.map_or(layer.runs.unwrap_or_default().0.min(max_runs), |runs| runs.0);
+    if span(layer.timeout).is_zero() {
+        return Err("a `timeout` of zero would end every run at once; give one such as \"10m\"".to_owned());
+    }
+    Ok(Schedule {
+        runs,
+        max_runs: max_runs.max(runs),
+        warmup_runs: layer.warmup_runs.unwrap_or_default().0,
+        timeout: span(layer.timeout),
+        time_budget: span(layer.time_budget),
+        busy_wait: span(layer.busy_wait),
+    })
+}
+
+fn ncu(table: &NcuTable, combination: &Combination) -> NcuSettings {
+    let text = |text| combination.text(text).unwrap_or_default();
+    NcuSettings {
+        path: text(&table.path),
+        set: combination.text(&table.set),
+        sections: combination.list(&table.sections),
+        metrics: combination.list(&table.metrics),
+        launch_skip: table.launch_skip.map(|count| count.0),
+        launch_count: table.launch_count.map(|count| count.0),
+        clock_control: text(&table.clock_control),
+        cache_control: text(&table.cache_control),
+        replay_mode: text(&table.replay_mode),
+    }
+}
+
+fn check_modes(ncu: &NcuSettings) -> Result<(), String> {
+    let choices: [(_, _, &[&str]); 3] = [
+        ("clock_control", &ncu.clock_control, &["none", "base", "boost"]),
+        ("cache_control", &ncu.cache_control, &["all", "none"]),
+        ("replay_mode", &ncu.replay_mode, &["kernel", "application"]),
+    ];
+    match choices.into_iter().find(|(_, value, known)| !known.contains(&value.as_str())) {
+        Some((key, value, known)) => {
+            Err(format!("ncu's `{key}` cannot be `{value}`; use one of {}", crate::model::words::list(known, 3)))
+        }
+        None => Ok(()),
+    }
+}
+
+fn rule(table: &RuleTable, combination: &Combination) -> Result<Rule, String> {
+    let rule = Rule {
+        kernel: table.kernel.as_ref().map(|kernel| combination.fill(kernel).parse()).transpose()?,
+        metric: combination.fill(table.metric()),
+        max: table.max.map(|limit| limit.0),
+        min: table.min.map(|limit| limit.0),
+        threshold: table.threshold.map(|threshold| threshold.0),
+        better: table.better.unwrap_or_default(),
+        expect_improvement: table.expect_improvement.and_then(|expected| expected.0),
+        report_only: table.report_only.unwrap_or(false),
+    };
+    if rule.min.zip(rule.max).is_some_and(|(min, max)| min > max) {
+        return Err("this rule's `min` is above its `max`, so nothing can meet it".to_owned());
+    }
+    if metric::is_timeline(&rule.metric) && table.kernel.as_deref().is_some_and(|kernel| kernel != "total") {
+        return Err(format!("`{}` belongs to the whole workload; remove this rule's `kernel`", rule.metric));
+    }
+    Ok(rule)
+}

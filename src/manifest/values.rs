@@ -1,0 +1,224 @@
+//! The kinds of value that manifests and flags take, each with an error that shows the right form.
+
+use std::str::FromStr;
+use std::time::Duration;
+
+use serde::Deserialize;
+use toml::Value;
+
+use crate::model::filter::Pattern;
+
+/// `"2%"`, held as a fraction. A bare number is refused: 0.5 could be 0.5% or 50%.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
+#[serde(try_from = "Value")]
+pub struct Percent(pub f64);
+
+impl FromStr for Percent {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let number = text.trim().strip_suffix(['%', '％']).and_then(|number| {
+            let grouped = number.split_once(',').is_some_and(|(_, rest)| rest.trim().len() == 3);
+            number.trim().replace(',', ".").parse::<f64>().ok().filter(|_| !grouped)
+        });
+        match number {
+            Some(number) if number.is_finite() && number >= 0.0 => Ok(Self(number / 100.0)),
+            _ if text.trim().parse() == Ok(0.0) => Ok(Self(0.0)),
+            _ => Err(format!("`{text}` is not a percentage; write one of zero or more with its sign, as \"2%\"")),
+        }
+    }
+}
+
+impl TryFrom<Value> for Percent {
+    type Error = String;
+
+    fn try_from(value: Value) -> Result<Self, String> {
+        Text::try_from(value)?.0.parse()
+    }
+}
+
+/// A part of a whole, short of all of it: `"5%"` or `0.05`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
+#[serde(try_from = "Value")]
+pub struct Share(pub f64);
+
+impl TryFrom<Value> for Share {
+    type Error = String;
+
+    fn try_from(value: Value) -> Result<Self, String> {
+        let share = value.as_float().map_or_else(|| Percent::try_from(value).map(|percent| percent.0), Ok)?;
+        if (0.0..1.0).contains(&share) {
+            Ok(Self(share))
+        } else {
+            Err("this must be at least \"0%\" and under \"100%\"".to_owned())
+        }
+    }
+}
+
+/// `"10m"`, `"1.5s"` or `"300us"`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
+#[serde(try_from = "Value")]
+pub struct Span(pub Duration);
+
+impl Span {
+    pub fn nanoseconds(self) -> f64 {
+        self.0.as_nanos() as f64
+    }
+}
+
+impl TryFrom<Value> for Span {
+    type Error = String;
+
+    fn try_from(value: Value) -> Result<Self, String> {
+        let Text(text) = Text::try_from(value)?;
+        humantime::parse_duration(text.trim()).map(Self).map_err(|_| {
+            format!("`{text}` is not a length of time; write one with its unit, as \"90s\", \"10m\" or \"300us\"")
+        })
+    }
+}
+
+/// A whole number from `LEAST` on.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
+#[serde(try_from = "Value")]
+pub struct Count<const LEAST: usize>(pub usize);
+
+impl<const LEAST: usize> FromStr for Count<LEAST> {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let count = text.trim().parse::<u32>().ok().map(|count| count as usize).filter(|count| *count >= LEAST);
+        count.map(Self).ok_or_else(|| format!("`{text}` is not a whole number of {LEAST} or more"))
+    }
+}
+
+impl<const LEAST: usize> TryFrom<Value> for Count<LEAST> {
+    type Error = String;
+
+    fn try_from(value: Value) -> Result<Self, String> {
+        Text::try_from(value)?.0.parse()
+    }
+}
+
+/// A string, or a number or boolean as it was written.
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(try_from = "Value")]
+pub struct Text(pub String);
+
+impl TryFrom<Value> for Text {
+    type Error = String;
+
+    fn try_from(value: Value) -> Result<Self, String> {
+        match value {
+            Value::String(text) if text.contains('\0') => Err("text cannot hold a NUL character".to_owned()),
+            Value::String(text) => Ok(Self(text)),
+            Value::Array(_) | Value::Table(_) => Err(format!("expected one value, not this {}", value.type_str())),
+            plain => Ok(Self(plain.to_string())),
+        }
+    }
+}
+
+/// A program and its arguments.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(try_from = "Value")]
+pub struct Words(pub Vec<String>);
+
+impl TryFrom<Value> for Words {
+    type Error = String;
+
+    fn try_from(value: Value) -> Result<Self, String> {
+        let Value::Array(items) = value else {
+            let words = value.as_str().and_then(shlex::split).unwrap_or_else(|| vec!["./program".to_owned()]);
+            return Err(format!("no shell is involved, so write this as a list: {}", Value::from(words)));
+        };
+        items.into_iter().map(|item| Ok(Text::try_from(item)?.0)).collect::<Result<_, _>>().map(Self)
+    }
+}
+
+/// A list, or one value that stands for a list of one.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(try_from = "Value")]
+pub struct List(pub Vec<String>);
+
+impl TryFrom<Value> for List {
+    type Error = String;
+
+    fn try_from(value: Value) -> Result<Self, String> {
+        let items = if value.is_array() { value } else { Value::Array(vec![value]) };
+        Ok(Self(Words::try_from(items)?.0))
+    }
+}
+
+/// Kernel names and `regex:` patterns. They stay text until a matrix has filled them in.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(try_from = "List")]
+pub struct Patterns(pub Vec<String>);
+
+impl TryFrom<List> for Patterns {
+    type Error = String;
+
+    fn try_from(List(texts): List) -> Result<Self, String> {
+        for text in texts.iter().filter(|text| !text.contains('{')) {
+            text.parse::<Pattern>()?;
+        }
+        Ok(Self(texts))
+    }
+}
+
+/// A rule's `max` or `min`: a number in the metric's unit, a time or a percentage.
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[serde(try_from = "Value")]
+pub struct Limit(pub f64);
+
+impl TryFrom<Value> for Limit {
+    type Error = String;
+
+    fn try_from(value: Value) -> Result<Self, String> {
+        let limit = match &value {
+            Value::Integer(number) => Some(*number as f64),
+            Value::Float(number) => Some(*number).filter(|number| number.is_finite()),
+            _ => Span::try_from(value.clone())
+                .map(Span::nanoseconds)
+                .or(Percent::try_from(value.clone()).map(|share| share.0))
+                .ok(),
+        };
+        limit
+            .map(Self)
+            .ok_or_else(|| format!("{value} is not a limit; write a finite number, or a time such as \"50us\""))
+    }
+}
+
+/// `true`, or the least gain as a percentage.
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[serde(try_from = "Value")]
+pub struct Expectation(pub Option<f64>);
+
+impl TryFrom<Value> for Expectation {
+    type Error = String;
+
+    fn try_from(value: Value) -> Result<Self, String> {
+        match value {
+            Value::Boolean(expected) => Ok(Self(expected.then_some(0.0))),
+            gain => Ok(Self(Some(Percent::try_from(gain)?.0))),
+        }
+    }
+}
+
+/// `true`, or the reason for leaving a workload out.
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(try_from = "Value")]
+pub struct Skip(pub Option<String>);
+
+impl TryFrom<Value> for Skip {
+    type Error = String;
+
+    fn try_from(value: Value) -> Result<Self, String> {
+        match value {
+            Value::Boolean(skip) => Ok(Self(skip.then(|| "the manifest skips it".to_owned()))),
+            Value::String(reason) if !["true", "false", ""].contains(&reason.trim()) => Ok(Self(Some(reason))),
+            _ => {
+                Err("`skip` leaves a workload out, and takes `true` or a reason; `launch_skip` skips launches"
+                    .to_owned())
+            }
+        }
+    }
+}

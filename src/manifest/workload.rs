@@ -1,0 +1,97 @@
+//! A workload with every setting decided.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use serde::Deserialize;
+
+use crate::model::policy::Policy;
+use crate::reduce::Recipe;
+
+#[derive(Clone, Debug)]
+pub struct Workload {
+    pub name: String,
+    pub skip: Option<String>,
+    pub backend: BackendKind,
+    pub program: Program,
+    pub schedule: Schedule,
+    pub profiler_args: Vec<String>,
+    pub ncu: NcuSettings,
+    pub cupti: Option<PathBuf>,
+    pub recipe: Recipe,
+    pub policy: Policy,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "kebab-case")]
+pub enum BackendKind {
+    /// perfgate's own CUPTI tracer
+    #[default]
+    Cuda,
+    /// Nsight Compute
+    Ncu,
+    /// What the program writes to $PERFGATE_OUTPUT, or else its wall time
+    Command,
+}
+
+impl BackendKind {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Cuda => "cuda",
+            Self::Ncu => "ncu",
+            Self::Command => "command",
+        }
+    }
+}
+
+/// `{checkout}` and `{output}` are still unfilled in all of these.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Program {
+    /// With the launcher before it.
+    pub command: Vec<String>,
+    pub build: Vec<String>,
+    pub check: Vec<String>,
+    pub env: BTreeMap<String, String>,
+    /// The manifest's folder.
+    pub folder: PathBuf,
+    /// Relative to `folder`.
+    pub cwd: String,
+    pub devices: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Schedule {
+    pub runs: usize,
+    pub max_runs: usize,
+    pub warmup_runs: usize,
+    pub timeout: Duration,
+    pub time_budget: Duration,
+    pub busy_wait: Duration,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct NcuSettings {
+    pub path: String,
+    pub set: Option<String>,
+    pub sections: Vec<String>,
+    pub metrics: Vec<String>,
+    pub launch_skip: Option<usize>,
+    pub launch_count: Option<usize>,
+    pub clock_control: String,
+    pub cache_control: String,
+    pub replay_mode: String,
+}
+
+/// Replaces each `{name}` that `value_of` knows, in one pass. Other braces are the program's own.
+pub fn fill(text: &str, mut value_of: impl FnMut(&str) -> Option<String>) -> String {
+    let mut pieces = text.split('{');
+    let mut filled = pieces.next().unwrap_or_default().to_owned();
+    for piece in pieces {
+        match piece.split_once('}').and_then(|(name, rest)| Some((value_of(name)?, rest))) {
+            Some((value, rest)) => filled.extend([value.as_str(), rest]),
+            None => filled.extend(["{", piece]),
+        }
+    }
+    filled
+}

@@ -1,0 +1,200 @@
+//! What a kernel is called, and when two symbols are the same kernel.
+
+use std::sync::LazyLock;
+
+use cpp_demangle::{DemangleOptions, ParseOptions, Symbol};
+use regex::Regex;
+
+use super::words::stable_hash;
+
+const SHORT_NAME_CHARS: usize = 90;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct KernelName {
+    /// Survives a rebuild, and keeps overloads and template instances apart.
+    pub identity: String,
+    /// With namespaces and template arguments, without parameters.
+    pub qualified: String,
+    /// The bare function name.
+    pub function: String,
+}
+
+impl KernelName {
+    pub fn of(symbol: &str) -> Self {
+        let identity = without_build_hashes(symbol);
+        let qualified = without_suffix(&identity, '(', ')').to_owned();
+        let function = without_suffix(&qualified, '<', '>');
+        let function = function.rsplit("::").next().unwrap_or(function).to_owned();
+        Self { identity, qualified, function }
+    }
+
+    /// Short enough for a table. A name that had to be cut ends in a hash of the whole.
+    pub fn short(&self) -> String {
+        static SCOPES: LazyLock<Option<Regex>> = LazyLock::new(|| Regex::new(r"\b\w+::").ok());
+        if self.qualified.chars().count() <= SHORT_NAME_CHARS {
+            return self.qualified.clone();
+        }
+        let bare = remove(&SCOPES, &self.qualified);
+        if bare.chars().count() <= SHORT_NAME_CHARS {
+            return bare;
+        }
+        let start: String = bare.chars().take(SHORT_NAME_CHARS - 10).collect();
+        format!("{start}...{}", self.tag())
+    }
+
+    /// Tells apart kernels whose short names are the same.
+    pub fn distinct(&self) -> String {
+        if self.identity.chars().count() <= SHORT_NAME_CHARS {
+            self.identity.clone()
+        } else {
+            format!("{}{}", self.short(), self.tag())
+        }
+    }
+
+    fn tag(&self) -> String {
+        format!("~{:06x}", stable_hash(&self.identity) >> 8)
+    }
+}
+
+/// Short names for a list of kernels, no two alike.
+pub fn short_names<'a>(names: impl Iterator<Item = &'a KernelName> + Clone) -> Vec<String> {
+    let mut uses = std::collections::HashMap::<String, usize>::new();
+    let shorts: Vec<_> = names.clone().map(KernelName::short).collect();
+    for short in &shorts {
+        *uses.entry(short.clone()).or_default() += 1;
+    }
+    names.zip(shorts).map(|(name, short)| if uses[&short] > 1 { name.distinct() } else { short }).collect()
+}
+
+fn remove(pattern: &Option<Regex>, text: &str) -> String {
+    pattern.as_ref().map_or_else(|| text.to_owned(), |pattern| pattern.replace_all(text, "").into_owned())
+}
+
+/// nvcc puts hashes of the source's path and content into the names of file-local kernels.
+fn without_build_hashes(symbol: &str) -> String {
+    static STATIC_PREFIX: LazyLock<Option<Regex>> = LazyLock::new(|| Regex::new(r"^__nv_static_(\d+)_").ok());
+    static LOCAL_SCOPES: LazyLock<Option<Regex>> =
+        LazyLock::new(|| Regex::new(r"(\(anonymous namespace\)|<unnamed>|\b_GLOBAL__N_\w*|\b_INTERNAL_\w+)::").ok());
+    let symbol = symbol.trim();
+    let unprefixed = STATIC_PREFIX.as_ref().and_then(|prefix| {
+        let found = prefix.captures(symbol)?;
+        let length: usize = found[1].parse().ok()?;
+        symbol.get(found[0].len().checked_add(length)?..)?.strip_prefix('_')
+    });
+    let symbol = unprefixed.unwrap_or(symbol);
+    let text = demangle(symbol).unwrap_or_else(|| without_mangled_scopes(symbol));
+    let text = remove(&LOCAL_SCOPES, &text);
+    text.strip_prefix("void ").unwrap_or(&text).to_owned()
+}
+
+fn demangle(symbol: &str) -> Option<String> {
+    // CUTLASS names nest deeper than the demangler allows by default.
+    const DEPTH: u32 = 400;
+    // Without the prefix, plain names such as `f` would be read as types.
+    if !symbol.starts_with("_Z") {
+        return None;
+    }
+    let parsed = Symbol::new_with_options(symbol, &ParseOptions::default().recursion_limit(DEPTH)).ok()?;
+    let mut text = Bounded(String::new());
+    parsed.structured_demangle(&mut text, &DemangleOptions::new().recursion_limit(DEPTH)).ok()?;
+    Some(text.0)
+}
+
+/// Back-references let a short symbol expand without bound.
+struct Bounded(String);
+
+impl std::fmt::Write for Bounded {
+    fn write_str(&mut self, text: &str) -> std::fmt::Result {
+        self.0.push_str(text);
+        if self.0.len() > 1 << 20 { Err(std::fmt::Error) } else { Ok(()) }
+    }
+}
+
+/// For symbols that the demangler refuses: drops each length-prefixed anonymous namespace.
+fn without_mangled_scopes(symbol: &str) -> String {
+    static SCOPE: LazyLock<Option<Regex>> = LazyLock::new(|| Regex::new(r"([0-9]{2,3})(_GLOBAL__N_|_INTERNAL_)").ok());
+    let (mut kept, mut rest) = (String::new(), symbol);
+    while let Some(digits) = SCOPE.as_ref().and_then(|scope| scope.captures(rest)?.get(1)) {
+        let length: usize = digits.as_str().parse().unwrap_or(0);
+        kept.push_str(&rest[..digits.start()]);
+        rest = rest.get(digits.end() + length..).unwrap_or(&rest[digits.end()..]);
+    }
+    kept + rest
+}
+
+/// Drops a trailing bracketed list. One that follows a space is prose, as in `step (cold)`.
+fn without_suffix(text: &str, open: char, close: char) -> &str {
+    if !text.ends_with(close) {
+        return text;
+    }
+    let mut depth = 0_usize;
+    for (at, letter) in text.char_indices().rev() {
+        if letter == close {
+            depth += 1;
+        } else if letter == open {
+            depth -= 1;
+            if depth == 0 {
+                let before = &text[..at];
+                return if before.is_empty() || before.ends_with(' ') { text } else { before };
+            }
+        }
+    }
+    text
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    fn identity(symbol: &str) -> String {
+        KernelName::of(symbol).identity
+    }
+
+    #[test]
+    fn names_are_short_and_demangled() {
+        for (symbol, short, function) in [
+            ("_Z9transposePKfPfi", "transpose", "transpose"),
+            ("transpose(const float *, float *, int)", "transpose", "transpose"),
+            ("_Z4axpyIfEvPKT_PS0_fi", "axpy<float>", "axpy"),
+            ("void ops::<unnamed>::scan<ops::Add<int>>(int *)", "ops::scan<ops::Add<int>>", "scan"),
+            ("triton_poi_fused_5", "triton_poi_fused_5", "triton_poi_fused_5"),
+            ("step (cold)", "step (cold)", "step (cold)"),
+            ("f", "f", "f"),
+        ] {
+            let name = KernelName::of(symbol);
+            assert_eq!((name.short().as_str(), name.function.as_str()), (short, function));
+        }
+    }
+
+    #[test]
+    fn identity_survives_a_rebuild() {
+        for symbol in [
+            "_ZN36_GLOBAL__N__HASH_4_a_cu_0c5b6e854scanEPf",
+            "_ZN34_INTERNAL_HASH_4_a_cu_0c5b6e854scanEPf",
+            "__nv_static_25__HASH_4_a_cu_0c5b6e85__Z4scanPf",
+        ] {
+            let symbol = symbol.replace("HASH", "11f7a751");
+            assert_eq!(identity(&symbol), "scan(float*)", "{symbol}");
+        }
+        let broken = |hash: &str| identity(&format!("_ZN36_GLOBAL__N__{hash}_4_a_cu_0c5b6e854scanI???"));
+        assert_eq!(broken("11f7a751"), broken("d8ceb000"));
+    }
+
+    #[test]
+    fn instances_overloads_and_numbered_kernels_stay_apart() {
+        assert_ne!(identity("_Z4axpyIfEvPKT_PS0_fi"), identity("_Z4axpyIdEvPKT_PS0_fi"));
+        assert_ne!(identity("kernel_5"), identity("kernel_6"));
+        let overloads = [KernelName::of("_Z4fillPf"), KernelName::of("_Z4fillPi")];
+        assert_eq!(short_names(overloads.iter()), ["fill(float*)", "fill(int*)"]);
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+        #[test]
+        fn any_symbol_gets_a_short_name(symbol in "(_Z|__nv_static_)?([0-9NIE_<>():é ]|_GLOBAL__N_|\\PC){0,150}") {
+            prop_assert!(KernelName::of(&symbol).short().chars().count() <= SHORT_NAME_CHARS);
+        }
+    }
+}

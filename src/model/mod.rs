@@ -1,0 +1,13 @@
+//! The types that every other module shares. This module uses none of them.
+
+pub mod calibration;
+pub mod filter;
+pub mod inspection;
+pub mod kernel_name;
+pub mod measurement;
+pub mod metric;
+pub mod policy;
+pub mod report;
+pub mod run;
+pub mod target;
+pub mod words;

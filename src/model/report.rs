@@ -1,0 +1,294 @@
+//! The verdict, decided once. `report.json` is this, and every other output shows it.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+
+use super::run::Kind;
+use super::target::Target;
+
+pub const REPORT_FORMAT: u32 = 1;
+
+/// How a command ends. Where several apply, the greatest wins.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Outcome {
+    #[default]
+    Pass,
+    Inconclusive,
+    Error,
+    Regression,
+}
+
+impl Outcome {
+    pub const BAD_INPUT: u8 = 2;
+
+    pub fn exit_code(self) -> u8 {
+        match self {
+            Self::Pass => 0,
+            Self::Regression => 1,
+            Self::Error => 3,
+            Self::Inconclusive => 4,
+        }
+    }
+}
+
+/// In the order in which a report lists them, the most urgent first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Verdict {
+    Regressed,
+    Missing,
+    Inconclusive,
+    New,
+    Improved,
+    Unchanged,
+}
+
+impl Verdict {
+    pub fn word(self) -> &'static str {
+        match self {
+            Self::Regressed => "regressed",
+            Self::Missing => "missing",
+            Self::Inconclusive => "inconclusive",
+            Self::New => "new",
+            Self::Improved => "improved",
+            Self::Unchanged => "unchanged",
+        }
+    }
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Report {
+    pub format: u32,
+    pub verdict: Outcome,
+    pub exit_code: u8,
+    pub headline: String,
+    pub created_at: jiff::Timestamp,
+    pub perfgate_version: &'static str,
+    pub workloads: Vec<WorkloadReport>,
+    pub checklist: Vec<ChecklistItem>,
+    pub next_steps: Vec<NextStep>,
+}
+
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct WorkloadReport {
+    pub name: String,
+    pub verdict: Outcome,
+    /// What the workload adds to the exit code: less than `verdict` under `on_inconclusive = "warn"`.
+    #[serde(skip)]
+    pub binding: Outcome,
+    #[serde(skip)]
+    pub inconclusive_blocks: bool,
+    /// Why the manifest leaves this workload out.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub skipped: Option<String>,
+    pub problems: Vec<Problem>,
+    pub warnings: Vec<String>,
+    pub notes: Vec<String>,
+    pub base: Option<Side>,
+    pub head: Option<Side>,
+    /// The level of each interval, after control for their number.
+    pub confidence: Option<f64>,
+    /// The share of the kernels' time that is gated.
+    pub coverage: Option<f64>,
+    /// How the command or its inputs differ from the baseline's.
+    pub differences: Vec<String>,
+    #[serde(skip)]
+    pub commands_known: bool,
+    pub seconds: f64,
+    pub total: Option<Row>,
+    pub kernels: Vec<Row>,
+}
+
+impl WorkloadReport {
+    pub fn rows(&self) -> impl Iterator<Item = &Row> {
+        self.kernels.iter().chain(&self.total)
+    }
+
+    pub fn has_problem(&self, kind: ProblemKind) -> bool {
+        self.problems.iter().any(|problem| problem.kind == kind)
+    }
+
+    /// Whether a row is a reason for a non-zero exit code.
+    pub fn blocks(&self, row: &Row) -> bool {
+        row.gated
+            && match row.verdict {
+                Verdict::Regressed | Verdict::Missing => true,
+                Verdict::Inconclusive => self.inconclusive_blocks,
+                _ => false,
+            }
+    }
+
+    pub fn problem_blocks(&self, problem: &Problem) -> bool {
+        problem.kind != ProblemKind::Disturbed || self.inconclusive_blocks
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Problem {
+    pub kind: ProblemKind,
+    pub message: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub log: Option<LogTail>,
+}
+
+impl Problem {
+    pub fn new(kind: ProblemKind, message: impl Into<String>) -> Self {
+        Self { kind, message: message.into(), log: None }
+    }
+
+    pub fn not_measured(message: impl Into<String>) -> Self {
+        Self::new(ProblemKind::NotMeasured, message)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ProblemKind {
+    NotMeasured,
+    NoBaseline,
+    OutdatedBaseline,
+    Disturbed,
+}
+
+impl ProblemKind {
+    pub fn outcome(self) -> Outcome {
+        if self == Self::NotMeasured { Outcome::Error } else { Outcome::Inconclusive }
+    }
+
+    pub fn title(self) -> &'static str {
+        match self {
+            Self::NotMeasured => "not measured",
+            Self::NoBaseline => "no baseline",
+            Self::OutdatedBaseline => "baseline out of date",
+            Self::Disturbed => "device disturbed",
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct LogTail {
+    pub path: String,
+    pub tail: String,
+}
+
+/// Where one side's numbers came from.
+#[derive(Clone, Debug, Serialize)]
+pub struct Side {
+    pub target: Target,
+    pub commit: Option<String>,
+    pub dirty: bool,
+    pub measured_at: Option<jiff::Timestamp>,
+    pub runs: usize,
+    pub cards: Vec<String>,
+    pub tools: BTreeMap<String, String>,
+    pub sm_clock_mhz: Option<u32>,
+    pub temperature_c: Option<u32>,
+    /// Warm-up launches were dropped, or a warm-up run came first.
+    pub warmed_up: bool,
+}
+
+/// A kernel, a group, the total, a transfer or a time that the program reported.
+#[derive(Clone, Debug, Serialize)]
+pub struct Row {
+    pub name: String,
+    pub symbol: String,
+    pub kind: Kind,
+    pub verdict: Verdict,
+    /// False for a row that is shown for information and cannot fail the job.
+    pub gated: bool,
+    /// Of the duration; 0.05 is +5%.
+    pub change: Option<f64>,
+    pub interval: Option<[f64; 2]>,
+    /// Of the workload's kernel time.
+    pub share: Option<f64>,
+    pub metrics: BTreeMap<String, Pair>,
+    /// Each thing that was judged, the duration first.
+    pub findings: Vec<Finding>,
+    pub causes: Vec<Cause>,
+}
+
+impl Row {
+    /// The findings that explain the verdict; the duration where nothing else does.
+    pub fn deciding(&self) -> Vec<&Finding> {
+        let decides = |finding: &&Finding| finding.verdict == self.verdict && finding.gated == self.gated;
+        let mut deciding: Vec<_> = self.findings.iter().filter(decides).collect();
+        if self.verdict == Verdict::Unchanged {
+            deciding.truncate(1);
+        }
+        deciding
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
+pub struct Pair {
+    pub base: Option<f64>,
+    pub head: Option<f64>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Finding {
+    pub metric: String,
+    /// The grid and block, where only the launches of one size are meant.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub size: Option<String>,
+    pub test: Test,
+    pub verdict: Verdict,
+    pub gated: bool,
+    pub base: Option<f64>,
+    pub head: Option<f64>,
+    pub change: Option<f64>,
+    pub interval: Option<[f64; 2]>,
+    /// With any margin for another card.
+    pub threshold: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Test {
+    Change,
+    Limit,
+    ExpectedImprovement,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Cause {
+    pub code: &'static str,
+    pub evidence: String,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct ChecklistItem {
+    pub item: &'static str,
+    pub status: Status,
+    pub evidence: String,
+    /// The item is a reason for a non-zero exit code.
+    pub blocking: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Status {
+    Met,
+    NotMet,
+    NotMeasured,
+}
+
+impl Status {
+    pub fn word(self) -> &'static str {
+        match self {
+            Self::Met => "met",
+            Self::NotMet => "not met",
+            Self::NotMeasured => "not measured",
+        }
+    }
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct NextStep {
+    pub purpose: String,
+    pub command: String,
+}

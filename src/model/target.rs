@@ -1,0 +1,44 @@
+//! What must be the same on both sides for a comparison to mean anything.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+/// The mode of a `command` run that wrote no output and was timed from outside.
+pub const WALL_TIME: (&str, &str) = ("timer", "wall");
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Target {
+    pub backend: String,
+    /// The device model, with its MIG slice. Absent where the input names none.
+    pub device: Option<String>,
+    /// The collector's clock, cache and replay modes.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub modes: BTreeMap<String, String>,
+}
+
+impl Target {
+    pub fn is_wall_time(&self) -> bool {
+        self.modes.get(WALL_TIME.0).is_some_and(|timer| timer == WALL_TIME.1)
+    }
+
+    /// Equal in all that both know: a profiler's file may name neither its device nor its modes.
+    pub fn agrees_with(&self, other: &Self) -> bool {
+        self.backend == other.backend
+            && self.is_wall_time() == other.is_wall_time()
+            && self.device.as_ref().zip(other.device.as_ref()).is_none_or(|(ours, theirs)| ours == theirs)
+            && self.modes.iter().all(|(mode, ours)| other.modes.get(mode).is_none_or(|theirs| ours == theirs))
+    }
+}
+
+impl fmt::Display for Target {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.write_str(&self.backend)?;
+        if let Some(device) = &self.device {
+            write!(out, " on {device}")?;
+        }
+        let modes: Vec<_> = self.modes.iter().map(|(mode, value)| format!("{mode} {value}")).collect();
+        if modes.is_empty() { Ok(()) } else { write!(out, " ({})", modes.join(", ")) }
+    }
+}

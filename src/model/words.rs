@@ -1,0 +1,126 @@
+//! Numbers and lists as people read them.
+
+use super::metric;
+
+pub fn duration(ns: f64) -> String {
+    let (scale, unit) =
+        [(1e9, "s"), (1e6, "ms"), (1e3, "us")].into_iter().find(|(scale, _)| ns.abs() >= *scale).unwrap_or((1.0, "ns"));
+    let value = ns / scale;
+    let decimals = match value.abs() {
+        _ if unit == "ns" => 0,
+        100.0.. => 1,
+        _ => 2,
+    };
+    format!("{value:.decimals$} {unit}")
+}
+
+/// A share or a threshold, without a sign or trailing zeros.
+pub fn percent(fraction: f64) -> String {
+    format!("{}%", trimmed(fraction * 100.0, 2))
+}
+
+pub fn change(fraction: f64) -> String {
+    match format!("{:+.1}%", fraction * 100.0).as_str() {
+        "-0.0%" => "+0.0%".to_owned(),
+        text => text.to_owned(),
+    }
+}
+
+pub fn metric_value(name: &str, value: f64) -> String {
+    if name.ends_with("_ns") {
+        duration(value)
+    } else if name == metric::IDLE_SHARE {
+        format!("{:.1}%", value * 100.0)
+    } else if value != 0.0 && value.abs() < 0.01 {
+        format!("{value:.2e}")
+    } else {
+        trimmed(value, 3)
+    }
+}
+
+fn trimmed(value: f64, decimals: usize) -> String {
+    let text = format!("{value:.decimals$}");
+    text.trim_end_matches('0').trim_end_matches('.').to_owned()
+}
+
+pub fn count(number: usize, noun: &str) -> String {
+    match number {
+        1 => format!("1 {noun}"),
+        _ if noun.ends_with("ch") || noun.ends_with("ss") => format!("{number} {noun}es"),
+        _ => format!("{number} {noun}s"),
+    }
+}
+
+/// The first few names in backticks, and how many more there are.
+pub fn list<S: AsRef<str>>(names: impl IntoIterator<Item = S>, most: usize) -> String {
+    let mut names = names.into_iter();
+    let shown: Vec<_> = names.by_ref().take(most).map(|name| format!("`{}`", name.as_ref())).collect();
+    match names.count() {
+        0 if shown.is_empty() => "none".to_owned(),
+        0 => shown.join(", "),
+        more => format!("{} and {more} more", shown.join(", ")),
+    }
+}
+
+/// A command as a shell would need it typed.
+pub fn command_line<S: AsRef<str>>(words: &[S]) -> String {
+    let quote = |word: &S| {
+        let word = word.as_ref().replace('\0', "");
+        shlex::try_quote(&word).map(String::from).unwrap_or_default()
+    };
+    words.iter().map(quote).collect::<Vec<_>>().join(" ")
+}
+
+/// A flag with its value, joined where the value would pass for another flag.
+pub fn flag(name: &str, value: &str) -> Vec<String> {
+    if value.starts_with('-') { vec![format!("{name}={value}")] } else { vec![name.to_owned(), value.to_owned()] }
+}
+
+/// Whether `wanted` is a workload's name, or that of the matrix which it comes from.
+pub fn is_named(workload: &str, wanted: &str) -> bool {
+    workload.strip_prefix(wanted).is_some_and(|rest| rest.is_empty() || rest.starts_with('['))
+}
+
+/// The candidate most like `word`, and how alike they are, from 0 to 1.
+pub fn nearest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<(&'a str, f64)> {
+    // Comparing costs the product of the lengths, and kernel names reach thousands of characters.
+    let start = |text: &str| text.chars().take(200).collect::<String>().to_lowercase();
+    let word = start(word);
+    candidates
+        .into_iter()
+        .map(|candidate| {
+            let text = start(candidate);
+            let edits = strsim::normalized_damerau_levenshtein(&word, &text);
+            (candidate, (edits + strsim::jaro_winkler(&word, &text)) / 2.0)
+        })
+        .max_by(|a, b| a.1.total_cmp(&b.1))
+}
+
+/// FNV-1a. Stored file names contain it, so it must never change.
+pub fn stable_hash(text: &str) -> u32 {
+    text.bytes().fold(0x811c_9dc5, |hash, byte| (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn numbers_read_naturally() {
+        assert_eq!(duration(928.4), "928 ns");
+        assert_eq!(duration(47_926.0), "47.93 us");
+        assert_eq!(duration(234_052.0), "234.1 us");
+        assert_eq!(duration(5.9e9), "5.90 s");
+        assert_eq!(percent(0.035), "3.5%");
+        assert_eq!(percent(0.1), "10%");
+        assert_eq!(percent(0.0), "0%");
+        assert_eq!(change(-0.0001), "+0.0%");
+        assert_eq!(count(2, "launch"), "2 launches");
+        assert_eq!(list(["a", "b", "c"], 2), "`a`, `b` and 1 more");
+    }
+
+    #[test]
+    fn the_hash_is_fnv_1a() {
+        assert_eq!(stable_hash("foobar"), 0xbf9c_f968);
+    }
+}

@@ -1,0 +1,122 @@
+//! `junit.xml`: a suite a workload with a case a kernel, and a suite for the checklist.
+
+use std::collections::HashSet;
+
+use anyhow::Result;
+use junit_report::{Duration, TestCase, TestCaseBuilder, TestSuite};
+
+use super::lines::Line;
+use super::text::{clean, one_line};
+use crate::model::report::{Problem, ProblemKind, Report, Row, Status, Verdict, WorkloadReport};
+
+enum State {
+    Passed,
+    Failed,
+    Broken,
+    Skipped,
+}
+
+struct Case {
+    name: String,
+    state: State,
+    kind: String,
+    message: String,
+    body: String,
+}
+
+pub fn render(report: &Report) -> Result<Vec<u8>> {
+    let mut document = junit_report::Report::new();
+    for workload in &report.workloads {
+        let skipped = workload
+            .skipped
+            .iter()
+            .map(|reason| case("measurement", State::Skipped, "skipped", format!("not measured here: {reason}")));
+        let problems = workload.problems.iter().map(|problem| problem_case(workload, problem));
+        let rows = workload.rows().map(|row| row_case(workload, row));
+        document.add_testsuite(suite(
+            &format!("perfgate.{}", workload.name),
+            skipped.chain(problems).chain(rows),
+            workload.seconds,
+        ));
+    }
+    let items = report.checklist.iter().map(|item| {
+        let state = match item.status {
+            Status::Met => State::Passed,
+            _ if item.blocking => State::Failed,
+            _ => State::Skipped,
+        };
+        case(item.item, state, item.status.word(), item.evidence.clone())
+    });
+    // With every workload skipped, nothing else would show the job's failure.
+    let nothing_ran = report.workloads.iter().all(|workload| workload.skipped.is_some());
+    let verdict = nothing_ran.then(|| case("measurement", State::Broken, "not measured", report.headline.clone()));
+    document.add_testsuite(suite("review checklist", items.chain(verdict), 0.0));
+    let mut xml = Vec::new();
+    document.write_xml(&mut xml)?;
+    xml.push(b'\n');
+    Ok(xml)
+}
+
+fn case(name: &str, state: State, kind: &str, message: String) -> Case {
+    Case { name: name.to_owned(), state, kind: kind.to_owned(), body: message.clone(), message }
+}
+
+fn problem_case(workload: &WorkloadReport, problem: &Problem) -> Case {
+    let (name, state) = match problem.kind {
+        ProblemKind::NotMeasured => ("measurement", State::Broken),
+        ProblemKind::NoBaseline | ProblemKind::OutdatedBaseline => ("baseline", State::Failed),
+        ProblemKind::Disturbed => {
+            ("quiet device", if workload.problem_blocks(problem) { State::Failed } else { State::Skipped })
+        }
+    };
+    let mut case = case(name, state, problem.kind.title(), problem.message.clone());
+    case.body.extend(problem.log.iter().map(|log| format!("\n\nThe end of {}:\n{}", log.path, log.tail)));
+    case
+}
+
+fn row_case(workload: &WorkloadReport, row: &Row) -> Case {
+    let state = match row.verdict {
+        // The disturbance has its own case.
+        Verdict::Inconclusive if workload.has_problem(ProblemKind::Disturbed) => State::Skipped,
+        _ if workload.blocks(row) => State::Failed,
+        Verdict::Unchanged | Verdict::Improved if row.gated => State::Passed,
+        _ => State::Skipped,
+    };
+    let sentences: Vec<_> =
+        row.deciding().into_iter().map(|finding| Line { workload, row, finding }.sentence()).collect();
+    let message = format!("{}{}", if row.gated { "" } else { "not gated: " }, sentences.join("; "));
+    case(&row.name, state, row.verdict.word(), message)
+}
+
+fn suite(name: &str, cases: impl Iterator<Item = Case>, seconds: f64) -> TestSuite {
+    let name = one_line(name);
+    let mut suite = TestSuite::new(&name);
+    // junit-report prints some fractions with more decimals than the schema allows.
+    let mut time = Duration::seconds(seconds.round() as i64);
+    let mut taken = HashSet::new();
+    for case in cases {
+        // Readers drop or merge cases of one name.
+        let plain = one_line(&case.name);
+        let names = [plain.clone()].into_iter().chain((2_u64..).map(|copy| format!("{plain} ({copy})")));
+        let unique = names.into_iter().find(|name| taken.insert(name.clone())).unwrap_or_default();
+        suite.add_testcase(test_case(&unique, &name, &case, std::mem::take(&mut time)));
+    }
+    suite
+}
+
+fn test_case(name: &str, class: &str, case: &Case, time: Duration) -> TestCase {
+    let message = one_line(&case.message);
+    // junit-report wraps bodies in CDATA without guarding its end marker.
+    let body = clean(&case.body).replace("]]>", "]]]]><![CDATA[>");
+    let mut builder = match case.state {
+        State::Passed => TestCaseBuilder::success(name, time),
+        State::Failed => TestCaseBuilder::failure(name, time, &case.kind, &message),
+        State::Broken => TestCaseBuilder::error(name, time, &case.kind, &message),
+        State::Skipped => TestCaseBuilder::skipped_with_cause(name, &case.kind, &message),
+    };
+    match case.state {
+        State::Failed | State::Broken => builder.set_trace(&body),
+        State::Passed | State::Skipped => builder.set_system_out(&body),
+    };
+    builder.set_classname(class).build()
+}

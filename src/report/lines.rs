@@ -1,0 +1,117 @@
+//! A row's findings in words, shared by every format so that they say the same.
+
+use crate::model::report::{Finding, Row, Side, Verdict, WorkloadReport};
+use crate::model::run::Kind;
+use crate::model::{metric, words};
+
+pub struct Line<'a> {
+    pub workload: &'a WorkloadReport,
+    pub row: &'a Row,
+    pub finding: &'a Finding,
+}
+
+/// A line for each finding that explains a row's verdict.
+pub fn of(workload: &WorkloadReport) -> impl Iterator<Item = Line<'_>> {
+    workload.rows().flat_map(move |row| row.deciding().into_iter().map(move |finding| Line { workload, row, finding }))
+}
+
+impl Line<'_> {
+    /// What sets the line apart from a kernel's mean duration.
+    pub fn qualifier(&self) -> Option<String> {
+        let metric = (self.finding.metric != metric::DURATION).then(|| self.finding.metric.clone());
+        let kind = match self.row.kind {
+            Kind::Group => Some("group".to_owned()),
+            Kind::Reported => Some("reported".to_owned()),
+            _ => None,
+        };
+        self.finding.size.clone().or(metric).or(kind)
+    }
+
+    pub fn base(&self) -> String {
+        self.value(self.finding.base)
+    }
+
+    pub fn head(&self) -> String {
+        self.value(self.finding.head)
+    }
+
+    fn value(&self, value: Option<f64>) -> String {
+        value.map_or("-".to_owned(), |value| words::metric_value(&self.finding.metric, value))
+    }
+
+    pub fn change(&self) -> String {
+        self.finding.change.map_or("-".to_owned(), words::change)
+    }
+
+    pub fn interval(&self) -> String {
+        self.finding
+            .interval
+            .map_or(String::new(), |[low, high]| format!("{} to {}", words::change(low), words::change(high)))
+    }
+
+    pub fn share(&self) -> String {
+        match self.row.share {
+            Some(share) if share < 0.005 => "<1%".to_owned(),
+            Some(share) => format!("{:.0}%", share * 100.0),
+            None => String::new(),
+        }
+    }
+
+    pub fn reason(&self) -> &str {
+        self.finding.reason.as_deref().unwrap_or_default()
+    }
+
+    /// Whether a reviewer has to see it without unfolding anything.
+    pub fn is_notable(&self) -> bool {
+        use crate::model::report::ProblemKind::{Disturbed, NoBaseline};
+        // One sentence about the workload says more than the same verdict for every kernel.
+        let repeats_problem = match self.row.verdict {
+            Verdict::Inconclusive => self.workload.has_problem(Disturbed),
+            Verdict::New => self.workload.has_problem(NoBaseline),
+            _ => false,
+        };
+        self.row.gated && self.row.verdict != Verdict::Unchanged && !repeats_problem
+    }
+
+    pub fn sentence(&self) -> String {
+        let mut parts = vec![format!("{} to {}", self.base(), self.head())];
+        parts.extend(self.finding.change.map(words::change));
+        parts.extend(self.finding.interval.map(|_| format!("interval {}", self.interval())));
+        parts.extend(self.finding.threshold.map(|threshold| format!("threshold {}", words::percent(threshold))));
+        parts.extend(self.finding.reason.clone());
+        let qualifier = self.qualifier().map(|qualifier| format!(" ({qualifier})")).unwrap_or_default();
+        format!("{}{qualifier} {}: {}", self.row.name, self.finding.verdict.word(), parts.join(", "))
+    }
+}
+
+pub fn timeline(workload: &WorkloadReport) -> Option<String> {
+    let metrics = &workload.total.as_ref()?.metrics;
+    let shown = |name: &str| {
+        let pair = metrics.get(name)?;
+        let base = pair.base.map(|base| format!(" (base {})", words::metric_value(name, base)));
+        Some(format!("{}{}", words::metric_value(name, pair.head?), base.unwrap_or_default()))
+    };
+    Some(format!("span after warm-up {}, device idle {}", shown(metric::SPAN)?, shown(metric::IDLE_SHARE)?))
+}
+
+pub fn origin(side: &Side) -> String {
+    let commit = side.commit.as_ref().map(|commit| {
+        format!(
+            "commit `{}`{}",
+            commit.chars().take(10).collect::<String>(),
+            if side.dirty { " with local changes" } else { "" }
+        )
+    });
+    let parts = [
+        Some(words::count(side.runs, "run")),
+        commit,
+        side.measured_at.map(|time| time.strftime("%Y-%m-%d %H:%M UTC").to_string()),
+    ]
+    .into_iter()
+    .flatten()
+    .chain((!side.cards.is_empty()).then(|| format!("card {}", words::list(&side.cards, 3))))
+    .chain(side.tools.iter().map(|(tool, version)| format!("{tool} {version}")))
+    .chain(side.sm_clock_mhz.map(|clock| format!("{clock} MHz")))
+    .chain(side.temperature_c.map(|temperature| format!("{temperature} °C")));
+    parts.collect::<Vec<_>>().join(", ")
+}

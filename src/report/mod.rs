@@ -1,0 +1,10 @@
+//! A report in, text out. Nothing here decides anything or opens a file.
+
+pub mod calibration;
+mod columns;
+pub mod inspection;
+pub mod junit;
+mod lines;
+pub mod markdown;
+pub mod terminal;
+pub mod text;

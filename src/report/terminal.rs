@@ -1,0 +1,103 @@
+//! The report as a table for a terminal or a CI log.
+
+use console::Style;
+
+use super::columns;
+use super::lines::{self, Line};
+use super::text::{for_log, one_line};
+use crate::model::report::{Outcome, Problem, Report, Verdict, WorkloadReport};
+use crate::model::run::Kind;
+use crate::model::words;
+
+/// Of the rows that need no attention, a workload shows this many.
+const MOST_QUIET_ROWS: usize = 20;
+
+pub fn render(report: &Report, out: &str, colour: bool) -> String {
+    let plain = Style::new().force_styling(colour);
+    let mut text: String = report.workloads.iter().map(|workload| render_workload(workload, &plain)).collect();
+    let style = match report.verdict {
+        Outcome::Pass => plain.green(),
+        Outcome::Inconclusive => plain.yellow(),
+        Outcome::Regression | Outcome::Error => plain.red(),
+    };
+    text += &format!("{}\n", style.bold().apply_to(one_line(&report.headline)));
+    for step in &report.next_steps {
+        text += &for_log(&format!("{}:\n  {}", step.purpose, step.command));
+    }
+    text + &for_log(&format!("Reports are in {out}"))
+}
+
+pub fn render_problem(problem: &Problem) -> String {
+    let mut text = for_log(&format!("  {}: {}", problem.kind.title(), one_line(&problem.message)));
+    if let Some(log) = &problem.log {
+        let tail: Vec<_> = log.tail.lines().map(|line| format!("    | {line}")).collect();
+        text += &for_log(&format!("  the end of {}:\n{}", log.path, tail.join("\n")));
+    }
+    text
+}
+
+fn render_workload(workload: &WorkloadReport, plain: &Style) -> String {
+    let context = workload.head.as_ref().map(|head| {
+        let against = workload.base.as_ref().map(|base| format!(" against {}", base.runs)).unwrap_or_default();
+        format!(": {}, {}{against}", head.target, words::count(head.runs, "run"))
+    });
+    let mut text = format!(
+        "Workload {}{}\n",
+        plain.clone().bold().apply_to(one_line(&workload.name)),
+        one_line(&context.unwrap_or_default())
+    );
+    let (mut quiet, mut rows) = (0, Vec::new());
+    for line in lines::of(workload) {
+        let is_quiet = !line.is_notable() && line.row.kind != Kind::Total;
+        quiet += usize::from(is_quiet);
+        if !is_quiet || quiet <= MOST_QUIET_ROWS {
+            rows.push(cells(&line, plain));
+        }
+    }
+    if !rows.is_empty() {
+        let interval = if workload.confidence.is_some() { "interval" } else { "" };
+        rows.insert(0, columns::titles(&["verdict", "kernel", "base", "head", "change", interval, "share"]));
+        text += &columns::aligned(&rows, &[2, 3, 4, 6]);
+    }
+    let hidden = (quiet > MOST_QUIET_ROWS)
+        .then(|| format!("and {} in summary.md", words::count(quiet - MOST_QUIET_ROWS, "more row")));
+    let remarks = hidden
+        .into_iter()
+        .chain(workload.skipped.iter().map(|reason| format!("not measured here: {reason}")))
+        .chain(lines::timeline(workload))
+        .chain(workload.warnings.iter().map(|warning| format!("warning: {warning}")))
+        .chain(workload.notes.iter().map(|note| format!("note: {note}")));
+    text.extend(remarks.map(|remark| format!("  {}\n", one_line(&remark))));
+    text.extend(workload.problems.iter().map(render_problem));
+    text + "\n"
+}
+
+fn cells(line: &Line, plain: &Style) -> Vec<String> {
+    let verdict = line.finding.verdict;
+    let style = match verdict {
+        _ if !line.row.gated => plain.clone().dim(),
+        Verdict::Regressed => plain.clone().red().bold(),
+        Verdict::Missing | Verdict::Inconclusive => plain.clone().yellow(),
+        Verdict::Improved => plain.clone().green(),
+        Verdict::New | Verdict::Unchanged => plain.clone(),
+    };
+    let word = if line.row.gated { verdict.word() } else { "not gated" };
+    let name = one_line(
+        &line.qualifier().map_or(line.row.name.clone(), |qualifier| format!("{} ({qualifier})", line.row.name)),
+    );
+    let reason = if line.is_notable() || line.row.verdict != Verdict::Inconclusive {
+        one_line(line.reason())
+    } else {
+        String::new()
+    };
+    vec![
+        style.apply_to(word).to_string(),
+        name,
+        line.base(),
+        line.head(),
+        line.change(),
+        line.interval(),
+        line.share(),
+        reason,
+    ]
+}

@@ -1,0 +1,71 @@
+//! `measurement.json`: all that one job measured.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use serde::{Deserialize, Serialize};
+
+use super::{baseline, json, write_atomically};
+use crate::input;
+use crate::model::measurement::Measurement;
+
+pub const FILE_NAME: &str = "measurement.json";
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Measurements {
+    pub workloads: Vec<Measurement>,
+    #[serde(default)]
+    pub unmeasured: Vec<Fault>,
+    /// Measured, but not fit to become a baseline.
+    #[serde(default)]
+    pub disturbed: Vec<Fault>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Fault {
+    pub workload: String,
+    pub reason: String,
+}
+
+pub fn write(out: &Path, measurements: &Measurements) -> Result<()> {
+    write_atomically(&out.join(FILE_NAME), &json::render(measurements)?)
+}
+
+/// `path` is the file, or the folder that holds it.
+pub fn read(path: &Path) -> Result<Measurements> {
+    let file = if path.is_file() { path.to_owned() } else { path.join(FILE_NAME) };
+    let read = || {
+        let measurements: Measurements = json::parse(&input::read_text(&file)?)?;
+        measurements.workloads.iter().try_for_each(json::validate)?;
+        anyhow::Ok(measurements)
+    };
+    read().with_context(|| file.display().to_string())
+}
+
+/// What perfgate stored at `path`: a run's folder, a baseline, or a folder of baselines.
+/// `None` where the path holds something else, such as a profiler's files.
+pub fn read_stored(path: &Path) -> Result<Option<Measurements>> {
+    if path.join(FILE_NAME).is_file() {
+        return read(path).map(Some);
+    }
+    let files = json_files(path, 2)?;
+    if let [file] = &files[..]
+        && input::read_text(file).is_ok_and(|text| text.contains("\"workloads\": ["))
+    {
+        return read(file).map(Some);
+    }
+    let workloads = files.iter().map(|file| baseline::read(file)).collect::<Result<Vec<_>>>()?;
+    Ok((!workloads.is_empty()).then(|| Measurements { workloads, ..Measurements::default() }))
+}
+
+fn json_files(path: &Path, depth: usize) -> Result<Vec<PathBuf>> {
+    if !path.is_dir() {
+        let ours = || input::read_text(path).is_ok_and(|text| text.contains("\"format\""));
+        return Ok(if input::has_extension(path, &["json"]) && ours() { vec![path.to_owned()] } else { Vec::new() });
+    }
+    let mut files = Vec::new();
+    for entry in input::entries(path)?.iter().filter(|_| depth > 0) {
+        files.extend(json_files(entry, depth - 1)?);
+    }
+    Ok(files)
+}

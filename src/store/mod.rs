@@ -1,0 +1,62 @@
+//! The stored formats, and writes that are whole or not at all.
+
+pub mod baseline;
+mod json;
+pub mod measurements;
+
+use std::fs::{self, Permissions};
+use std::io::Write;
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+
+use anyhow::{Context, Result};
+
+use crate::interrupt;
+use crate::model::words::stable_hash;
+
+/// Replaces a file in one step, so that a reader or a crash sees the old content or the new.
+pub fn write_atomically(path: &Path, content: &[u8]) -> Result<()> {
+    interrupt::defer();
+    let write = || -> Result<()> {
+        // Writing through a link keeps the link.
+        let path = fs::canonicalize(path).unwrap_or_else(|_| path.to_owned());
+        let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
+        fs::create_dir_all(folder)?;
+        let mut file = tempfile::Builder::new()
+            .prefix(".perfgate-")
+            .permissions(Permissions::from_mode(0o666))
+            .tempfile_in(folder)?;
+        file.write_all(content)?;
+        file.as_file().sync_data()?;
+        file.persist(path)?;
+        Ok(())
+    };
+    write().with_context(|| format!("cannot write {}", path.display()))
+}
+
+/// A name that is safe as one part of a path. Where it had to change, a hash keeps it distinct.
+pub fn file_stem(name: &str) -> String {
+    const MOST_BYTES: usize = 100;
+    let safe = |letter: char| letter.is_alphanumeric() || "-_.=".contains(letter);
+    let words: Vec<_> = name.split(|letter| !safe(letter)).filter(|word| !word.is_empty()).collect();
+    let joined = words.join("_");
+    let stem = joined.trim_start_matches(['.', '-']);
+    let stem = &stem[..stem.floor_char_boundary(MOST_BYTES)];
+    if stem == name && !name.is_empty() { stem.to_owned() } else { format!("{stem}_{:08x}", stable_hash(name)) }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::file_stem;
+
+    /// Baselines are found by these names.
+    #[test]
+    fn file_names_are_safe_and_never_change() {
+        assert_eq!(file_stem("transpose"), "transpose");
+        assert_eq!(file_stem("转置.v2"), "转置.v2");
+        assert_eq!(file_stem("transpose[n=1024]"), "transpose_n=1024_bd499d76");
+        assert_eq!(file_stem("../up"), "_up_b3c48bfb");
+        assert_ne!(file_stem("a/b"), file_stem("a b"));
+        assert!(file_stem(&"长".repeat(500)).len() < 120);
+    }
+}
