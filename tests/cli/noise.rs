@@ -1,0 +1,108 @@
+//! Added runs, stray launches, sizes, other cards and calibration.
+
+use crate::project::{Project, launches, on_card};
+
+fn of(times: &[u64]) -> Vec<String> {
+    times.iter().map(|&ns| launches(&[("k", ns)])).collect()
+}
+
+#[test]
+fn runs_are_added_only_to_confirm_or_to_settle() {
+    let project = Project::recorded("", &[("k", 10_000)]);
+    project.kernels(&[("k", 10_000)]).perfgate("run").exits(0);
+    assert_eq!(project.started(), 5);
+    project.kernels(&[("k", 11_000)]).perfgate("run").exits(1).says("confirming a regression");
+    assert_eq!(project.started(), 10);
+    project.runs(&of(&[10_000, 11_000, 9500, 10_900, 10_000])).perfgate("run").exits(0).says("the verdict is open");
+    assert_eq!(project.started(), 10);
+    project.kernels(&[("k", 11_000)]).perfgate("run --max-runs 5").exits(1);
+    assert_eq!(project.started(), 5);
+}
+
+#[test]
+fn a_slowdown_that_the_added_runs_lack_is_no_regression() {
+    let project = Project::recorded("", &[("k", 10_000)]);
+    project.runs(&of(&[10_600, 10_600, 10_600, 10_600, 10_600, 10_000])).perfgate("run").exits(0);
+    assert_eq!(project.started(), 20);
+    project.perfgate("run --max-runs 10").exits(4).says("the added runs did not confirm it");
+}
+
+#[test]
+fn the_error_rate_is_divided_among_kernels_and_looks() {
+    let project = Project::recorded("", &[("a", 10_000), ("b", 10_000), ("c", 10_000)]);
+    project.perfgate("run").exits(0);
+    let level = project.report()["workloads"][0]["confidence"].as_f64().unwrap();
+    assert!((level - (1.0 - 0.1 / (4.0 * 3.0))).abs() < 1e-12);
+}
+
+#[test]
+fn the_time_budget_bounds_the_added_runs() {
+    let project = Project::recorded("time_budget = \"0s\"", &[("k", 10_000)]);
+    project.kernels(&[("k", 11_000)]).perfgate("run").exits(1).says("`time_budget` left no time");
+    assert_eq!(project.started(), 5);
+}
+
+#[test]
+fn slow_first_launches_and_rare_strays_do_not_count() {
+    let project = Project::recorded("", &[("k", 10_000)]);
+    let mut runs = vec![launches(&[("k", 10_000)]).replacen("10000", "80000", 1); 5];
+    runs[2] = runs[2].replacen("10000", "2000000", 1);
+    project.runs(&runs).perfgate("run").exits(0).says("1 stray launch");
+    assert_eq!(project.row("k")["change"], 0.0);
+}
+
+#[test]
+fn a_slowdown_of_one_size_counts() {
+    let sizes = |small: u64| [format!("kernel,duration_ns,grid\n{}", format!("k,{small},8\nk,900000,512\n").repeat(6))];
+    let project = Project::replaying("");
+    project.runs(&sizes(10_000)).perfgate("record").exits(0);
+    project.runs(&sizes(10_500)).perfgate("run").exits(0);
+    project.runs(&sizes(15_000)).perfgate("run").exits(1).says("k (grid 8x1x1)");
+}
+
+#[test]
+fn another_card_gets_a_stated_margin() {
+    let project = Project::recorded("", &[("k", 100_000)]);
+    project.runs(&[on_card("card-2", &[("k", 103_000)])]).perfgate("run").exits(0);
+    assert!(project.summary().contains("another card of this model, so each threshold has a margin of 1.5%"));
+    project.runs(&[on_card("card-2", &[("k", 104_000)])]).perfgate("run").exits(1);
+    project.kernels(&[("k", 103_000)]).perfgate("run").exits(1);
+}
+
+#[test]
+fn pooled_cards_set_the_margin_and_accept_keeps_it() {
+    let project = Project::recorded("", &[("wide", 100_000), ("tight", 100_000)]);
+    let on = |card, wide, tight| project.runs(&[on_card(card, &[("wide", wide), ("tight", tight)])]);
+    on("card-2", 106_000, 100_000).perfgate("record --append").exits(0).says("10 runs on 2 cards");
+    on("card-3", 150_000, 100_000).perfgate("record --append").exits(4).says("more than cards differ");
+
+    on("card-3", 108_000, 100_000).perfgate("run").exits(0).says("spread over 2 cards");
+    on("card-3", 103_000, 103_000).perfgate("run").exits(1);
+    assert_eq!(project.regressed(), ["tight"]);
+    // A card that the baseline knows is compared with itself.
+    on("card-1", 103_000, 100_000).perfgate("run").exits(1);
+
+    for _ in 0..2 {
+        on("card-1", 200_000, 100_000).perfgate("run");
+        project.perfgate("accept").exits(0);
+    }
+    on("card-2", 212_000, 100_000).perfgate("run").exits(0);
+    on("card-2", 220_000, 100_000).perfgate("run").exits(1);
+}
+
+#[test]
+fn calibrate_gives_rates_and_settings_that_work_when_pasted() {
+    let names: Vec<_> = (0..18).map(|index| format!("steady_{index}")).collect();
+    let run = |index: u64| {
+        let steady = names.iter().map(|name| (name.as_str(), 100_000 + index % 3));
+        launches(&steady.chain([("drifting", 10_000 + 40 * index)]).collect::<Vec<_>>())
+    };
+    let project = Project::replaying("");
+    project.runs(&(0..20).map(run).collect::<Vec<_>>());
+    project.perfgate("calibrate --samples 6").exits(2).says("at least 10");
+    let done = project.perfgate("calibrate");
+    done.exits(0).says("20 unchanged runs").says("threshold = \"1%\"").says("kernel = \"drifting\"");
+    assert!(!done.stdout.contains("false alarms: 0 of 132"));
+    project.settings(&done.stdout[done.stdout.find("# The tightest").unwrap()..]);
+    project.perfgate("calibrate").exits(0).says("false alarms: 0 of 132").says("inconclusive: 0 of 132");
+}
