@@ -9,6 +9,7 @@ use crate::manifest::{NcuSettings, Workload};
 use crate::model::filter::{LaunchSelection, Pattern};
 use crate::model::report::Problem;
 use crate::model::run::Run;
+use crate::model::words;
 use crate::process::{self, Invocation};
 
 const DURATION: &str = "gpu__time_duration.sum";
@@ -44,7 +45,8 @@ pub struct Ncu {
 
 impl Ncu {
     pub fn new(workload: &Workload) -> Self {
-        let (settings, extra) = (&workload.ncu, &workload.profiler_args);
+        let settings = &workload.ncu;
+        let extra = &without("--metrics", &workload.profiler_args);
         let mut options = Vec::new();
         let mut modes = BTreeMap::new();
         for (mode, flag, value) in [
@@ -60,18 +62,25 @@ impl Ncu {
         let own_filter = ["-k", "--kernel-name", "--kernel-name-base", "--kernel-id"]
             .iter()
             .any(|flag| value_of(flag, extra).is_some());
-        let filter =
-            if own_filter { Vec::new() } else { filter(&workload.recipe.filter.kernels, workload.recipe.selection) };
+        let filter = (!own_filter).then(|| Filter::new(&workload.recipe.filter.kernels, workload.recipe.selection));
         let launches = launch_range(settings);
-        let partial = own_filter || filter.iter().any(|(flag, _)| *flag == "--kernel-name") || !launches.is_empty();
-        options.extend(filter.into_iter().chain(launches));
+        let partial = filter.as_ref().is_none_or(|filter| filter.names.is_some()) || !launches.is_empty();
+        options.extend(filter.iter().flat_map(Filter::options).chain(launches));
         // ncu refuses a repeated option, so the user's stands in for ours.
         options.retain(|(flag, _)| value_of(flag, extra).is_none());
         options.extend(settings.sections.iter().map(|section| ("--section", section.clone())));
 
         let ruled =
             workload.policy.rules.iter().map(|rule| rule.metric.as_str()).filter(|metric| metric.contains("__"));
-        let mut metrics: Vec<_> = settings.metrics.iter().map(String::as_str).chain(ruled).chain([DURATION]).collect();
+        let mut metrics: Vec<_> = settings
+            .metrics
+            .iter()
+            .map(String::as_str)
+            .chain(ruled)
+            .chain(value_of("--metrics", &workload.profiler_args))
+            .flat_map(|list| list.split(','))
+            .chain([DURATION])
+            .collect();
         metrics.sort_unstable();
         metrics.dedup();
         options.push(("--metrics", metrics.join(",")));
@@ -138,13 +147,8 @@ impl Ncu {
         if seen.is_empty() {
             return "ncu profiled no kernel: the workload launched none, or `launch_skip` passed them all".to_owned();
         }
-        let list = crate::model::words::list::<String>;
-        let filters: Vec<_> = self.kernels.iter().map(Pattern::to_string).collect();
-        format!(
-            "the kernel filter {} matches nothing. Kernels seen: {}",
-            list(filters, 10),
-            crate::model::words::list(seen, 40)
-        )
+        let filters = words::list(self.kernels.iter().map(Pattern::to_string), 10);
+        format!("the kernel filter {filters} matches nothing. Kernels seen: {}", words::list(seen, 40))
     }
 }
 
@@ -175,6 +179,14 @@ fn value_of<'a>(flag: &str, arguments: &'a [String]) -> Option<&'a str> {
     })
 }
 
+fn without(flag: &str, arguments: &[String]) -> Vec<String> {
+    let belongs = |index: usize| {
+        value_of(flag, &arguments[index..=index]).is_some()
+            || arguments[index.saturating_sub(1)..=index].iter().any(|argument| argument == flag)
+    };
+    (0..arguments.len()).filter(|&index| !belongs(index)).map(|index| arguments[index].clone()).collect()
+}
+
 fn launch_range(settings: &NcuSettings) -> Vec<(&'static str, String)> {
     let given = [("--launch-skip", settings.launch_skip), ("--launch-count", settings.launch_count)];
     given.into_iter().filter_map(|(flag, count)| Some((flag, count?.to_string()))).collect()
@@ -182,41 +194,57 @@ fn launch_range(settings: &NcuSettings) -> Vec<(&'static str, String)> {
 
 /// Spares ncu what the workload does not select. It may let more through, never less:
 /// perfgate's own filter is applied afterwards.
-fn filter(kernels: &[Pattern], selection: LaunchSelection) -> Vec<(&'static str, String)> {
-    const MOST_LISTED: usize = 1000;
-    let is_word = |text: &str| text.chars().all(|letter| letter.is_ascii_alphanumeric() || letter == '_');
-    let function = |pattern: &Pattern| match pattern {
-        Pattern::Exact(name) if is_word(name) && !name.starts_with("_Z") => Some(name.clone()),
-        _ => None,
-    };
-    // Other syntax may mean something else to ncu, or meet names that it spells differently.
-    let unanchored = |pattern: &Pattern| match pattern {
-        Pattern::Regex(regex) => Some(regex.as_str().replace(['^', '$'], ""))
-            .filter(|text| is_word(&text.replace(".*", "").replace(['|', '(', ')'], ""))),
-        exact => function(exact),
-    };
-    let mut options = Vec::new();
-    let all = |translate: &dyn Fn(&Pattern) -> Option<String>| {
-        kernels.iter().map(translate).collect::<Option<Vec<_>>>().filter(|names| !names.is_empty())
-    };
-    if let Some(names) = all(&function) {
-        options.extend([
-            ("--kernel-name-base", "function".to_owned()),
-            ("--kernel-name", format!("regex:^({})$", names.join("|"))),
-        ]);
-    } else if let Some(parts) = all(&unanchored) {
-        options.extend([
-            ("--kernel-name-base", "demangled".to_owned()),
-            ("--rename-kernels", "off".to_owned()),
-            ("--kernel-name", format!("regex:{}", parts.join("|"))),
-        ]);
+struct Filter {
+    /// What ncu matches against, and its regular expression.
+    names: Option<(&'static str, String)>,
+    /// The first this many launches of each kernel.
+    launches: Option<usize>,
+}
+
+impl Filter {
+    fn new(kernels: &[Pattern], selection: LaunchSelection) -> Self {
+        const MOST_LISTED: usize = 1000;
+        let is_word = |text: &str| text.chars().all(|letter| letter.is_ascii_alphanumeric() || letter == '_');
+        let function = |pattern: &Pattern| match pattern {
+            Pattern::Exact(name) if is_word(name) && !name.starts_with("_Z") => Some(name.clone()),
+            _ => None,
+        };
+        // Other syntax may mean something else to ncu, or meet names that it spells differently.
+        let within_signature = |pattern: &Pattern| match pattern {
+            Pattern::Regex(regex) => is_word(&regex.as_str().replace(".*", "").replace(['|', '(', ')', '^', '$'], ""))
+                .then(|| regex.as_str().replace(['^', '$'], r"\b")),
+            exact => function(exact).map(|name| format!(r"\b{name}\b")),
+        };
+        let all = |translate: &dyn Fn(&Pattern) -> Option<String>| {
+            let parts = kernels.iter().map(translate).collect::<Option<Vec<_>>>().filter(|parts| !parts.is_empty());
+            parts.map(|parts| parts.join("|"))
+        };
+        Self {
+            names: all(&function)
+                .map(|names| ("function", format!("^({names})$")))
+                .or(all(&within_signature).map(|parts| ("demangled", parts))),
+            launches: selection
+                .launch_count
+                .map(|count| count + selection.launch_skip)
+                .filter(|last| *last <= MOST_LISTED),
+        }
     }
-    // ncu's own `--launch-count` is over all kernels together, and would leave the later ones unmeasured.
-    if let Some(last) =
-        selection.launch_count.map(|count| count + selection.launch_skip).filter(|last| *last <= MOST_LISTED)
-    {
-        let invocations: Vec<_> = (1..=last).map(|invocation| invocation.to_string()).collect();
-        options.push(("--kernel-id", format!(":::^({})$", invocations.join("|"))));
+
+    fn options(&self) -> Vec<(&'static str, String)> {
+        let base = self
+            .names
+            .iter()
+            .flat_map(|(base, _)| [("--kernel-name-base", (*base).to_owned()), ("--rename-kernels", "off".to_owned())]);
+        let regex = self.names.as_ref().map(|(_, regex)| format!("regex:{regex}"));
+        // ncu's `--launch-count` is over all kernels together, and would leave the later ones unmeasured.
+        // `--kernel-id` counts each by itself, but overrides `--kernel-name`.
+        let choice = match self.launches {
+            Some(last) => {
+                let invocations: Vec<_> = (1..=last).map(|invocation| invocation.to_string()).collect();
+                Some(("--kernel-id", format!("::{}:^({})$", regex.unwrap_or_default(), invocations.join("|"))))
+            }
+            None => regex.map(|regex| ("--kernel-name", regex)),
+        };
+        base.chain(choice).collect()
     }
-    options
 }

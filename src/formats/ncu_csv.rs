@@ -192,16 +192,22 @@ impl Captures {
     }
 }
 
-/// False for ncu's messages and the program's own output, which may lie among the rows.
-fn is_launch_row(table: &Table) -> Result<bool> {
+/// `None` for the row of units, ncu's messages and the program's own output, which may lie among the rows.
+fn launch_id(table: &Table) -> Result<Option<u64>> {
     check_log_line(&table.cell(0)).with_context(|| format!("line {}", table.line()))?;
-    Ok(table.cell(table.header.column("id")).parse::<u64>().is_ok()
-        && !table.cell(table.header.column("kernel_name")).is_empty())
+    let [id, kernel] = ["id", "kernel_name"].map(|key| table.cell(table.header.column(key)));
+    // A spreadsheet may have written `1,024` or `7.0`.
+    let number = id.trim_end_matches(".0").replace([',', '.', ' '], "").parse().ok().filter(|_| !kernel.is_empty());
+    // Only a details row's trailing rule columns are ever left off.
+    let is_row = table.width() > table.header.column("metric_value").unwrap_or(table.header.keys.len() - 1);
+    if number.is_none() && is_row && !(id.is_empty() && kernel.is_empty()) && !table.repeats_header() {
+        bail!("line {}: the row lacks its `ID` or its `Kernel Name`; export the file again", table.line());
+    }
+    Ok(number)
 }
 
 pub fn read_details(table: &mut Table, numbers: &mut Numbers, options: &ReadOptions) -> Result<Vec<Run>> {
-    let [id, name, unit, value] =
-        ["id", "metric_name", "metric_unit", "metric_value"].map(|key| table.header.column(key));
+    let [name, unit, value] = ["metric_name", "metric_unit", "metric_value"].map(|key| table.header.column(key));
     let mut captures = Captures::default();
     // By ID, since a spreadsheet may have sorted the rows by metric.
     let mut launches = std::collections::BTreeMap::<u64, Pending>::new();
@@ -216,8 +222,8 @@ pub fn read_details(table: &mut Table, numbers: &mut Numbers, options: &ReadOpti
         if !more {
             return Ok(captures.runs);
         }
-        if is_launch_row(table)? {
-            let launch = launches.entry(table.cell(id).parse()?).or_insert_with(|| Pending::start(table));
+        if let Some(id) = launch_id(table)? {
+            let launch = launches.entry(id).or_insert_with(|| Pending::start(table));
             launch.take(
                 &Metric::new(&table.cell(name), options),
                 &table.cell(unit),
@@ -243,7 +249,7 @@ pub fn read_raw(table: &mut Table, numbers: &mut Numbers, options: &ReadOptions)
         if table.repeats_header() {
             units.clear();
             captures.ended = !options.one_run;
-        } else if is_launch_row(table)? {
+        } else if launch_id(table)?.is_some() {
             if units.is_empty() {
                 bail!("line {}: the row of units under the header is missing; export the file again", table.line());
             }

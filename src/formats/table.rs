@@ -55,7 +55,10 @@ impl Table {
             let mut headers =
                 b",;\t".iter().filter(|mark| line.contains(mark)).filter_map(|&mark| Header::parse(&line, mark));
             if let Some((format, header)) = headers.find_map(|header| Some((recognise(&header)?, header))) {
-                let reader = reader(LineGuard { source, line_length: 0, in_quotes: false }, header.delimiter);
+                let reader = reader(
+                    LineGuard { source, line_length: 0, in_quotes: false, after_return: false },
+                    header.delimiter,
+                );
                 return Ok(Some((
                     format,
                     Self { header, reader, record: csv::ByteRecord::new(), header_line: number },
@@ -154,18 +157,42 @@ fn too_long() -> io::Error {
     io::Error::other(format!("a line is longer than {} MiB, so this is not a profiler's table", LONGEST_LINE >> 20))
 }
 
-/// Watches the last line of what passes: its length, and whether it leaves a quote open.
+/// Ends every line with a line feed, which is all that the CSV reader counts, and watches the last line:
+/// its length, and whether it leaves a quote open.
 struct LineGuard {
     source: Box<dyn BufRead>,
     line_length: usize,
     in_quotes: bool,
+    after_return: bool,
+}
+
+impl LineGuard {
+    /// The new length.
+    fn unify_line_ends(&mut self, bytes: &mut [u8]) -> usize {
+        if !self.after_return && !bytes.contains(&b'\r') {
+            return bytes.len();
+        }
+        let mut length = 0;
+        for at in 0..bytes.len() {
+            let byte = bytes[at];
+            if !(std::mem::replace(&mut self.after_return, byte == b'\r') && byte == b'\n') {
+                bytes[length] = if byte == b'\r' { b'\n' } else { byte };
+                length += 1;
+            }
+        }
+        length
+    }
 }
 
 impl Read for LineGuard {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let length = self.source.read(buffer)?;
+        let read = self.source.read(buffer)?;
+        let length = self.unify_line_ends(&mut buffer[..read]);
+        if length == 0 && read > 0 {
+            return self.read(buffer);
+        }
         let mut tail = &buffer[..length];
-        if let Some(end) = tail.iter().rposition(|byte| b"\r\n".contains(byte)) {
+        if let Some(end) = tail.iter().rposition(|&byte| byte == b'\n') {
             (tail, self.line_length, self.in_quotes) = (&tail[end + 1..], 0, false);
         }
         self.line_length += tail.len();

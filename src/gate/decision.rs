@@ -33,6 +33,15 @@ impl Difference {
         })
     }
 
+    /// With a second, independent source of error: `margin` of the base, either way.
+    pub fn widened(self, margin: f64) -> Self {
+        let widen = |[low, high]: [f64; 2]| {
+            let half_width = ((high - low) / 2.0).hypot(margin * self.base);
+            [self.head - self.base - half_width, self.head - self.base + half_width]
+        };
+        Self { interval: self.interval.map(widen), ..self }
+    }
+
     pub fn relative(&self, amount: f64) -> Option<f64> {
         if amount == 0.0 { Some(0.0) } else { Some(amount / self.base.abs()).filter(|change| change.is_finite()) }
     }

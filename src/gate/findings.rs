@@ -35,11 +35,11 @@ struct Question<'a> {
     gated: bool,
 }
 
-/// How many of a subject's intervals can fail the job.
+/// How many of a subject's intervals can fail the job. Its sizes are left out: their bar is far beyond noise.
 pub fn intervals(subject: &Subject, policy: &Policy) -> usize {
-    let of_rules =
+    let noisy =
         questions(subject, policy).into_iter().filter(|question| question.gated && !metric::is_exact(question.metric));
-    of_rules.count() + if subject.gated { shared_sizes(subject).count() } else { 0 }
+    noisy.count()
 }
 
 /// The duration first.
@@ -143,7 +143,7 @@ impl Judge<'_> {
         for question in questions(subject, self.policy) {
             let whole = |series| column(series, question.metric).filter(|_| is_whole(series, question.metric));
             let Some((before, now)) = whole(base).zip(whole(head)) else { continue };
-            let Some(difference) = self.difference(&question, &before, &now) else { continue };
+            let Some(difference) = self.difference(&question, base, &before, &now) else { continue };
             let bar = self.bar(&question, &difference, base, head);
             findings.push(self.change(&question, &difference, bar, &now));
 
@@ -159,7 +159,7 @@ impl Judge<'_> {
                     floor: SEVERAL * bar.floor,
                 };
                 let of_size = |(before, now): (&Size, &Size)| {
-                    let difference = self.difference(&question, &before.duration_ns, &now.duration_ns)?;
+                    let difference = self.difference(&question, base, &before.duration_ns, &now.duration_ns)?;
                     Some(Finding {
                         size: Some(now.label()),
                         ..self.change(&question, &difference, bar, &now.duration_ns)
@@ -173,7 +173,7 @@ impl Judge<'_> {
         findings
     }
 
-    fn difference(&self, question: &Question, base: &PerRun, head: &PerRun) -> Option<Difference> {
+    fn difference(&self, question: &Question, series: &Series, base: &PerRun, head: &PerRun) -> Option<Difference> {
         let mut difference = Difference::new(
             &self.pairing.base_values(base),
             &self.pairing.head_values(head),
@@ -182,8 +182,13 @@ impl Judge<'_> {
         )?;
         if metric::is_exact(question.metric) {
             difference.interval = difference.interval.or(Some([difference.head - difference.base; 2]));
+            return Some(difference);
         }
-        Some(difference)
+        Some(
+            self.pairing
+                .margin(series, self.policy.card_margin)
+                .map_or(difference, |margin| difference.widened(margin)),
+        )
     }
 
     fn bar(&self, question: &Question, difference: &Difference, base: &Series, head: &Series) -> Bar {

@@ -56,8 +56,8 @@ fn render_workload(workload: &WorkloadReport, plain: &Style) -> String {
     }
     if !rows.is_empty() {
         let interval = if workload.confidence.is_some() { "interval" } else { "" };
-        rows.insert(0, columns::titles(&["verdict", "kernel", "base", "head", "change", interval, "share"]));
-        text += &columns::aligned(&rows, &[2, 3, 4, 6]);
+        rows.insert(0, columns::titles(&["verdict", "base", "head", "change", interval, "share", "kernel"]));
+        text += &columns::aligned(&rows, &[1, 2, 3, 5]);
     }
     let hidden = (quiet > MOST_QUIET_ROWS)
         .then(|| format!("and {} in summary.md", words::count(quiet - MOST_QUIET_ROWS, "more row")));
@@ -85,19 +85,7 @@ fn cells(line: &Line, plain: &Style) -> Vec<String> {
     let name = one_line(
         &line.qualifier().map_or(line.row.name.clone(), |qualifier| format!("{} ({qualifier})", line.row.name)),
     );
-    let reason = if line.is_notable() || line.row.verdict != Verdict::Inconclusive {
-        one_line(line.reason())
-    } else {
-        String::new()
-    };
-    vec![
-        style.apply_to(word).to_string(),
-        name,
-        line.base(),
-        line.head(),
-        line.change(),
-        line.interval(),
-        line.share(),
-        reason,
-    ]
+    let explains = !line.reason().is_empty() && (line.is_notable() || line.row.verdict != Verdict::Inconclusive);
+    let name = if explains { format!("{name}: {}", one_line(line.reason())) } else { name };
+    vec![style.apply_to(word).to_string(), line.base(), line.head(), line.change(), line.interval(), line.share(), name]
 }

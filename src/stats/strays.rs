@@ -5,7 +5,7 @@
 use super::median;
 
 /// On quiet H100s, a launch of over 5 us exceeded its usual time by at most 12%.
-const RATIO: f64 = 1.25;
+const RATIO: f64 = 1.5;
 /// Launches of a microsecond jitter by more than the ratio.
 const LEAST_EXCESS_NS: f64 = 2000.0;
 /// With more strays than this, the runs launch their sizes in different orders.

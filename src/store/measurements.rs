@@ -50,12 +50,17 @@ pub fn read_stored(path: &Path) -> Result<Option<Measurements>> {
     }
     let files = json_files(path, 2)?;
     if let [file] = &files[..]
-        && input::read_text(file).is_ok_and(|text| text.contains("\"workloads\": ["))
+        && holds_workloads(file)
     {
         return read(file).map(Some);
     }
     let workloads = files.iter().map(|file| baseline::read(file)).collect::<Result<Vec<_>>>()?;
     Ok((!workloads.is_empty()).then(|| Measurements { workloads, ..Measurements::default() }))
+}
+
+fn holds_workloads(file: &Path) -> bool {
+    let value = input::read_text(file).ok().and_then(|text| serde_json::from_str::<serde_json::Value>(&text).ok());
+    value.is_some_and(|value| value.get("workloads").is_some())
 }
 
 fn json_files(path: &Path, depth: usize) -> Result<Vec<PathBuf>> {

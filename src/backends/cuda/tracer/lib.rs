@@ -109,7 +109,7 @@ unsafe extern "C" fn on_call(_: *mut c_void, domain: u32, id: u32, data: *const 
         Call::GraphLaunch => sink.add(Counter::GraphLaunches, 1),
         Call::BeginCapture => drop(CAPTURES.fetch_add(1, Ordering::Relaxed)),
         Call::EndCapture => {
-            drop(CAPTURES.fetch_update(Ordering::Relaxed, Ordering::Relaxed, |open| Some((open - 1).max(0))))
+            let _ = CAPTURES.fetch_update(Ordering::Relaxed, Ordering::Relaxed, |open| Some((open - 1).max(0)));
         }
         Call::ContextCreated => guarded(|sink| {
             sink.add(Counter::Contexts, 1);
