@@ -35,3 +35,12 @@ pub fn received() -> Option<u8> {
 pub fn check() -> anyhow::Result<()> {
     if received().is_some() { Err(anyhow::anyhow!("interrupted")) } else { Ok(()) }
 }
+
+/// False if a signal cut the sleep short.
+pub fn sleep(duration: std::time::Duration) -> bool {
+    let began = std::time::Instant::now();
+    while received().is_none() && began.elapsed() < duration {
+        std::thread::sleep(duration.min(std::time::Duration::from_millis(50)));
+    }
+    received().is_none()
+}

@@ -5,6 +5,7 @@ mod cli;
 mod formats;
 mod gate;
 mod git;
+mod github;
 mod input;
 mod interrupt;
 mod job;

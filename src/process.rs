@@ -24,6 +24,8 @@ pub struct Invocation {
     pub words: Vec<OsString>,
     pub cwd: PathBuf,
     pub env: BTreeMap<String, OsString>,
+    /// Variables of perfgate's own that the child must not inherit.
+    pub withheld: Vec<OsString>,
     pub timeout: Duration,
     pub log: PathBuf,
     /// Where standard output goes, if not to the log.
@@ -89,6 +91,9 @@ impl Invocation {
         };
         let program = if program.as_encoded_bytes().contains(&b'/') { self.cwd.join(program) } else { program.into() };
         let mut command = Command::new(program);
+        for name in &self.withheld {
+            command.env_remove(name);
+        }
         command.args(arguments).current_dir(&self.cwd).envs(&self.env).process_group(0);
         command
             .stdin(Stdio::null())

@@ -64,6 +64,18 @@ pub fn card_models() -> impl Iterator<Item = String> {
     CARDS.iter().filter_map(|card| card.model.clone())
 }
 
+/// The cards that a list in the form of `CUDA_VISIBLE_DEVICES` stands for. No list means all of them.
+pub fn card_names(visible: Option<&str>) -> BTreeSet<String> {
+    let Some(visible) = visible else { return CARDS.iter().map(|card| card.uuid.clone()).collect() };
+    let name = |device: &str| {
+        let card = device
+            .parse()
+            .map_or_else(|_| CARDS.iter().find(|card| card.uuid.starts_with(device)), |index: usize| CARDS.get(index));
+        card.map_or(format!("device-{device}"), |card| card.uuid.clone())
+    };
+    visible.split(',').map(str::trim).filter(|device| !device.is_empty() && *device != "-1").map(name).collect()
+}
+
 impl Card {
     fn is(&self, device: &Device) -> bool {
         match &device.uuid {

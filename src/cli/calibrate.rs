@@ -23,7 +23,8 @@ pub struct Calibrate {
 
 impl Calibrate {
     pub fn execute(self) -> Result<u8> {
-        let job = Job::new(self.measuring.workloads()?, Path::new(BASELINE), &self.measuring.out)?;
-        Ok(job::calibrate::calibrate(&job, self.samples.map(|samples| samples.0))?.exit_code())
+        let workloads = self.measuring.workloads()?;
+        let job = Job::new(&self.measuring.manifest, Path::new(BASELINE), &self.measuring.out)?;
+        Ok(job::calibrate::calibrate(&job, &workloads, self.samples.map(|samples| samples.0))?.exit_code())
     }
 }

@@ -3,7 +3,8 @@ use std::path::PathBuf;
 use anyhow::Result;
 use clap::Args;
 
-use super::options::{self, OUT};
+use super::options::OUT;
+use super::publishing::Publishing;
 use crate::job;
 use crate::job::compare::Comparison;
 use crate::manifest::values::{Count, Patterns, Percent, Span};
@@ -51,6 +52,8 @@ pub struct Compare {
     /// The folder for reports
     #[arg(long, value_name = "DIR", default_value = OUT)]
     out: PathBuf,
+    #[command(flatten)]
+    publishing: Publishing,
 }
 
 impl Compare {
@@ -67,8 +70,7 @@ impl Compare {
             stretch: self.stretch,
             ..Layer::default()
         })?;
-        let setting = options::setting(&self.out)?;
         let comparison = Comparison { base: self.base, head: self.head, workloads: self.workloads, recipe, policy };
-        Ok(options::show(&comparison.judge(&self.out, &setting)?, &setting))
+        self.publishing.gate(&self.out, |_| comparison.judge())
     }
 }

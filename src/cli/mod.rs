@@ -5,7 +5,9 @@ mod calibrate;
 mod compare;
 mod init;
 mod inspect;
+mod merge;
 mod options;
+mod publishing;
 mod record;
 mod run;
 
@@ -46,6 +48,7 @@ enum Command {
     Compare(compare::Compare),
     Inspect(inspect::Inspect),
     Calibrate(calibrate::Calibrate),
+    Merge(merge::Merge),
 }
 
 impl Cli {
@@ -63,6 +66,7 @@ impl Cli {
             Command::Compare(command) => command.execute(),
             Command::Inspect(command) => command.execute(),
             Command::Calibrate(command) => command.execute(),
+            Command::Merge(command) => command.execute(),
         }
     }
 }

@@ -1,21 +1,16 @@
 //! Flags that several subcommands share.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::Result;
 use clap::Args;
 
-use crate::gate::Setting;
 use crate::manifest::values::{Count, Percent};
 use crate::manifest::{self, BackendKind, Choices, Layer, Workload};
-use crate::model::measurement::Measurement;
-use crate::model::report::Report;
-use crate::store::baseline;
-use crate::{report, terminal};
+pub use crate::model::report::DEFAULT_OUT as OUT;
 
 pub const MANIFEST: &str = "perfgate.toml";
 pub const BASELINE: &str = "baseline/";
-pub const OUT: &str = "perf-reports/regression/";
 
 #[derive(Args)]
 pub struct Measuring {
@@ -54,28 +49,10 @@ impl Measuring {
             threshold: self.threshold,
             ..Layer::default()
         };
-        Choices { profile: self.profile.clone(), flags }
+        Choices { profile: self.profile.clone(), flags, ..Choices::default() }
     }
 
     pub fn workloads(&self) -> Result<Vec<Workload>> {
         manifest::select(manifest::load(&self.manifest, &self.choices())?, &self.workloads)
     }
-}
-
-/// Each workload's baselines. Reading them first refuses a damaged one before anything runs.
-pub fn baselines(folder: &Path, workloads: &[Workload]) -> Result<Vec<Vec<Measurement>>> {
-    workloads.iter().map(|workload| baseline::read_all(folder, &workload.name)).collect()
-}
-
-pub fn setting(out: &Path) -> Result<Setting> {
-    Ok(Setting {
-        out: out.display().to_string(),
-        representative_share: manifest::representative_share()?,
-        ..Setting::default()
-    })
-}
-
-pub fn show(report: &Report, setting: &Setting) -> u8 {
-    terminal::show(&report::terminal::render(report, &setting.out, terminal::use_colour()));
-    report.exit_code
 }

@@ -3,8 +3,9 @@ use std::path::PathBuf;
 use anyhow::Result;
 use clap::Args;
 
-use super::options::{self, BASELINE, Measuring};
+use super::options::{BASELINE, Measuring};
 use crate::job::{self, Job};
+use crate::store::baseline;
 
 /// Measure, and write the baseline
 #[derive(Args)]
@@ -27,8 +28,9 @@ pub struct Record {
 impl Record {
     pub fn execute(self) -> Result<u8> {
         let workloads = self.measuring.workloads()?;
-        options::baselines(&self.baseline, &workloads)?;
-        let job = Job::new(workloads, &self.baseline, &self.measuring.out)?;
-        Ok(job::record::record(&job, &self.baseline, self.append)?.exit_code())
+        // A damaged baseline is refused before anything runs.
+        workloads.iter().try_for_each(|workload| baseline::read_all(&self.baseline, &workload.name).map(drop))?;
+        let job = Job::new(&self.measuring.manifest, &self.baseline, &self.measuring.out)?;
+        Ok(job::record::record(&job, &workloads, &self.baseline, self.append)?.exit_code())
     }
 }

@@ -3,9 +3,14 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use clap::Args;
 
-use super::options::{self, BASELINE, MANIFEST, Measuring, OUT};
+use super::options::{BASELINE, MANIFEST, Measuring};
+use super::publishing::Publishing;
 use crate::gate::Setting;
+use crate::job::against::BaseTree;
+use crate::job::plan::Request;
 use crate::job::{self, Job};
+use crate::model::report::{Commands, WorkloadReport};
+use crate::model::shard::{Shard, ShardOf};
 use crate::model::words;
 
 /// Measure, judge against the baseline, and write the reports
@@ -14,55 +19,85 @@ use crate::model::words;
 Examples:
   perfgate run --baseline baseline/
   perfgate run --workload transpose --threshold 5%
-  perfgate run --profile nightly --out perf-reports/optimization/before")]
+  perfgate run --baseline-ref origin/main     by main's baseline and rules
+  perfgate run --against origin/main          against the merge base, measured now
+  perfgate run --shard 2/4 --out shard-2/")]
 pub struct Run {
     /// The folder of baselines
     #[arg(long, value_name = "DIR", default_value = BASELINE)]
     baseline: PathBuf,
+    /// Take the baseline and the gating rules from this revision
+    #[arg(long, value_name = "REF")]
+    baseline_ref: Option<String>,
+    /// With --baseline-ref: list the changes to the gate, but judge by them
+    #[arg(long)]
+    allow_gate_changes: bool,
+    /// Use no baseline: build the merge base with REF too, and interleave its runs with this tree's
+    #[arg(long, value_name = "REF")]
+    against: Option<String>,
+    /// Run only part I of N of the workloads, for `perfgate merge` to join
+    #[arg(long, value_name = "I/N")]
+    shard: Option<Shard>,
     #[command(flatten)]
     measuring: Measuring,
+    #[command(flatten)]
+    publishing: Publishing,
 }
 
 impl Run {
-    pub fn execute(self, directory: Option<&Path>) -> Result<u8> {
-        let out = &self.measuring.out;
-        job::remove_reports(out)?;
-        let workloads = self.measuring.workloads()?;
-        let baselines = options::baselines(&self.baseline, &workloads)?;
-        let setting = self.setting(directory)?;
-        let report = job::run::run(&Job::new(workloads, &self.baseline, out)?, &baselines, &self.baseline, &setting)?;
-        Ok(options::show(&report, &setting))
+    pub fn execute(mut self, directory: Option<&Path>) -> Result<u8> {
+        // The comment is for the merged report.
+        self.publishing.no_comment |= self.shard.is_some();
+        self.publishing.gate(&self.measuring.out, |setting| self.judge(setting, directory))
     }
 
-    /// With the commands that act on this run's baseline, from where it was started.
-    fn setting(&self, directory: Option<&Path>) -> Result<Setting> {
+    fn judge(&self, setting: &mut Setting, directory: Option<&Path>) -> Result<Vec<WorkloadReport>> {
+        let measuring = &self.measuring;
+        job::remove_reports(&measuring.out)?;
+        let request = Request {
+            manifest: &measuring.manifest,
+            choices: measuring.choices(),
+            workloads: &measuring.workloads,
+            baseline: self.against.is_none().then_some(&self.baseline),
+            baseline_ref: self.baseline_ref.as_deref(),
+            allow_gate_changes: self.allow_gate_changes,
+        };
+        let mut plan = request.plan()?;
+        let base = self.against.as_ref().map(|name| BaseTree::check_out(name, &request)).transpose()?;
+        let job = Job::new(&measuring.manifest, &self.baseline, &measuring.out)?;
+        let commands = self.commands(directory);
+        if let Some(shard) = self.shard {
+            let workloads: Vec<_> = plan.entries.iter().map(|entry| entry.workload.name.clone()).collect();
+            let mut taken = shard.takes(&workloads.iter().map(String::as_str).collect::<Vec<_>>()).into_iter();
+            plan.entries.retain(|_| taken.next() == Some(true));
+            setting.shard =
+                Some(ShardOf { shard, workloads, commit: job.checkout.commit.clone(), commands: commands.clone() });
+        }
+        (setting.changes, setting.commands) = (plan.changes, Some(commands));
+        job::run::run(&job, &plan.entries, base.as_ref(), setting)
+    }
+
+    /// The commands that act on this run's baseline, from where it was started.
+    fn commands(&self, directory: Option<&Path>) -> Commands {
         let measuring = &self.measuring;
         let unless_default = |flag, path: &Path, default: &str| {
             if path == Path::new(default) { Vec::new() } else { words::flag(flag, &path.to_string_lossy()) }
         };
-        let start = |subcommand: &str| {
-            let directory =
-                directory.map(|directory| words::flag("-C", &directory.to_string_lossy())).unwrap_or_default();
-            [
-                vec!["perfgate".to_owned()],
-                directory,
-                vec![subcommand.to_owned()],
-                unless_default("--baseline", &self.baseline, BASELINE),
-            ]
-            .concat()
-        };
+        let baseline = unless_default("--baseline", &self.baseline, BASELINE);
         let profile = measuring.profile.as_ref().map(|profile| words::flag("--profile", profile));
         let backend = measuring.backend.map(|backend| words::flag("--backend", backend.name()));
-        Ok(Setting {
-            accept: [start("accept"), unless_default("--from", &measuring.out, OUT)].concat(),
+        Commands {
+            directory: directory.map(|directory| directory.display().to_string()).filter(|directory| directory != "."),
             record: [
-                start("record"),
+                baseline.clone(),
                 unless_default("--manifest", &measuring.manifest, MANIFEST),
                 profile.unwrap_or_default(),
                 backend.unwrap_or_default(),
             ]
             .concat(),
-            ..options::setting(&measuring.out)?
-        })
+            accept: baseline,
+            has_baseline: self.against.is_none(),
+            needs_approval: self.baseline_ref.is_some() && !self.allow_gate_changes,
+        }
     }
 }

@@ -9,9 +9,9 @@ const MOST_LISTED: usize = 5;
 
 pub fn review(workloads: &[WorkloadReport], setting: &Setting, now: jiff::Timestamp) -> Vec<ChecklistItem> {
     let workloads: Vec<_> = workloads.iter().filter(|workload| workload.skipped.is_none()).collect();
-    let shared = match &setting.published {
-        Some(place) => Answer::new(Status::Met, format!("published to {place}")),
-        None => Answer::new(Status::NotMet, format!("not published; the files are in `{}`", setting.out)),
+    let shared = match &setting.published[..] {
+        [] => Answer::new(Status::NotMet, format!("not published; the files are in `{}`", setting.out)),
+        places => Answer::new(Status::Met, format!("published to {}", places.join(" and "))),
     };
     [
         ("Baseline established", baseline(&workloads, now)),
@@ -20,7 +20,12 @@ pub fn review(workloads: &[WorkloadReport], setting: &Setting, now: jiff::Timest
         ("No regression", no_regression(&workloads)),
         ("Report shared", shared),
     ]
-    .map(|(item, Answer { status, evidence, blocking })| ChecklistItem { item, status, evidence, blocking })
+    .map(|(item, Answer { status, evidence, blocking })| ChecklistItem {
+        item: item.to_owned(),
+        status,
+        evidence,
+        blocking,
+    })
     .into()
 }
 

@@ -1,8 +1,11 @@
 //! Workloads' verdicts in, the job's verdict out.
 
-use super::checklist;
-use crate::model::report::{NextStep, Outcome, ProblemKind, REPORT_FORMAT, Report, Row, Verdict, WorkloadReport};
+use super::{checklist, next_steps};
+use crate::model::report::{
+    Commands, GateChange, Outcome, ProblemKind, REPORT_FORMAT, Report, Row, Verdict, WorkloadReport,
+};
 use crate::model::run::Kind;
+use crate::model::shard::ShardOf;
 use crate::model::words;
 
 /// What the report says about the job around it.
@@ -11,38 +14,50 @@ pub struct Setting {
     /// The reports' folder, as the user named it.
     pub out: String,
     pub representative_share: f64,
-    /// Where the report was published, if it was.
-    pub published: Option<String>,
-    /// The commands that would change this job's baseline. Empty where there is no stored baseline.
-    pub accept: Vec<String>,
-    pub record: Vec<String>,
+    /// The places that the report was published to.
+    pub published: Vec<&'static str>,
+    /// Absent where the job has no manifest.
+    pub commands: Option<Commands>,
+    /// The command that fetches this job's reports from CI, and the folder that it makes.
+    pub download: Option<(Vec<String>, String)>,
+    pub changes: Vec<GateChange>,
+    pub shard: Option<ShardOf>,
 }
 
 pub fn conclude(workloads: Vec<WorkloadReport>, setting: &Setting) -> Report {
     let nothing_ran = workloads.iter().all(|workload| workload.skipped.is_some());
-    let worst = |outcome: fn(&WorkloadReport) -> Outcome| {
-        if nothing_ran { Outcome::Error } else { workloads.iter().map(outcome).max().unwrap_or_default() }
+    let of_job = if nothing_ran && setting.shard.is_none() {
+        Outcome::Error
+    } else if setting.changes.iter().any(|change| change.blocks) {
+        Outcome::Inconclusive
+    } else {
+        Outcome::Pass
     };
+    let worst = |outcome: fn(&WorkloadReport) -> Outcome| workloads.iter().map(outcome).fold(of_job, Ord::max);
     let (verdict, binding) = (worst(|workload| workload.verdict), worst(|workload| workload.binding));
+    let headline = match (&setting.shard, verdict) {
+        (None, _) if nothing_ran => "Not measured: every workload is skipped".to_owned(),
+        (_, Outcome::Pass) if nothing_ran => "Nothing to measure".to_owned(),
+        _ => headline(&workloads, &setting.changes, verdict, binding),
+    };
+    let of_shard = setting.shard.as_ref().map(|of| format!(" (shard {}/{})", of.shard.index, of.shard.count));
     let created_at = jiff::Timestamp::from_second(jiff::Timestamp::now().as_second()).unwrap_or_default();
     Report {
         format: REPORT_FORMAT,
         verdict,
         exit_code: binding.exit_code(),
-        headline: if nothing_ran {
-            "Not measured: every workload is skipped".to_owned()
-        } else {
-            headline(&workloads, verdict, binding)
-        },
+        headline: headline + &of_shard.unwrap_or_default(),
         created_at,
-        perfgate_version: env!("CARGO_PKG_VERSION"),
+        perfgate_version: env!("CARGO_PKG_VERSION").to_owned(),
+        shard: setting.shard.clone(),
+        gate_changes: setting.changes.clone(),
         checklist: checklist::review(&workloads, setting, created_at),
-        next_steps: next_steps(&workloads, setting),
+        next_steps: next_steps::of(&workloads, setting),
         workloads,
     }
 }
 
-fn headline(workloads: &[WorkloadReport], verdict: Outcome, binding: Outcome) -> String {
+fn headline(workloads: &[WorkloadReport], changes: &[GateChange], verdict: Outcome, binding: Outcome) -> String {
     let rows = |is_total: bool| {
         workloads
             .iter()
@@ -52,7 +67,12 @@ fn headline(workloads: &[WorkloadReport], verdict: Outcome, binding: Outcome) ->
     let having = |is_total, verdict| rows(is_total).filter(|row: &&Row| row.verdict == verdict).count();
     let troubled = |kind| workloads.iter().filter(|workload| workload.has_problem(kind)).count();
     let disturbed = troubled(ProblemKind::Disturbed) > 0;
-    let judged = rows(false).count();
+    let judged = rows(false).filter(|row| row.verdict != Verdict::New).count();
+    let compared = if judged > 0 {
+        Some(words::count(judged, "kernel"))
+    } else {
+        rows(true).any(|row| row.verdict != Verdict::New).then(|| "the total".to_owned())
+    };
     let of_kernels = |verdict, what: &str| match (having(false, verdict), having(true, verdict)) {
         (0, 0) => None,
         (0, 1) => Some(format!("the total {what}")),
@@ -63,6 +83,7 @@ fn headline(workloads: &[WorkloadReport], verdict: Outcome, binding: Outcome) ->
         |count: usize, what: &str| (count > 0).then(|| format!("{what} for {}", words::count(count, "workload")));
     let parts = [
         of_kernels(Verdict::Regressed, "regressed"),
+        changes.iter().any(|change| change.blocks).then(|| "the gate was loosened without approval".to_owned()),
         of_workloads(troubled(ProblemKind::NotMeasured), "no measurement"),
         of_workloads(troubled(ProblemKind::NoBaseline), "no baseline"),
         of_workloads(troubled(ProblemKind::OutdatedBaseline), "an outdated baseline"),
@@ -70,10 +91,7 @@ fn headline(workloads: &[WorkloadReport], verdict: Outcome, binding: Outcome) ->
         of_kernels(Verdict::Missing, "left the run, so the baseline is out of date"),
         of_kernels(Verdict::Inconclusive, "could not be decided").filter(|_| !disturbed),
         (verdict == Outcome::Pass).then(|| {
-            format!(
-                "no regression in {}",
-                if judged > 0 { words::count(judged, "kernel") } else { "the total".to_owned() }
-            )
+            compared.map_or("nothing to compare with".to_owned(), |compared| format!("no regression in {compared}"))
         }),
         of_kernels(Verdict::Improved, "improved"),
         Some(workloads.iter().filter(|workload| workload.skipped.is_some()).count())
@@ -88,45 +106,4 @@ fn headline(workloads: &[WorkloadReport], verdict: Outcome, binding: Outcome) ->
         Outcome::Inconclusive => "Inconclusive",
     };
     format!("{word}: {}", parts.into_iter().flatten().collect::<Vec<_>>().join("; "))
-}
-
-fn next_steps(workloads: &[WorkloadReport], setting: &Setting) -> Vec<NextStep> {
-    // Accepting moves the baseline, which does nothing for a limit or an expected improvement.
-    let changed = |workload: &WorkloadReport, verdict| {
-        let findings = workload.rows().flat_map(|row| &row.findings);
-        findings
-            .filter(|finding| finding.test == crate::model::report::Test::Change)
-            .any(|finding| finding.gated && finding.verdict == verdict)
-    };
-    let is_outdated = |workload: &WorkloadReport| {
-        workload.has_problem(ProblemKind::OutdatedBaseline) || changed(workload, Verdict::Missing)
-    };
-    let purpose = |workload: &WorkloadReport| {
-        if workload.has_problem(ProblemKind::NotMeasured) || workload.has_problem(ProblemKind::Disturbed) {
-            None
-        } else if workload.has_problem(ProblemKind::NoBaseline) {
-            Some(("Record a baseline for this target, then commit it", &setting.record))
-        } else if changed(workload, Verdict::Regressed) {
-            Some(("If the change is intended, accept it, then commit the baseline", &setting.accept))
-        } else if is_outdated(workload) {
-            Some(("Bring the baseline up to date, then commit it", &setting.accept))
-        } else {
-            changed(workload, Verdict::Improved)
-                .then_some(("Lock in the speed-up, then commit the baseline", &setting.accept))
-        }
-    };
-    let mut steps: Vec<(&str, Vec<String>)> = Vec::new();
-    for workload in workloads {
-        let Some((purpose, command)) = purpose(workload).filter(|(_, command)| !command.is_empty()) else { continue };
-        if steps.iter().all(|(known, _)| *known != purpose) {
-            steps.push((purpose, command.clone()));
-        }
-        if let Some((_, command)) = steps.iter_mut().find(|(known, _)| *known == purpose) {
-            command.extend(words::flag("--workload", &workload.name));
-        }
-    }
-    steps
-        .into_iter()
-        .map(|(purpose, command)| NextStep { purpose: purpose.to_owned(), command: words::command_line(&command) })
-        .collect()
 }

@@ -2,11 +2,13 @@
 
 pub mod calibration;
 pub mod cards;
+pub mod changes;
 mod checklist;
 mod conclusion;
 mod decision;
-pub mod disturbance;
+mod disturbance;
 mod findings;
+mod next_steps;
 mod remarks;
 mod subjects;
 
@@ -34,14 +36,29 @@ impl Look {
 
 /// `base` is the baseline for `head`'s target, or the problem that there is none.
 pub fn judge(base: Result<&Measurement, Problem>, head: &Measurement, policy: &Policy, look: Look) -> WorkloadReport {
-    let (base, mut problems) = match base {
-        Ok(base) => (Some(base), Vec::new()),
-        Err(problem) => (None, vec![problem]),
-    };
+    match base {
+        Ok(base) => judge_with(Some(base), Vec::new(), head, policy, look),
+        Err(problem) => judge_with(None, vec![problem], head, policy, look),
+    }
+}
+
+/// For a workload that has no earlier form: only its limits can fail.
+pub fn judge_alone(head: &Measurement, policy: &Policy) -> WorkloadReport {
+    judge_with(None, Vec::new(), head, policy, Look::ONLY)
+}
+
+fn judge_with(
+    base: Option<&Measurement>,
+    mut problems: Vec<Problem>,
+    head: &Measurement,
+    policy: &Policy,
+    look: Look,
+) -> WorkloadReport {
     let subjects = subjects::of(base, head, policy);
     problems.extend(subjects::gaps(&subjects, policy).into_iter().map(Problem::not_measured));
-    let disturbance = disturbance::of(head, base)
-        .or_else(|| Some(format!("when the baseline was measured, {}", disturbance::of(base?, Some(head))?)));
+    let (of_head, of_base) = (disturbance::of(head, base), base.and_then(|base| disturbance::of(base, Some(head))));
+    let disturbance =
+        of_head.clone().or(of_base.as_ref().map(|reason| format!("when the base was measured, {reason}")));
     problems.extend(disturbance.iter().map(|reason| Problem::new(ProblemKind::Disturbed, reason)));
     problems.extend(base.iter().flat_map(|base| remarks::outdated(base, head, &subjects)));
 
@@ -71,8 +88,8 @@ pub fn judge(base: Result<&Measurement, Problem>, head: &Measurement, policy: &P
         name: head.workload.clone(),
         inconclusive_blocks: policy.on_inconclusive == OnInconclusive::Fail,
         problems,
-        base: base.map(remarks::side),
-        head: Some(remarks::side(head)),
+        base: base.map(|base| remarks::side(base, of_base.is_some())),
+        head: Some(remarks::side(head, of_head.is_some())),
         coverage: coverage(head, &subjects),
         total,
         kernels,

@@ -9,7 +9,7 @@ use crate::model::run::Kind;
 use crate::model::{metric, words};
 use crate::stats;
 
-pub fn side(measurement: &Measurement) -> Side {
+pub fn side(measurement: &Measurement, disturbed: bool) -> Side {
     let health = || measurement.runs.iter().map(|run| &run.health);
     let mut clocks: Vec<_> = health().filter_map(|health| health.sm_clock_mhz).map(f64::from).collect();
     let selection = measurement.selection;
@@ -18,6 +18,7 @@ pub fn side(measurement: &Measurement) -> Side {
         .iter()
         .any(|series| series.kind == Kind::Kernel && series.launches.iter().any(|&launches| launches > 1));
     Side {
+        disturbed,
         target: measurement.target.clone(),
         commit: measurement.commit.clone(),
         dirty: measurement.dirty,

@@ -7,6 +7,7 @@ use anyhow::{Result, bail};
 use super::record::announce;
 use super::show_problem;
 use crate::gate::cards;
+use crate::manifest;
 use crate::model::report::{Outcome, Problem, ProblemKind};
 use crate::model::words;
 use crate::store::baseline;
@@ -14,27 +15,24 @@ use crate::store::measurements::{self, FILE_NAME};
 
 /// No `wanted` workloads means all.
 pub fn accept(from: &Path, folder: &Path, wanted: &[String]) -> Result<Outcome> {
-    if !from.is_file() && !from.join(FILE_NAME).is_file() {
-        bail!(
+    let stored = match &measurements::folders_under(from)?[..] {
+        _ if from.is_file() => measurements::read(from)?,
+        [run] => measurements::read(run)?,
+        [] => bail!(
             "there is no {FILE_NAME} in {}; run `perfgate run` first, or name a run's folder with `--from`",
             from.display()
-        );
-    }
-    let stored = measurements::read(from)?;
-    let names = || {
-        stored
-            .workloads
-            .iter()
-            .map(|measurement| &measurement.workload)
-            .chain(stored.unmeasured.iter().map(|fault| &fault.workload))
+        ),
+        runs => bail!(
+            "{} holds several runs; choose one of {} with `--from`",
+            from.display(),
+            words::list(runs.iter().map(|run| run.to_string_lossy()), 10)
+        ),
     };
-    if let Some(unknown) = wanted.iter().find(|wanted| !names().any(|name| words::is_named(name, wanted))) {
-        bail!("{} has no workload `{unknown}`; it has {}", from.display(), words::list(names(), 30));
-    }
-    if names().next().is_none() {
+    if stored.names().next().is_none() {
         bail!("{} holds no measurement", from.display());
     }
-    let is_wanted = |name: &str| wanted.is_empty() || wanted.iter().any(|wanted| words::is_named(name, wanted));
+    manifest::check_names(stored.names(), wanted)?;
+    let is_wanted = |name: &str| manifest::is_chosen(name, wanted);
 
     let mut accepted = Vec::new();
     for measurement in stored.workloads.iter().filter(|measurement| is_wanted(&measurement.workload)) {

@@ -4,6 +4,7 @@ use anyhow::{Result, bail};
 
 use super::{Job, record, show_problem, unskipped};
 use crate::gate::{Look, calibration};
+use crate::manifest::Workload;
 use crate::model::report::Outcome;
 use crate::stats::looks;
 use crate::{interrupt, report, terminal};
@@ -11,8 +12,8 @@ use crate::{interrupt, report, terminal};
 /// Sides' worth of runs to make, where the user gives no number.
 const SIDES: usize = 4;
 
-pub fn calibrate(job: &Job, samples: Option<usize>) -> Result<Outcome> {
-    let workloads = unskipped(&job.workloads)?;
+pub fn calibrate(job: &Job, workloads: &[Workload], samples: Option<usize>) -> Result<Outcome> {
+    let workloads = unskipped(workloads)?;
     if let Some(needed) = workloads
         .iter()
         .map(|workload| 2 * workload.schedule.runs)

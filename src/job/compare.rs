@@ -2,20 +2,19 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 
-use super::output;
 use crate::formats::ReadOptions;
-use crate::gate::{self, Look, Setting};
-use crate::input;
+use crate::gate::{self, Look};
 use crate::model::kernel_name::KernelName;
 use crate::model::measurement::Measurement;
 use crate::model::policy::Policy;
-use crate::model::report::{Problem, ProblemKind, Report, WorkloadReport};
+use crate::model::report::{Problem, ProblemKind, WorkloadReport};
 use crate::model::run::{Kind, Run};
 use crate::model::words;
 use crate::reduce::{self, Recipe};
 use crate::store::measurements::{self, Measurements};
+use crate::{input, manifest};
 
 /// Where `run --out` keeps runs that `compare` finds by their name alone.
 const KEPT_RUNS: &str = "perf-reports/optimization";
@@ -61,15 +60,10 @@ impl Comparison {
     fn side(&self, paths: &[PathBuf], like: Option<&Measurement>) -> Result<Side> {
         let runs = match read(paths)? {
             Input::Stored(mut stored) => {
-                let wanted = |name: &str| {
-                    self.workloads.is_empty() || self.workloads.iter().any(|wanted| words::is_named(name, wanted))
-                };
-                let known = words::list(stored.workloads.iter().map(|measurement| &measurement.workload), 30);
-                stored.workloads.retain(|measurement| wanted(&measurement.workload));
-                stored.unmeasured.retain(|fault| wanted(&fault.workload));
-                if stored.workloads.is_empty() && stored.unmeasured.is_empty() {
-                    bail!("{} has no such workload; it has {known}", paths[0].display());
-                }
+                manifest::check_names(stored.names(), &self.workloads)
+                    .with_context(|| paths[0].display().to_string())?;
+                stored.workloads.retain(|measurement| manifest::is_chosen(&measurement.workload, &self.workloads));
+                stored.unmeasured.retain(|fault| manifest::is_chosen(&fault.workload, &self.workloads));
                 return Ok(Side { stored, captured: false });
             }
             Input::Captured(runs) => runs,
@@ -92,7 +86,7 @@ impl Comparison {
         }
     }
 
-    pub fn judge(&self, out: &Path, setting: &Setting) -> Result<Report> {
+    pub fn judge(&self) -> Result<Vec<WorkloadReport>> {
         let base = self.side(&self.base, None)?;
         let like = Some(&base.stored.workloads)
             .filter(|workloads| !base.captured && workloads.len() == 1)
@@ -134,9 +128,7 @@ impl Comparison {
                 reports.push(gate::unmeasured(&left.workload, problem));
             }
         }
-        let report = gate::conclude(reports, setting);
-        output::write_reports(out, &report)?;
-        Ok(report)
+        Ok(reports)
     }
 
     fn judge_workload(&self, candidates: &[&Measurement], head: &Measurement) -> WorkloadReport {

@@ -5,7 +5,7 @@ use std::path::Path;
 use anyhow::{Result, bail};
 
 use super::sampler::Sampler;
-use super::show_problem;
+use super::{Job, show_problem};
 use crate::backends::nvml;
 use crate::git::Checkout;
 use crate::manifest::{self, BackendKind, Choices};
@@ -24,10 +24,13 @@ pub fn init(path: &Path, command: &[String], backend: Option<BackendKind>, out: 
         .unwrap_or_else(|| if command.is_empty() || has_card() { BackendKind::Cuda } else { BackendKind::Command });
     let mut hot = Vec::new();
     if !command.is_empty() {
-        let folder = std::path::absolute(path)?.parent().map(Path::to_owned).unwrap_or_default();
+        let folder = manifest::folder_of(path)?;
         let workloads =
             manifest::parse("the new manifest", &text(command, backend, &[]), &folder, &Choices::default())?;
-        let tried = try_once(&workloads[0], &Checkout::around(&folder, &[]), out);
+        let tried = try_once(
+            &workloads[0],
+            &Job { manifest: String::new(), out: out.to_owned(), checkout: Checkout::around(&folder, &[]) },
+        );
         interrupt::check()?;
         let mut found = match tried {
             Ok(found) => found,
@@ -64,9 +67,10 @@ pub fn init(path: &Path, command: &[String], backend: Option<BackendKind>, out: 
     Ok(Outcome::Pass)
 }
 
-fn try_once(workload: &manifest::Workload, checkout: &Checkout, out: &Path) -> Result<Inspection, Problem> {
-    let mut sampler = Sampler::start(workload, checkout, out)?;
-    sampler.extend_to(1, None)?;
+fn try_once(workload: &manifest::Workload, job: &Job) -> Result<Inspection, Problem> {
+    let progress = terminal::Progress::new(&workload.name);
+    let (mut sampler, _turn) = Sampler::start(workload, job, &progress)?;
+    sampler.add_run(1)?;
     Ok(inspection::of_runs(sampler.runs()))
 }
 

@@ -1,10 +1,17 @@
 //! The conductor: which processes run, how many and in which order, and what is stored afterwards.
 
 pub mod accept;
+pub mod against;
 pub mod calibrate;
 pub mod compare;
+mod guard;
 pub mod init;
+mod isolation;
+mod looks;
+pub mod merge;
 mod output;
+pub mod plan;
+pub mod publish;
 pub mod record;
 pub mod run;
 mod sampler;
@@ -15,27 +22,30 @@ use anyhow::Result;
 
 pub use self::output::remove_reports;
 use crate::git::Checkout;
-use crate::manifest::Workload;
+use crate::manifest::{self, Workload};
 use crate::model::report::Problem;
 use crate::{report, terminal};
 
-/// The workloads that a command measures, and where.
+/// Where a command measures.
 pub struct Job {
-    pub workloads: Vec<Workload>,
+    /// Relative to the root of the checkout.
+    pub manifest: String,
     pub out: PathBuf,
     pub checkout: Checkout,
 }
 
 impl Job {
     /// `baseline` and `out` are perfgate's to write, so changes there do not count as changes of the code.
-    pub fn new(workloads: Vec<Workload>, baseline: &Path, out: &Path) -> Result<Self> {
-        let folder = workloads.first().map_or(Path::new("."), |workload| &workload.program.folder);
-        let checkout = Checkout::around(folder, &[baseline, out]);
+    pub fn new(manifest: &Path, baseline: &Path, out: &Path) -> Result<Self> {
+        let folder = manifest::folder_of(manifest)?;
+        let checkout = Checkout::around(&folder, &[baseline, out]);
         if let Some(reason) = &checkout.unreadable {
             terminal::tell(&format!("note: the commit is not recorded, since the repository cannot be read: {reason}"));
         }
         output::prepare(out)?;
-        Ok(Self { workloads, out: out.to_owned(), checkout })
+        let within =
+            folder.strip_prefix(&checkout.root).unwrap_or(&folder).join(manifest.file_name().unwrap_or_default());
+        Ok(Self { manifest: within.display().to_string(), out: out.to_owned(), checkout })
     }
 }
 

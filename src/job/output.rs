@@ -6,13 +6,14 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 
-use crate::model::report::Report;
+use crate::input;
+use crate::model::report::{REPORT_FORMAT, Report};
 use crate::report::{junit, markdown, text};
 use crate::store::{measurements, write_atomically};
 
-const JSON: &str = "report.json";
-const JUNIT: &str = "junit.xml";
-const SUMMARY: &str = "summary.md";
+pub const JSON: &str = "report.json";
+pub const JUNIT: &str = "junit.xml";
+pub const SUMMARY: &str = "summary.md";
 
 /// So that a job which fails early does not leave an earlier job's pass to be published.
 pub fn remove_reports(out: &Path) -> Result<()> {
@@ -40,4 +41,18 @@ pub fn write_reports(out: &Path, report: &Report) -> Result<()> {
     write_atomically(&out.join(JSON), text::json(report)?.as_bytes())?;
     write_atomically(&out.join(JUNIT), &junit::render(report)?)?;
     write_atomically(&out.join(SUMMARY), markdown::render(report).as_bytes())
+}
+
+pub fn read_report(folder: &Path) -> Result<Report> {
+    let file = folder.join(JSON);
+    let read = || {
+        let value: serde_json::Value = serde_json::from_str(&input::read_text(&file)?)?;
+        anyhow::ensure!(
+            value["format"] == REPORT_FORMAT,
+            "it has format {}; use one perfgate for all shards",
+            value["format"]
+        );
+        Ok(serde_json::from_value(value)?)
+    };
+    read().with_context(|| format!("cannot read {}", file.display()))
 }

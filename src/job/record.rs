@@ -16,9 +16,9 @@ use crate::store::baseline;
 use crate::store::measurements::{self, Fault, Measurements};
 use crate::{interrupt, terminal};
 
-pub fn record(job: &Job, folder: &Path, append: bool) -> Result<Outcome> {
+pub fn record(job: &Job, workloads: &[Workload], folder: &Path, append: bool) -> Result<Outcome> {
     let (mut outcome, mut stored) = (Outcome::Pass, Measurements::default());
-    for workload in unskipped(&job.workloads)? {
+    for workload in unskipped(workloads)? {
         let measured = measure(job, workload, workload.schedule.runs);
         interrupt::check()?;
         let previous = measured
@@ -50,9 +50,12 @@ pub fn record(job: &Job, folder: &Path, append: bool) -> Result<Outcome> {
 
 /// Runs that are fit to be compared with: on a quiet card, and with all that the rules need.
 pub(super) fn measure(job: &Job, workload: &Workload, runs: usize) -> Result<Measurement, Problem> {
-    let mut sampler = Sampler::start(workload, &job.checkout, &job.out)?;
+    let progress = terminal::Progress::new(&workload.name);
+    let (mut sampler, _turn) = Sampler::start(workload, job, &progress)?;
     sampler.extend_to(runs, None)?;
-    sampler.repeat_if_busy()?;
+    if sampler.discard_if_busy() {
+        sampler.extend_to(runs, None)?;
+    }
     let measurement = sampler.measurement()?;
     gate::unfit_as_baseline(&measurement, &workload.policy)
         .map_or(Ok(measurement), |problem| Err(sampler.with_log(problem)))

@@ -1,115 +1,108 @@
-//! `run`: measures each workload until its verdict is settled, and keeps the reports up to date.
+//! `run`: measures each workload, and keeps the reports up to date.
 
 use std::path::Path;
 use std::time::Instant;
 
 use anyhow::Result;
 
+use super::against::BaseTree;
+use super::looks::{self, Judged, Trial};
+use super::plan::Entry;
 use super::sampler::Sampler;
 use super::{Job, output};
 use crate::gate::{self, Look, Setting};
 use crate::interrupt;
-use crate::manifest::Workload;
 use crate::model::measurement::Measurement;
-use crate::model::report::{Problem, ProblemKind, Report, WorkloadReport};
+use crate::model::report::{Place, Problem, ProblemKind, WorkloadReport};
 use crate::model::words;
-use crate::stats::looks;
 use crate::store::measurements::{self, Fault, Measurements};
+use crate::terminal::Progress;
 
-/// `baselines` holds each workload's baselines, for all targets.
-pub fn run(job: &Job, baselines: &[Vec<Measurement>], folder: &Path, setting: &Setting) -> Result<Report> {
+/// Judges against `base` where there is one, and else against each entry's baselines.
+pub fn run(job: &Job, entries: &[Entry], base: Option<&BaseTree>, setting: &Setting) -> Result<Vec<WorkloadReport>> {
+    let declared = |entry: &Entry| entry.workload.line.map(|line| Place { file: job.manifest.clone(), line });
     // Until a workload has been measured its report says so, however the job ends.
-    let pending = |workload: &Workload| match &workload.skip {
-        Some(reason) => gate::skipped(&workload.name, reason),
-        None => {
-            gate::unmeasured(&workload.name, Problem::not_measured("the job ended before this workload was measured"))
-        }
+    let pending = |entry: &Entry| match &entry.workload.skip {
+        Some(reason) => gate::skipped(&entry.workload.name, reason),
+        None => gate::unmeasured(
+            &entry.workload.name,
+            Problem::not_measured("the job ended before this workload was measured"),
+        ),
     };
-    let mut results: Vec<_> = job.workloads.iter().map(|workload| (pending(workload), None)).collect();
-    let mut report = save(&job.out, &results, setting)?;
-    for (index, workload) in job.workloads.iter().enumerate().filter(|(_, workload)| workload.skip.is_none()) {
-        let began = Instant::now();
-        let judged = judge(job, workload, &baselines[index], folder);
+    let mut results: Vec<_> = entries.iter().map(|entry| (pending(entry), None)).collect();
+    save(&job.out, &results, setting)?;
+    for (index, entry) in entries.iter().enumerate().filter(|(_, entry)| entry.workload.skip.is_none()) {
+        let (began, progress) = (Instant::now(), Progress::new(&entry.workload.name));
+        let judged = match base {
+            Some(base) => base.judge(job, &entry.workload, &progress),
+            None => judge(job, entry, &progress),
+        };
         interrupt::check()?;
-        results[index] = judged.unwrap_or_else(|problem| (gate::unmeasured(&workload.name, problem), None));
-        results[index].0.seconds = began.elapsed().as_millis() as f64 / 1e3;
-        report = save(&job.out, &results, setting)?;
+        let (report, measurement) =
+            judged.unwrap_or_else(|problem| (gate::unmeasured(&entry.workload.name, problem), None));
+        let seconds = began.elapsed().as_millis() as f64 / 1e3;
+        results[index] = (WorkloadReport { seconds, declared: declared(entry), ..report }, measurement);
+        save(&job.out, &results, setting)?;
     }
-    Ok(report)
+    Ok(results.into_iter().map(|(report, _)| report).collect())
 }
 
-type Judged = (WorkloadReport, Option<Measurement>);
+fn judge(job: &Job, entry: &Entry, progress: &Progress) -> Result<Judged, Problem> {
+    let (sampler, _turn) = Sampler::start(&entry.workload, job, progress)?;
+    looks::settle(&mut AgainstBaseline { sampler, entry }, &entry.workload, progress)
+}
 
-fn judge(job: &Job, workload: &Workload, baselines: &[Measurement], folder: &Path) -> Result<Judged, Problem> {
-    let schedule = workload.schedule;
-    let plan = looks::plan(schedule.runs, schedule.max_runs);
-    let mut sampler = Sampler::start(workload, &job.checkout, &job.out)?;
-    let look_at = |sampler: &Sampler, look: Look| {
-        let head = sampler.measurement()?;
-        let base = baselines
+struct AgainstBaseline<'a> {
+    sampler: Sampler<'a>,
+    entry: &'a Entry,
+}
+
+impl Trial for AgainstBaseline<'_> {
+    fn extend_to(&mut self, count: usize, deadline: Option<Instant>) -> Result<usize, Problem> {
+        self.sampler.extend_to(count, deadline)?;
+        Ok(self.sampler.runs().len())
+    }
+
+    fn discard_if_busy(&mut self) -> bool {
+        self.sampler.discard_if_busy()
+    }
+
+    fn judge(&self, look: Look) -> Result<Judged, Problem> {
+        let head = self.sampler.measurement()?;
+        let base = self
+            .entry
+            .baselines
             .iter()
             .find(|base| base.target == head.target)
-            .ok_or_else(|| no_baseline(&head, baselines, folder));
-        Ok::<_, Problem>((gate::judge(base, &head, &workload.policy, look), head))
-    };
-
-    let mut look = Look { planned: plan.len(), fresh_from: None };
-    sampler.extend_to(schedule.runs, None)?;
-    let (mut report, mut head) = look_at(&sampler, look)?;
-    if gate::is_open(&report, look) && sampler.repeat_if_busy()? {
-        (report, head) = look_at(&sampler, look)?;
+            .ok_or_else(|| no_baseline(&head, self.entry));
+        Ok((self.sampler.with_logs(gate::judge(base, &head, &self.entry.workload.policy, look)), Some(head)))
     }
-    let deadline = Instant::now().checked_add(schedule.time_budget);
-    for &count in plan.iter().skip(1) {
-        if !gate::is_open(&report, look) {
-            break;
-        }
-        let done = sampler.runs().len();
-        sampler.say(if report.verdict == crate::model::report::Outcome::Regression {
-            "confirming a regression"
-        } else {
-            "the verdict is open; adding runs"
-        });
-        sampler.extend_to(count, deadline)?;
-        if sampler.runs().len() == done {
-            report
-                .notes
-                .push("`time_budget` left no time for the runs that would confirm or settle the verdict".to_owned());
-            break;
-        }
-        look.fresh_from = Some(done);
-        (report, head) = look_at(&sampler, look)?;
-    }
-    for problem in report.problems.iter_mut().filter(|problem| problem.kind == ProblemKind::NotMeasured) {
-        *problem = sampler.with_log(problem.clone());
-    }
-    Ok((report, Some(head)))
 }
 
-fn no_baseline(head: &Measurement, others: &[Measurement], folder: &Path) -> Problem {
-    let mut message = format!("`{}` has none for the target `{}`", folder.display(), head.target);
-    if !others.is_empty() {
-        message += &format!(", only for {}", words::list(others.iter().map(|other| other.target.to_string()), 5));
+fn no_baseline(head: &Measurement, entry: &Entry) -> Problem {
+    let mut message = format!("`{}` has none for the target `{}`", entry.place, head.target);
+    if !entry.baselines.is_empty() {
+        message +=
+            &format!(", only for {}", words::list(entry.baselines.iter().map(|other| other.target.to_string()), 5));
     }
     Problem::new(ProblemKind::NoBaseline, message)
 }
 
-fn save(out: &Path, results: &[Judged], setting: &Setting) -> Result<Report> {
+fn save(out: &Path, results: &[Judged], setting: &Setting) -> Result<()> {
     let mut stored = Measurements::default();
     for (report, measurement) in results {
-        match report.problems.iter().find(|problem| problem.kind == ProblemKind::NotMeasured) {
-            Some(problem) => {
-                stored.unmeasured.push(Fault { workload: report.name.clone(), reason: problem.message.clone() })
-            }
+        let fault = |kind| {
+            let problem = report.problems.iter().find(|problem| problem.kind == kind)?;
+            Some(Fault { workload: report.name.clone(), reason: problem.message.clone() })
+        };
+        match fault(ProblemKind::NotMeasured) {
+            Some(fault) => stored.unmeasured.push(fault),
             None => stored.workloads.extend(measurement.clone()),
         }
-        let disturbance = report.problems.iter().find(|problem| problem.kind == ProblemKind::Disturbed);
-        stored.disturbed.extend(
-            disturbance.map(|problem| Fault { workload: report.name.clone(), reason: problem.message.clone() }),
-        );
+        stored
+            .disturbed
+            .extend(fault(ProblemKind::Disturbed).filter(|_| report.head.as_ref().is_some_and(|head| head.disturbed)));
     }
-    let report = gate::conclude(results.iter().map(|(report, _)| report.clone()).collect(), setting);
     measurements::write(out, &stored)?;
-    output::write_reports(out, &report)?;
-    Ok(report)
+    output::write_reports(out, &gate::conclude(results.iter().map(|(report, _)| report.clone()).collect(), setting))
 }

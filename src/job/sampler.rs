@@ -6,25 +6,31 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use crate::backends::nvml::Watch;
+use super::Job;
+use crate::backends::nvml::{self, Watch};
 use crate::backends::{self, Attempt, Backend};
 use crate::formats::ReadOptions;
 use crate::git::Checkout;
-use crate::manifest::{Workload, fill};
+use crate::manifest::{BackendKind, Workload, fill};
 use crate::model::measurement::Measurement;
 use crate::model::metric;
-use crate::model::report::Problem;
+use crate::model::report::{Problem, ProblemKind, WorkloadReport};
 use crate::model::run::Run;
 use crate::process::Invocation;
+use crate::store::lock::{self, Locks};
 use crate::terminal::Progress;
-use crate::{interrupt, reduce, store};
+use crate::{github, interrupt, reduce, store};
 
 pub struct Sampler<'a> {
     workload: &'a Workload,
     checkout: &'a Checkout,
     backend: Box<dyn Backend>,
     logs: PathBuf,
-    progress: Progress,
+    progress: &'a Progress,
+    /// Starts its messages, where there are two sides.
+    side: String,
+    /// Stands in for variables of perfgate's own environment.
+    inherited: BTreeMap<String, OsString>,
     watch: Watch,
     runs: Vec<Run>,
     /// Measured processes so far, repeated ones included.
@@ -34,73 +40,109 @@ pub struct Sampler<'a> {
 }
 
 impl<'a> Sampler<'a> {
-    pub fn start(workload: &'a Workload, checkout: &'a Checkout, out: &Path) -> Result<Self, Problem> {
-        let logs = out.join("logs").join(store::file_stem(&workload.name));
+    /// Ready for its first run. The cards are the workload's own for as long as the locks are kept.
+    pub fn start(workload: &'a Workload, job: &'a Job, progress: &'a Progress) -> Result<(Self, Locks), Problem> {
+        let sampler = Self::new(workload, &job.checkout, &job.out.join("logs"), progress)?;
+        sampler.build()?;
+        let turn = sampler.take_turn()?;
+        sampler.warm_up()?;
+        Ok((sampler, turn))
+    }
+
+    pub fn new(
+        workload: &'a Workload,
+        checkout: &'a Checkout,
+        all_logs: &Path,
+        progress: &'a Progress,
+    ) -> Result<Self, Problem> {
+        let logs = all_logs.join(store::file_stem(&workload.name));
         let _ = fs::remove_dir_all(&logs);
         let logs = fs::create_dir_all(&logs)
             .and_then(|()| std::path::absolute(&logs))
             .map_err(|error| Problem::not_measured(format!("cannot create {}: {error}", logs.display())))?;
-        let sampler = Self {
+        Ok(Self {
             workload,
             checkout,
             backend: backends::open(workload)?,
             logs,
-            progress: Progress::new(&workload.name),
+            progress,
+            side: String::new(),
+            inherited: BTreeMap::new(),
             watch: Watch::default(),
             runs: Vec::new(),
             started: 0,
             patience: workload.schedule.busy_wait,
-        };
-        for (step, words) in [("build", &workload.program.build), ("check", &workload.program.check)] {
-            if !words.is_empty() {
-                sampler.progress.step(step);
-                sampler
-                    .attempt(words, step, 0)?
-                    .program
-                    .run()
-                    .map_err(|problem| during(&format!("the {step} failed"), problem))?;
-            }
+        })
+    }
+
+    pub fn into_side(self, side: &str, inherited: BTreeMap<String, OsString>) -> Self {
+        Self { side: format!("{side}: "), inherited, ..self }
+    }
+
+    pub fn build(&self) -> Result<(), Problem> {
+        self.unmeasured(&self.workload.program.build, "build", "the build failed")
+    }
+
+    /// Waits until no other perfgate job is measuring on a card that the workload may use.
+    pub fn take_turn(&self) -> Result<Locks, Problem> {
+        let visible = self.visible_devices()?.or_else(|| self.given_devices());
+        let mut cards = nvml::card_names(visible.as_deref());
+        if cards.is_empty() && self.workload.backend != BackendKind::Command {
+            cards.insert("device-0".to_owned());
         }
-        for run in 1..=workload.schedule.warmup_runs {
-            sampler.progress.step(&format!("warm-up run {run} of {}", workload.schedule.warmup_runs));
-            let attempt = sampler.attempt(&workload.program.command, &format!("warmup-{run}"), 0)?;
-            attempt.program.run().map_err(|problem| during(&format!("warm-up run {run}"), problem))?;
+        let on_wait =
+            |card: &str| self.progress.step(&format!("waiting for another perfgate job to finish with {card}"));
+        lock::acquire(&cards, self.workload.schedule.lock_wait, on_wait)
+            .map_err(|error| Problem::not_measured(format!("{error:#}")))
+    }
+
+    pub fn warm_up(&self) -> Result<(), Problem> {
+        self.unmeasured(&self.workload.program.check, "check", "the check failed")?;
+        (1..=self.workload.schedule.warmup_runs).try_for_each(|run| {
+            self.unmeasured(&self.workload.program.command, &format!("warmup-{run}"), &format!("warm-up run {run}"))
+        })
+    }
+
+    fn unmeasured(&self, words: &[String], label: &str, failure: &str) -> Result<(), Problem> {
+        if words.is_empty() {
+            return Ok(());
         }
-        Ok(sampler)
+        self.progress.step(&format!("{}{label}", self.side));
+        self.attempt(words, label, 0)?.program.run().map(drop).map_err(|problem| self.during(failure, problem))
     }
 
     pub fn runs(&self) -> &[Run] {
         &self.runs
     }
 
-    pub fn say(&self, what: &str) {
-        self.progress.step(what);
-    }
-
     /// Adds runs until there are `count`, or until `deadline` has passed.
     pub fn extend_to(&mut self, count: usize, deadline: Option<Instant>) -> Result<(), Problem> {
         while self.runs.len() < count && deadline.is_none_or(|deadline| Instant::now() < deadline) {
-            self.progress.advance(self.runs.len(), count);
-            self.progress.step(&format!("run {} of {count}", self.runs.len() + 1));
-            let run = self.quiet_run()?;
-            self.runs.push(run);
-            if self.runs.len() == 1 {
-                // A filter that matches nothing should not take all the runs to show.
-                self.measurement()?;
-            }
+            self.add_run(count.max(self.workload.schedule.runs))?;
         }
-        self.progress.advance(self.runs.len(), count);
         Ok(())
     }
 
-    /// Asks the cards once more. If one is busy, the runs are made again, as they may have shared it unseen.
-    pub fn repeat_if_busy(&mut self) -> Result<bool, Problem> {
-        let known = self.runs.iter().any(|run| run.health.disturbance.is_some());
-        if known || self.watch.busy().is_none() {
-            return Ok(false);
+    pub fn add_run(&mut self, planned: usize) -> Result<(), Problem> {
+        self.progress.advance(self.runs.len(), planned);
+        self.progress.step(&format!("{}run {} of {planned}", self.side, self.runs.len() + 1));
+        let run = self.quiet_run()?;
+        self.runs.push(run);
+        // A filter that matches nothing should not take all the runs to show.
+        if self.runs.len() == 1 { self.measurement().map(drop) } else { Ok(()) }
+    }
+
+    pub fn discard(&mut self) {
+        self.runs.clear();
+    }
+
+    /// Asks the cards once more. If one is busy, the runs may have shared it unseen.
+    pub fn discard_if_busy(&mut self) -> bool {
+        let busy = self.runs.iter().all(|run| run.health.disturbance.is_none()) && self.watch.busy().is_some();
+        if busy {
+            self.discard();
         }
-        let count = std::mem::take(&mut self.runs).len();
-        self.extend_to(count, None).map(|()| true)
+        busy
     }
 
     /// Repeats a disturbed run while patience lasts.
@@ -122,7 +164,7 @@ impl<'a> Sampler<'a> {
         let attempt = self.attempt(&self.workload.program.command, &format!("run-{}", self.started), self.started)?;
         self.watch
             .around(|| self.backend.measure(&attempt))
-            .map_err(|problem| during(&format!("run {}", self.started), problem))
+            .map_err(|problem| self.during(&format!("run {}", self.started), problem))
     }
 
     fn attempt(&self, words: &[String], label: &str, run: usize) -> Result<Attempt, Problem> {
@@ -134,18 +176,11 @@ impl<'a> Sampler<'a> {
                 _ => None,
             })
         };
-        let mut env: BTreeMap<_, OsString> =
-            workload.program.env.iter().map(|(name, value)| (name.clone(), filled(value).into())).collect();
+        let mut env = self.inherited.clone();
+        env.extend(workload.program.env.iter().map(|(name, value)| (name.clone(), filled(value).into())));
         env.insert("PERFGATE_OUTPUT".to_owned(), output.clone().into());
         env.insert("PERFGATE_RUN".to_owned(), run.to_string().into());
-        if !workload.program.devices.is_empty() {
-            let inherited =
-                workload.program.env.get(VISIBLE_DEVICES).cloned().or_else(|| std::env::var(VISIBLE_DEVICES).ok());
-            env.insert(
-                VISIBLE_DEVICES.to_owned(),
-                visible_devices(&workload.program.devices, inherited.as_deref())?.into(),
-            );
-        }
+        env.extend(self.visible_devices()?.map(|devices| (VISIBLE_DEVICES.to_owned(), devices.into())));
         let ruled =
             workload.policy.rules.iter().map(|rule| rule.metric.clone()).filter(|name| !metric::is_built_in(name));
         Ok(Attempt {
@@ -153,6 +188,7 @@ impl<'a> Sampler<'a> {
                 words: words.iter().map(|word| filled(word).into()).collect(),
                 cwd: workload.program.folder.join(filled(&workload.program.cwd)),
                 env,
+                withheld: github::private_variables(),
                 timeout: workload.schedule.timeout,
                 log: self.logs.join(format!("{label}.log")),
                 stdout: None,
@@ -168,7 +204,7 @@ impl<'a> Sampler<'a> {
     pub fn measurement(&self) -> Result<Measurement, Problem> {
         let workload = self.workload;
         let reduced = reduce::reduce(&workload.name, &self.runs, &workload.recipe)
-            .map_err(|reason| self.with_log(Problem::not_measured(reason)))?;
+            .map_err(|reason| self.with_log(Problem::not_measured(format!("{}{reason}", self.side))))?;
         Ok(Measurement {
             commit: self.checkout.commit.clone(),
             dirty: self.checkout.dirty,
@@ -184,10 +220,26 @@ impl<'a> Sampler<'a> {
     pub fn with_log(&self, problem: Problem) -> Problem {
         Problem { log: crate::process::log_tail(&self.logs.join(format!("run-{}.log", self.started))), ..problem }
     }
-}
 
-fn during(step: &str, problem: Problem) -> Problem {
-    Problem { message: format!("{step}: {}", problem.message), ..problem }
+    pub fn with_logs(&self, mut report: WorkloadReport) -> WorkloadReport {
+        for problem in report.problems.iter_mut().filter(|problem| problem.kind == ProblemKind::NotMeasured) {
+            *problem = self.with_log(problem.clone());
+        }
+        report
+    }
+
+    fn during(&self, step: &str, problem: Problem) -> Problem {
+        Problem { message: format!("{}{step}: {}", self.side, problem.message), ..problem }
+    }
+
+    fn given_devices(&self) -> Option<String> {
+        self.workload.program.env.get(VISIBLE_DEVICES).cloned().or_else(|| std::env::var(VISIBLE_DEVICES).ok())
+    }
+
+    fn visible_devices(&self) -> Result<Option<String>, Problem> {
+        let wanted = &self.workload.program.devices;
+        (!wanted.is_empty()).then(|| visible_devices(wanted, self.given_devices().as_deref())).transpose()
+    }
 }
 
 const VISIBLE_DEVICES: &str = "CUDA_VISIBLE_DEVICES";

@@ -40,6 +40,7 @@ layered!(Layer {
         matrix: Spanned<BTreeMap<String, List>>,
         cwd: Text,
         devices: List,
+        shared: List,
         profiler_args: Words,
         timeout: Span,
         runs: Count<1>,
@@ -61,6 +62,7 @@ layered!(Layer {
         min_share: Share,
         on_inconclusive: OnInconclusive,
         busy_wait: Span,
+        lock_wait: Span,
         stretch: Span,
     }
     merged {

@@ -7,7 +7,7 @@ pub mod values;
 mod workload;
 
 use std::collections::{BTreeMap, HashSet};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 use serde::Deserialize;
@@ -15,7 +15,7 @@ use serde::Deserialize;
 pub use self::layer::Layer;
 use self::source::Source;
 use self::values::{Percent, Span};
-pub use self::workload::{BackendKind, NcuSettings, Workload, fill};
+pub use self::workload::{BackendKind, NcuSettings, Program, Workload, fill};
 use crate::input;
 use crate::model::policy::Policy;
 use crate::model::words;
@@ -66,6 +66,8 @@ pub fn without_manifest(flags: &Layer) -> Result<(Recipe, Policy)> {
 #[derive(Clone, Debug, Default)]
 pub struct Choices {
     pub profile: Option<String>,
+    /// For another revision's manifest, which may be from before the profile.
+    pub profile_is_optional: bool,
     pub flags: Layer,
 }
 
@@ -78,8 +80,12 @@ pub fn load(path: &Path, choices: &Choices) -> Result<Vec<Workload>> {
     }
     let name = path.display().to_string();
     let text = input::read_text(path).context(name.clone())?;
-    let folder = std::path::absolute(path)?.parent().map(Path::to_owned).unwrap_or_default();
-    parse(&name, &text, &folder, choices)
+    parse(&name, &text, &folder_of(path)?, choices)
+}
+
+pub fn folder_of(manifest: &Path) -> Result<PathBuf> {
+    let folder = std::path::absolute(manifest)?.parent().map(Path::to_owned).unwrap_or_default();
+    Ok(folder.canonicalize().unwrap_or(folder))
 }
 
 /// `folder` is what the manifest's paths are relative to.
@@ -92,7 +98,7 @@ pub fn parse(name: &str, text: &str, folder: &Path, choices: &Choices) -> Result
         bail!("{name} lists no workload; add a `[[workload]]` with a `name` and a `command`");
     }
     let profile = choices.profile.as_deref();
-    if let Some(profile) = profile {
+    if let Some(profile) = profile.filter(|_| !choices.profile_is_optional) {
         check_profile(profile, &document, name)?;
     }
 
@@ -116,16 +122,25 @@ pub fn parse(name: &str, text: &str, folder: &Path, choices: &Choices) -> Result
     Ok(workloads)
 }
 
-/// Keeps the workloads that `wanted` names. The name of a matrix stands for all its combinations.
-pub fn select(mut workloads: Vec<Workload>, wanted: &[String]) -> Result<Vec<Workload>> {
-    let is_named = |workload: &Workload, name: &String| words::is_named(&workload.name, name);
-    if let Some(unknown) = wanted.iter().find(|name| !workloads.iter().any(|workload| is_named(workload, name))) {
-        bail!(
-            "there is no workload `{unknown}`; the manifest has {}",
-            words::list(workloads.iter().map(|workload| &workload.name), 30)
-        );
+/// Whether `wanted` names a workload, or is empty. The name of a matrix stands for all its combinations.
+pub fn is_chosen(workload: &str, wanted: &[String]) -> bool {
+    let names = |wanted: &String| {
+        workload.strip_prefix(wanted.as_str()).is_some_and(|rest| rest.is_empty() || rest.starts_with('['))
+    };
+    wanted.is_empty() || wanted.iter().any(names)
+}
+
+/// Fails if one of `wanted` names no workload.
+pub fn check_names<'a>(known: impl Iterator<Item = &'a str> + Clone, wanted: &[String]) -> Result<()> {
+    match wanted.chunks(1).find(|name| !known.clone().any(|workload| is_chosen(workload, name))) {
+        Some(unknown) => bail!("there is no workload `{}`, only {}", unknown[0], words::list(known, 30)),
+        None => Ok(()),
     }
-    workloads.retain(|workload| wanted.is_empty() || wanted.iter().any(|name| is_named(workload, name)));
+}
+
+pub fn select(mut workloads: Vec<Workload>, wanted: &[String]) -> Result<Vec<Workload>> {
+    check_names(workloads.iter().map(|workload| workload.name.as_str()), wanted)?;
+    workloads.retain(|workload| is_chosen(&workload.name, wanted));
     Ok(workloads)
 }
 

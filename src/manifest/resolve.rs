@@ -100,7 +100,7 @@ pub fn workloads(
                 format!("the matrix key `{key}` changes nothing; put `{{{key}}}` in the command, or remove it"),
             ));
         }
-        workloads.push(workload);
+        workloads.push(Workload { line: Some(source.line(at)), ..workload });
     }
     Ok(workloads)
 }
@@ -155,6 +155,7 @@ fn workload(
     check_modes(&ncu)?;
     Ok(Workload {
         name: combination.name(name),
+        line: None,
         skip,
         backend,
         program: Program {
@@ -165,6 +166,7 @@ fn workload(
             folder: folder.to_owned(),
             cwd: combination.text(&layer.cwd).unwrap_or_default(),
             devices: combination.list(&layer.devices),
+            shared: combination.list(&layer.shared),
         },
         schedule: schedule(given, &layer)?,
         profiler_args: combination.words(&layer.profiler_args),
@@ -232,6 +234,7 @@ fn schedule(given: &Layer, layer: &Layer) -> Result<Schedule, String> {
         timeout: span(layer.timeout),
         time_budget: span(layer.time_budget),
         busy_wait: span(layer.busy_wait),
+        lock_wait: span(layer.lock_wait),
     })
 }
 

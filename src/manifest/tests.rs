@@ -49,6 +49,7 @@ fn each_layer_overrides_those_below_it() {
         let choices = Choices {
             profile: Some("ci".to_owned()),
             flags: Layer { runs: flag.map(values::Count), ..Layer::default() },
+            ..Choices::default()
         };
         resolved(&text, &choices).unwrap()[0].schedule.runs
     };

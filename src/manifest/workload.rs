@@ -12,6 +12,8 @@ use crate::reduce::Recipe;
 #[derive(Clone, Debug)]
 pub struct Workload {
     pub name: String,
+    /// Of its table in the manifest.
+    pub line: Option<usize>,
     pub skip: Option<String>,
     pub backend: BackendKind,
     pub program: Program,
@@ -58,6 +60,8 @@ pub struct Program {
     /// Relative to `folder`.
     pub cwd: String,
     pub devices: Vec<String>,
+    /// Paths that another revision's checkout borrows from the working tree.
+    pub shared: Vec<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -68,6 +72,7 @@ pub struct Schedule {
     pub timeout: Duration,
     pub time_budget: Duration,
     pub busy_wait: Duration,
+    pub lock_wait: Duration,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]

@@ -9,5 +9,6 @@ pub mod metric;
 pub mod policy;
 pub mod report;
 pub mod run;
+pub mod shard;
 pub mod target;
 pub mod words;

@@ -80,6 +80,10 @@ pub struct Rule {
 }
 
 impl Rule {
+    pub fn has_topic_of(&self, other: &Self) -> bool {
+        self.kernel == other.kernel && self.metric == other.metric
+    }
+
     /// Whether the metric is compared with the baseline. A rule of limits alone is not.
     pub fn is_relative(&self) -> bool {
         self.threshold.is_some() || self.expect_improvement.is_some() || (self.max.is_none() && self.min.is_none())

@@ -2,15 +2,17 @@
 
 use std::collections::BTreeMap;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::run::Kind;
+use super::shard::ShardOf;
 use super::target::Target;
 
 pub const REPORT_FORMAT: u32 = 1;
+pub const DEFAULT_OUT: &str = "perf-reports/regression/";
 
 /// How a command ends. Where several apply, the greatest wins.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Outcome {
     #[default]
@@ -23,6 +25,15 @@ pub enum Outcome {
 impl Outcome {
     pub const BAD_INPUT: u8 = 2;
 
+    pub fn word(self) -> &'static str {
+        match self {
+            Self::Pass => "pass",
+            Self::Inconclusive => "inconclusive",
+            Self::Error => "error",
+            Self::Regression => "regression",
+        }
+    }
+
     pub fn exit_code(self) -> u8 {
         match self {
             Self::Pass => 0,
@@ -34,7 +45,7 @@ impl Outcome {
 }
 
 /// In the order in which a report lists them, the most urgent first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Verdict {
     Regressed,
@@ -58,27 +69,30 @@ impl Verdict {
     }
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Report {
     pub format: u32,
     pub verdict: Outcome,
     pub exit_code: u8,
     pub headline: String,
     pub created_at: jiff::Timestamp,
-    pub perfgate_version: &'static str,
+    pub perfgate_version: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub shard: Option<ShardOf>,
+    pub gate_changes: Vec<GateChange>,
     pub workloads: Vec<WorkloadReport>,
     pub checklist: Vec<ChecklistItem>,
     pub next_steps: Vec<NextStep>,
 }
 
-#[derive(Clone, Debug, Default, Serialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct WorkloadReport {
     pub name: String,
+    /// Where the manifest has it.
+    pub declared: Option<Place>,
     pub verdict: Outcome,
     /// What the workload adds to the exit code: less than `verdict` under `on_inconclusive = "warn"`.
-    #[serde(skip)]
     pub binding: Outcome,
-    #[serde(skip)]
     pub inconclusive_blocks: bool,
     /// Why the manifest leaves this workload out.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -94,7 +108,6 @@ pub struct WorkloadReport {
     pub coverage: Option<f64>,
     /// How the command or its inputs differ from the baseline's.
     pub differences: Vec<String>,
-    #[serde(skip)]
     pub commands_known: bool,
     pub seconds: f64,
     pub total: Option<Row>,
@@ -125,7 +138,7 @@ impl WorkloadReport {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Problem {
     pub kind: ProblemKind,
     pub message: String,
@@ -143,7 +156,7 @@ impl Problem {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum ProblemKind {
     NotMeasured,
@@ -167,14 +180,14 @@ impl ProblemKind {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct LogTail {
     pub path: String,
     pub tail: String,
 }
 
 /// Where one side's numbers came from.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Side {
     pub target: Target,
     pub commit: Option<String>,
@@ -187,10 +200,11 @@ pub struct Side {
     pub temperature_c: Option<u32>,
     /// Warm-up launches were dropped, or a warm-up run came first.
     pub warmed_up: bool,
+    pub disturbed: bool,
 }
 
 /// A kernel, a group, the total, a transfer or a time that the program reported.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Row {
     pub name: String,
     pub symbol: String,
@@ -221,13 +235,13 @@ impl Row {
     }
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Pair {
     pub base: Option<f64>,
     pub head: Option<f64>,
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Finding {
     pub metric: String,
     /// The grid and block, where only the launches of one size are meant.
@@ -246,7 +260,7 @@ pub struct Finding {
     pub reason: Option<String>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Test {
     Change,
@@ -254,22 +268,22 @@ pub enum Test {
     ExpectedImprovement,
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Cause {
-    pub code: &'static str,
+    pub code: String,
     pub evidence: String,
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct ChecklistItem {
-    pub item: &'static str,
+    pub item: String,
     pub status: Status,
     pub evidence: String,
     /// The item is a reason for a non-zero exit code.
     pub blocking: bool,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Status {
     Met,
@@ -287,8 +301,40 @@ impl Status {
     }
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct NextStep {
     pub purpose: String,
+    /// A line a command; may be empty.
     pub command: String,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Place {
+    /// Relative to the root of the repository.
+    pub file: String,
+    pub line: usize,
+}
+
+/// A difference between this change's manifest or baseline and those of the baseline's revision.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct GateChange {
+    pub workload: String,
+    pub description: String,
+    /// It could let a regression through.
+    pub loosens: bool,
+    /// It loosens the gate, and that has not been allowed.
+    pub blocks: bool,
+}
+
+/// What the commands that act on a job's baseline need.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Commands {
+    /// The job's `-C`.
+    pub directory: Option<String>,
+    /// Flags for each of the two subcommands.
+    pub accept: Vec<String>,
+    pub record: Vec<String>,
+    pub has_baseline: bool,
+    /// A new baseline merges only with `--allow-gate-changes`.
+    pub needs_approval: bool,
 }

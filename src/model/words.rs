@@ -76,11 +76,6 @@ pub fn flag(name: &str, value: &str) -> Vec<String> {
     if value.starts_with('-') { vec![format!("{name}={value}")] } else { vec![name.to_owned(), value.to_owned()] }
 }
 
-/// Whether `wanted` is a workload's name, or that of the matrix which it comes from.
-pub fn is_named(workload: &str, wanted: &str) -> bool {
-    workload.strip_prefix(wanted).is_some_and(|rest| rest.is_empty() || rest.starts_with('['))
-}
-
 /// The candidate most like `word`, and how alike they are, from 0 to 1.
 pub fn nearest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<(&'a str, f64)> {
     // Comparing costs the product of the lengths, and kernel names reach thousands of characters.

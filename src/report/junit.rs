@@ -7,7 +7,7 @@ use junit_report::{Duration, TestCase, TestCaseBuilder, TestSuite};
 
 use super::lines::Line;
 use super::text::{clean, one_line};
-use crate::model::report::{Problem, ProblemKind, Report, Row, Status, Verdict, WorkloadReport};
+use crate::model::report::{Outcome, Problem, ProblemKind, Report, Row, Status, Verdict, WorkloadReport};
 
 enum State {
     Passed,
@@ -45,12 +45,24 @@ pub fn render(report: &Report) -> Result<Vec<u8>> {
             _ if item.blocking => State::Failed,
             _ => State::Skipped,
         };
-        case(item.item, state, item.status.word(), item.evidence.clone())
+        case(&item.item, state, item.status.word(), item.evidence.clone())
     });
     // With every workload skipped, nothing else would show the job's failure.
-    let nothing_ran = report.workloads.iter().all(|workload| workload.skipped.is_some());
+    let nothing_ran =
+        report.verdict == Outcome::Error && report.workloads.iter().all(|workload| workload.skipped.is_some());
     let verdict = nothing_ran.then(|| case("measurement", State::Broken, "not measured", report.headline.clone()));
     document.add_testsuite(suite("review checklist", items.chain(verdict), 0.0));
+    if !report.gate_changes.is_empty() {
+        let changes = report.gate_changes.iter().map(|change| {
+            case(
+                &change.workload,
+                if change.blocks { State::Failed } else { State::Passed },
+                "gate loosened",
+                change.description.clone(),
+            )
+        });
+        document.add_testsuite(suite("changes to the gate", changes, 0.0));
+    }
     let mut xml = Vec::new();
     document.write_xml(&mut xml)?;
     xml.push(b'\n');

@@ -1,6 +1,6 @@
 //! A row's findings in words, shared by every format so that they say the same.
 
-use crate::model::report::{Finding, Row, Side, Verdict, WorkloadReport};
+use crate::model::report::{Finding, GateChange, Row, Side, Verdict, WorkloadReport};
 use crate::model::run::Kind;
 use crate::model::{metric, words};
 
@@ -114,4 +114,12 @@ pub fn origin(side: &Side) -> String {
     .chain(side.sm_clock_mhz.map(|clock| format!("{clock} MHz")))
     .chain(side.temperature_c.map(|temperature| format!("{temperature} °C")));
     parts.collect::<Vec<_>>().join(", ")
+}
+
+pub fn gate_change(change: &GateChange) -> &'static str {
+    match (change.loosens, change.blocks) {
+        (_, true) => "needs approval",
+        (true, false) => "approved",
+        (false, false) => "for information",
+    }
 }

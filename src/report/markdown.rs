@@ -2,17 +2,46 @@
 
 use super::lines::{self, Line};
 use super::text::{code, code_block, prose};
-use crate::model::report::{Outcome, Report, Status, Verdict, WorkloadReport};
+use crate::model::report::{GateChange, Outcome, Report, Status, Verdict, WorkloadReport};
 use crate::model::run::Kind;
 use crate::model::words;
 
+/// How many entries each list of the page may have.
+#[derive(Clone, Copy)]
+struct Caps {
+    urgent: usize,
+    folded: usize,
+}
+
 pub fn render(report: &Report) -> String {
+    page(report, Caps { urgent: usize::MAX, folded: usize::MAX })
+}
+
+/// Shortens the folded lists first, then the others from their ends, so that the worst regressions stay.
+pub fn render_within(report: &Report, most_bytes: usize) -> String {
+    let shrinking = |from: usize| std::iter::successors(Some(from), |&cap| (cap > 0).then_some(cap * 2 / 3));
+    let rows =
+        report.workloads.iter().map(|workload| workload.rows().count() + 1).sum::<usize>() + report.gate_changes.len();
+    // No row is shorter than this.
+    let most_rows = rows.min(most_bytes / 40);
+    let caps = shrinking(most_rows)
+        .map(|folded| Caps { urgent: usize::MAX, folded })
+        .chain(shrinking(most_rows).map(|urgent| Caps { urgent, folded: 0 }));
+    let mut pages =
+        [Caps { urgent: usize::MAX, folded: usize::MAX }].into_iter().chain(caps).map(|caps| page(report, caps));
+    pages.find(|page| page.len() <= most_bytes).unwrap_or_else(|| title(report))
+}
+
+fn title(report: &Report) -> String {
     let mark = match report.verdict {
         Outcome::Pass => "✅",
         Outcome::Inconclusive => "⚠️",
         Outcome::Regression | Outcome::Error => "❌",
     };
-    let mut page = format!("## {mark} {}\n\n", prose(&report.headline));
+    format!("## {mark} {}\n\n", prose(&report.headline))
+}
+
+fn page(report: &Report, caps: Caps) -> String {
     let several = report.workloads.len() > 1;
     let (mut notable, quiet): (Vec<_>, Vec<_>) =
         report.workloads.iter().flat_map(lines::of).partition(Line::is_notable);
@@ -21,11 +50,14 @@ pub fn render(report: &Report) -> String {
             .cmp(&(b.row.verdict, b.row.kind == Kind::Total))
             .then(weight(b).total_cmp(&weight(a)))
     });
-    page += &table(&notable, several);
-    page.extend(report.workloads.iter().map(problems));
-    page += &remarks(report);
+
+    let mut page = title(report) + &gate_changes(report, caps.urgent) + &table(&notable, several, caps.urgent);
+    page += &capped(report.workloads.iter().flat_map(problems), caps.urgent);
+    page += &capped(report.workloads.iter().flat_map(remarks), caps.urgent);
     for step in &report.next_steps {
-        page += &format!("{}:\n\n{}\n", step.purpose, code_block(&step.command));
+        let command = (!step.command.is_empty() && (caps.urgent > 0 || step.command.len() < 1000))
+            .then(|| format!(":\n\n{}", code_block(&step.command)));
+        page += &format!("{}{}\n", prose(&step.purpose), command.as_deref().unwrap_or(".\n"));
     }
     page += &checklist(report);
     let (unchanged, others): (Vec<_>, Vec<_>) =
@@ -33,9 +65,35 @@ pub fn render(report: &Report) -> String {
     for (lines, title) in
         [(unchanged, "Unchanged"), (others, "For information")].into_iter().filter(|(lines, _)| !lines.is_empty())
     {
-        page += &folded(&format!("{title} ({})", lines.len()), &table(&lines, several));
+        page += &folded(&format!("{title} ({})", lines.len()), &table(&lines, several, caps.folded));
     }
-    page + &folded("Environment", &environment(report))
+    let environment = report.workloads.iter().filter_map(environment);
+    page + &folded(
+        "Environment",
+        &format!("{}perfgate {}\n\n", capped(environment, caps.folded), prose(&report.perfgate_version)),
+    )
+}
+
+/// A block of the first `cap` entries, which says how many more there are.
+fn capped(entries: impl Iterator<Item = String>, cap: usize) -> String {
+    let mut entries = entries.fuse();
+    let shown: String = entries.by_ref().take(cap).collect();
+    let more =
+        Some(entries.count()).filter(|&more| more > 0).map(|more| format!("{more} more in the full `summary.md`.\n\n"));
+    format!(
+        "{shown}{}{}",
+        if shown.is_empty() || shown.ends_with("\n\n") { "" } else { "\n" },
+        more.unwrap_or_default()
+    )
+}
+
+fn gate_changes(report: &Report, cap: usize) -> String {
+    let entry = |change: &GateChange| {
+        let mark = if change.blocks { "❌ " } else { "" };
+        format!("- {mark}{}, {}: {}\n", code(&change.workload), lines::gate_change(change), prose(&change.description))
+    };
+    let list = capped(report.gate_changes.iter().map(entry), cap);
+    if list.is_empty() { list } else { format!("**Changes to the gate itself**\n\n{list}") }
 }
 
 /// The time that a change adds or saves, as a share of the workload's.
@@ -44,7 +102,7 @@ fn weight(line: &Line) -> f64 {
     (line.row.share.unwrap_or(0.0) * change / (1.0 + change)).abs()
 }
 
-fn table(lines: &[Line], with_workload: bool) -> String {
+fn table(lines: &[Line], with_workload: bool, cap: usize) -> String {
     if lines.is_empty() {
         return String::new();
     }
@@ -56,10 +114,10 @@ fn table(lines: &[Line], with_workload: bool) -> String {
             .filter(|(column, _)| (*column != 1 || with_workload) && (*column != 8 || with_reason));
         format!("| {} |\n", shown.map(|(_, cell)| cell).collect::<Vec<_>>().join(" | "))
     };
-    let mut table =
+    let mut header =
         row(["Verdict", "Workload", "Kernel", "Base", "Head", "Change", "Interval", "Share of time", "Note"]);
-    table += &row(["---", "---", "---", "--:", "--:", "--:", "--:", "--:", "---"]);
-    for line in lines {
+    header += &row(["---", "---", "---", "--:", "--:", "--:", "--:", "--:", "---"]);
+    let entries = lines.iter().map(|line| {
         let strong = |text: &str| {
             if line.row.gated && line.row.verdict == Verdict::Regressed {
                 format!("**{text}**")
@@ -70,7 +128,7 @@ fn table(lines: &[Line], with_workload: bool) -> String {
         let name = if line.row.kind == Kind::Total { "total".to_owned() } else { code(&line.row.name) };
         let name = line.qualifier().map_or(name.clone(), |qualifier| format!("{name} ({})", prose(&qualifier)));
         let (verdict, workload) = (strong(line.finding.verdict.word()), code(&line.workload.name));
-        table += &row([
+        row([
             &verdict,
             &workload,
             &name,
@@ -80,37 +138,30 @@ fn table(lines: &[Line], with_workload: bool) -> String {
             &line.interval(),
             &prose(&line.share()),
             &prose(line.reason()),
-        ]);
-    }
-    table + "\n"
+        ])
+    });
+    (if cap > 0 { header } else { String::new() }) + &capped(entries, cap)
 }
 
-fn problems(workload: &WorkloadReport) -> String {
-    let mut text = String::new();
-    for problem in &workload.problems {
-        text += &format!(
-            "Workload {}, **{}**: {}\n\n",
+fn problems(workload: &WorkloadReport) -> impl Iterator<Item = String> {
+    workload.problems.iter().map(|problem| {
+        let log =
+            problem.log.as_ref().map(|log| format!("The end of {}:\n\n{}\n", code(&log.path), code_block(&log.tail)));
+        format!(
+            "Workload {}, **{}**: {}\n\n{}",
             code(&workload.name),
             problem.kind.title(),
-            prose(&problem.message)
-        );
-        if let Some(log) = &problem.log {
-            text += &format!("The end of {}:\n\n{}\n", code(&log.path), code_block(&log.tail));
-        }
-    }
-    text
+            prose(&problem.message),
+            log.unwrap_or_default()
+        )
+    })
 }
 
-fn remarks(report: &Report) -> String {
-    let mut text = String::new();
-    for workload in &report.workloads {
-        let skipped = workload.skipped.iter().map(|reason| ("Not measured here", reason));
-        let warnings = workload.warnings.iter().map(|warning| ("⚠️ Warning", warning));
-        for (label, remark) in skipped.chain(warnings).chain(workload.notes.iter().map(|note| ("Note", note))) {
-            text += &format!("- {label}, {}: {}\n", code(&workload.name), prose(remark));
-        }
-    }
-    if text.is_empty() { text } else { text + "\n" }
+fn remarks(workload: &WorkloadReport) -> impl Iterator<Item = String> {
+    let skipped = workload.skipped.iter().map(|reason| ("Not measured here", reason));
+    let warnings = workload.warnings.iter().map(|warning| ("⚠️ Warning", warning));
+    let all = skipped.chain(warnings).chain(workload.notes.iter().map(|note| ("Note", note)));
+    all.map(|(label, remark)| format!("- {label}, {}: {}\n", code(&workload.name), prose(remark)))
 }
 
 fn checklist(report: &Report) -> String {
@@ -127,24 +178,21 @@ fn checklist(report: &Report) -> String {
     text + "\n"
 }
 
-fn environment(report: &Report) -> String {
-    let mut text = String::new();
-    for (workload, head) in report.workloads.iter().filter_map(|workload| Some((workload, workload.head.as_ref()?))) {
-        text += &format!("- Workload {}: {}\n", code(&workload.name), prose(&head.target.to_string()));
-        let facts = [
-            workload.base.as_ref().map(|base| format!("base: {}", lines::origin(base))),
-            Some(format!("head: {}", lines::origin(head))),
-            lines::timeline(workload),
-            workload.confidence.map(|level| {
-                format!(
-                    "each interval is at {}, which allows for their number",
-                    words::percent((level * 1e4).floor() / 1e4)
-                )
-            }),
-        ];
-        text.extend(facts.into_iter().flatten().map(|fact| format!("  - {}\n", prose(&fact))));
-    }
-    text + &format!("- perfgate {}\n\n", report.perfgate_version)
+fn environment(workload: &WorkloadReport) -> Option<String> {
+    let head = workload.head.as_ref()?;
+    let facts = [
+        workload.base.as_ref().map(|base| format!("base: {}", lines::origin(base))),
+        Some(format!("head: {}", lines::origin(head))),
+        lines::timeline(workload),
+        workload.confidence.map(|level| {
+            format!(
+                "each interval is at {}, which allows for their number",
+                words::percent((level * 1e4).floor() / 1e4)
+            )
+        }),
+    ];
+    let facts: String = facts.into_iter().flatten().map(|fact| format!("  - {}\n", prose(&fact))).collect();
+    Some(format!("- Workload {}: {}\n{facts}", code(&workload.name), prose(&head.target.to_string())))
 }
 
 fn folded(title: &str, body: &str) -> String {

@@ -4,7 +4,7 @@ pub mod calibration;
 mod columns;
 pub mod inspection;
 pub mod junit;
-mod lines;
+pub mod lines;
 pub mod markdown;
 pub mod terminal;
 pub mod text;

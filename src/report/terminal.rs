@@ -15,6 +15,11 @@ const MOST_QUIET_ROWS: usize = 20;
 pub fn render(report: &Report, out: &str, colour: bool) -> String {
     let plain = Style::new().force_styling(colour);
     let mut text: String = report.workloads.iter().map(|workload| render_workload(workload, &plain)).collect();
+    for change in &report.gate_changes {
+        let line =
+            format!("Change to the gate, {}: {}: {}", lines::gate_change(change), change.workload, change.description);
+        text += &for_log(&one_line(&line));
+    }
     let style = match report.verdict {
         Outcome::Pass => plain.green(),
         Outcome::Inconclusive => plain.yellow(),
@@ -22,7 +27,8 @@ pub fn render(report: &Report, out: &str, colour: bool) -> String {
     };
     text += &format!("{}\n", style.bold().apply_to(one_line(&report.headline)));
     for step in &report.next_steps {
-        text += &for_log(&format!("{}:\n  {}", step.purpose, step.command));
+        let commands: String = step.command.lines().map(|line| format!("\n  {line}")).collect();
+        text += &for_log(&format!("{}{}{commands}", step.purpose, if commands.is_empty() { "" } else { ":" }));
     }
     text + &for_log(&format!("Reports are in {out}"))
 }

@@ -27,14 +27,16 @@ pub fn path(folder: &Path, measurement: &Measurement) -> PathBuf {
     folder.join(target_folder(&measurement.target)).join(file_name(&measurement.workload))
 }
 
-pub fn parse(text: &str) -> Result<Measurement> {
-    let measurement = json::parse(text)?;
-    json::validate(&measurement)?;
-    Ok(measurement)
+/// `name` is the file's, for errors.
+pub fn parse(name: &str, bytes: &[u8]) -> Result<Measurement> {
+    let parsed = input::decode(bytes).and_then(|text| json::parse(&text));
+    parsed
+        .and_then(|measurement| json::validate(&measurement).map(|()| measurement))
+        .with_context(|| format!("baseline {name}"))
 }
 
 pub fn read(file: &Path) -> Result<Measurement> {
-    input::read_text(file).and_then(|text| parse(&text)).with_context(|| format!("baseline {}", file.display()))
+    parse(&file.display().to_string(), &std::fs::read(file).with_context(|| format!("cannot read {}", file.display()))?)
 }
 
 /// A workload's baselines for every target.

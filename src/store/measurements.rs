@@ -21,6 +21,14 @@ pub struct Measurements {
     pub disturbed: Vec<Fault>,
 }
 
+impl Measurements {
+    /// Of all workloads, measured or not.
+    pub fn names(&self) -> impl Iterator<Item = &str> + Clone {
+        let measured = self.workloads.iter().map(|measurement| measurement.workload.as_str());
+        measured.chain(self.unmeasured.iter().map(|fault| fault.workload.as_str()))
+    }
+}
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Fault {
     pub workload: String,
@@ -40,6 +48,19 @@ pub fn read(path: &Path) -> Result<Measurements> {
         anyhow::Ok(measurements)
     };
     read().with_context(|| file.display().to_string())
+}
+
+/// The runs' folders at or a little below `path`, where downloading artifacts puts them.
+pub fn folders_under(path: &Path) -> Result<Vec<PathBuf>> {
+    const DEPTH: usize = 3;
+    let (mut found, mut level) = (Vec::new(), vec![path.to_owned()]);
+    for _ in 0..=DEPTH {
+        let (runs, others): (Vec<_>, Vec<_>) =
+            level.into_iter().filter(|folder| folder.is_dir()).partition(|folder| folder.join(FILE_NAME).is_file());
+        found.extend(runs);
+        level = others.iter().map(|folder| input::entries(folder)).collect::<Result<Vec<_>>>()?.concat();
+    }
+    Ok(found)
 }
 
 /// What perfgate stored at `path`: a run's folder, a baseline, or a folder of baselines.

@@ -2,6 +2,7 @@
 
 pub mod baseline;
 mod json;
+pub mod lock;
 pub mod measurements;
 
 use std::fs::{self, Permissions};

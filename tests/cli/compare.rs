@@ -23,7 +23,7 @@ fn recorded_runs_get_the_right_verdicts() {
         ("pairs-good.A", "pairs-good.B", 0, "another card"),
         ("torch-good.C", "torch-good.A", 0, "no regression in 35 kernels"),
         ("pairs-good.B", "pairs-busy.A", 4, "another process shares the card"),
-        ("pairs-busy.A", "pairs-good.B", 4, "when the baseline was measured"),
+        ("pairs-busy.A", "pairs-good.B", 4, "when the base was measured"),
         ("pairs-good.A", "pairs-bad.C", 1, "13 of 15 kernels regressed"),
     ] {
         recorded(&project, "base.csv", base, 1, 5);

@@ -1,8 +1,12 @@
 //! What git knows about the code being measured. Measuring and judging never depend on it.
 
+mod revision;
+
 use std::path::{Path, PathBuf};
 
 use git2::{Repository, StatusOptions};
+
+pub use self::revision::Revision;
 
 #[derive(Clone, Debug, Default)]
 pub struct Checkout {

@@ -1,0 +1,159 @@
+//! Another commit of the repository: its files, read in place or checked out elsewhere.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, anyhow, bail};
+use git2::build::CheckoutBuilder;
+use git2::{ErrorCode, ObjectType, Oid, Repository, TreeEntry};
+
+const DEEPEN: &str = "This clone is shallow: set `fetch-depth: 0` on actions/checkout (`GIT_DEPTH: 0` in GitLab), or run `git fetch --unshallow`";
+const PARTIAL: &str = "an object is missing, as in a partial clone; clone without `--filter` (in actions/checkout, without `filter` and `sparse-checkout`)";
+
+pub struct Revision {
+    repository: Repository,
+    commit: Oid,
+    /// As the user named it.
+    pub name: String,
+    /// Of the working tree.
+    pub root: PathBuf,
+}
+
+impl Revision {
+    /// `name` in the repository around `folder`. A branch that only `origin` has will do.
+    pub fn find(folder: &Path, name: &str) -> Result<Self> {
+        let repository = Repository::discover(folder).map_err(|error| match error.code() {
+            ErrorCode::NotFound => anyhow!("`{name}` needs a git repository, and {} is in none", folder.display()),
+            ErrorCode::Owner => anyhow!(
+                "{}; run `git config --global --add safe.directory` with the repository's path",
+                error.message()
+            ),
+            _ => anyhow!(
+                "cannot read `{name}`: {}. libgit2 opens neither SHA-256 nor reftable repositories",
+                error.message()
+            ),
+        })?;
+        let commit_of = |name: &str| {
+            repository.revparse_single(name).and_then(|object| object.peel_to_commit()).map(|commit| commit.id())
+        };
+        let Ok(commit) = commit_of(name).or_else(|_| commit_of(&format!("origin/{name}"))) else {
+            bail!(
+                "there is no revision `{name}`. {}",
+                if repository.is_shallow() { DEEPEN } else { "Check the name, or `git fetch` it" }
+            );
+        };
+        let root = repository.workdir().context("the repository has no working tree")?.canonicalize()?;
+        Ok(Self { repository, commit, name: name.to_owned(), root })
+    }
+
+    /// Where HEAD's history left this revision's.
+    pub fn merge_base(self) -> Result<Self> {
+        let head = self.repository.head().and_then(|head| head.peel_to_commit()).context("HEAD has no commit")?.id();
+        match self.repository.merge_base(head, self.commit) {
+            Ok(commit) => Ok(Self { commit, ..self }),
+            Err(_) if self.repository.is_shallow() => {
+                bail!("the merge base of HEAD and `{}` is not here. {DEEPEN}", self.name)
+            }
+            Err(_) => bail!("HEAD and `{}` have no commit in common", self.name),
+        }
+    }
+
+    pub fn commit(&self) -> String {
+        self.commit.to_string()
+    }
+
+    /// A path of the working tree, relative to its root. It need not exist.
+    pub fn relative(&self, path: &Path) -> Result<PathBuf> {
+        let absolute = std::path::absolute(path)?;
+        let resolved = absolute
+            .ancestors()
+            .find_map(|existing| Some(existing.canonicalize().ok()?.join(absolute.strip_prefix(existing).ok()?)));
+        let relative = resolved.as_ref().and_then(|resolved| resolved.strip_prefix(&self.root).ok());
+        Ok(relative
+            .with_context(|| {
+                format!("{} is outside the repository, so `{}` cannot have it", path.display(), self.name)
+            })?
+            .components()
+            .collect())
+    }
+
+    fn entry(&self, relative: &Path) -> Result<Option<TreeEntry<'static>>> {
+        match self.repository.find_commit(self.commit)?.tree().context(PARTIAL)?.get_path(relative) {
+            Err(error) if error.code() == ErrorCode::NotFound && error.class() != git2::ErrorClass::Odb => Ok(None),
+            found => Ok(Some(found.context(PARTIAL)?)),
+        }
+    }
+
+    pub fn file(&self, relative: &Path) -> Result<Option<Vec<u8>>> {
+        let Some(entry) = self.entry(relative)? else { return Ok(None) };
+        let blob = self.repository.find_blob(entry.id()).context(PARTIAL).with_context(|| self.label(relative))?;
+        Ok(Some(blob.content().to_owned()))
+    }
+
+    /// The folders in a folder.
+    pub fn folders(&self, relative: &Path) -> Result<Vec<PathBuf>> {
+        let tree = if relative.as_os_str().is_empty() {
+            Some(self.repository.find_commit(self.commit)?.tree_id())
+        } else {
+            self.entry(relative)?.map(|entry| entry.id())
+        };
+        let Some(tree) = tree else { return Ok(Vec::new()) };
+        let tree = self
+            .repository
+            .find_tree(tree)
+            .with_context(|| format!("{} is not a folder of this repository", self.label(relative)))?;
+        let folders = tree.iter().filter(|entry| entry.kind() == Some(ObjectType::Tree));
+        Ok(folders.map(|entry| relative.join(&*String::from_utf8_lossy(entry.name_bytes()))).collect())
+    }
+
+    /// A file of this revision, as git names it.
+    pub fn label(&self, relative: &Path) -> String {
+        format!("{}:{}", self.name, relative.display())
+    }
+
+    /// Makes `folder` a repository of its own, with submodules, that borrows this one's objects.
+    /// This one is only read, so an interruption cannot leave anything in it.
+    pub fn check_out(&self, folder: &Path) -> Result<()> {
+        check_out(&self.repository, self.commit, folder).with_context(|| format!("cannot check out `{}`", self.name))
+    }
+}
+
+fn check_out(source: &Repository, commit: Oid, folder: &Path) -> Result<()> {
+    let git_folder = Repository::init(folder)?.path().to_owned();
+    let objects = source.commondir().join("objects");
+    fs::write(git_folder.join("objects/info/alternates"), [objects.as_os_str().as_encoded_bytes(), b"\n"].concat())?;
+    if source.is_shallow() {
+        fs::copy(source.commondir().join("shallow"), git_folder.join("shallow"))?;
+    }
+    let copy = Repository::open(folder)?;
+    // Builds ask git for their version.
+    for tag in source.references_glob("refs/tags/*")?.flatten() {
+        if let (Ok(name), Some(target)) = (tag.name(), tag.target()) {
+            let _ = copy.reference(name, target, true, "");
+        }
+    }
+    copy.set_head_detached(commit)?;
+    copy.checkout_head(Some(CheckoutBuilder::new().force())).map_err(|error| {
+        if error.code() == ErrorCode::NotFound { anyhow!(PARTIAL) } else { anyhow!("{}", error.message()) }
+    })?;
+
+    for submodule in copy.submodules()? {
+        let Some(wanted) = submodule.head_id() else { continue };
+        let (name, path) = (String::from_utf8_lossy(submodule.name_bytes()).into_owned(), submodule.path());
+        let places = [
+            source.workdir().map(|root| root.join(path)),
+            Some(source.path().join("modules").join(&name)),
+            Some(source.commondir().join("modules").join(&name)),
+        ];
+        let mut clones = places.into_iter().flatten().filter_map(|place| Repository::open(place).ok());
+        let clone = clones.find(|clone| clone.find_commit(wanted).is_ok()).with_context(|| {
+            format!(
+                "the submodule `{}` lacks commit {wanted} here. Run `git submodule update --init --recursive` and fetch in it; \
+                 in actions/checkout, set `submodules: recursive` and `fetch-depth: 0`",
+                path.display()
+            )
+        })?;
+        check_out(&clone, wanted, &folder.join(path))?;
+    }
+    Ok(())
+}

@@ -1,0 +1,60 @@
+//! Workflow commands that mark a workload's line in the manifest.
+
+use crate::model::report::{Outcome, Report, WorkloadReport};
+use crate::report::lines::{self, Line};
+use crate::report::text;
+
+/// GitHub shows this many of each level a step, and cuts a message at 4,096 characters.
+const MOST_OF_A_LEVEL: usize = 10;
+const MOST_CHARS: usize = 4000;
+
+/// One for each workload that did not pass, regressions first.
+pub fn annotations(report: &Report) -> String {
+    let mut troubled: Vec<_> = report.workloads.iter().filter(|workload| workload.verdict != Outcome::Pass).collect();
+    troubled.sort_by_key(|workload| std::cmp::Reverse(workload.verdict));
+    let (errors, warnings): (Vec<_>, Vec<_>) =
+        troubled.into_iter().partition(|workload| workload.binding != Outcome::Pass);
+    let unapproved: Vec<_> = report
+        .gate_changes
+        .iter()
+        .filter(|change| change.blocks)
+        .map(|change| format!("{}: {}", change.workload, change.description))
+        .collect();
+    let of_changes = (!unapproved.is_empty())
+        .then(|| command("error", &[("title", "perfgate: the gate was loosened")], &unapproved.join("\n")));
+    let errors = of_changes.into_iter().chain(errors.into_iter().map(|workload| annotation("error", workload)));
+    errors
+        .take(MOST_OF_A_LEVEL)
+        .chain(warnings.into_iter().take(MOST_OF_A_LEVEL).map(|workload| annotation("warning", workload)))
+        .collect()
+}
+
+fn annotation(level: &str, workload: &WorkloadReport) -> String {
+    let rows = lines::of(workload).filter(Line::is_notable).map(|line| line.sentence());
+    let problems = workload.problems.iter().map(|problem| format!("{}: {}", problem.kind.title(), problem.message));
+    let message: Vec<_> = problems.chain(rows).map(|line| text::one_line(&line)).collect();
+    let title = format!("perfgate: {}", workload.name);
+    let line = workload.declared.as_ref().map(|place| place.line.to_string()).unwrap_or_default();
+    let place = workload.declared.iter().flat_map(|place| [("file", place.file.as_str()), ("line", &line)]);
+    command(level, &place.chain([("title", title.as_str())]).collect::<Vec<_>>(), &message.join("\n"))
+}
+
+/// One line, whatever the values hold.
+pub fn command(level: &str, properties: &[(&str, &str)], message: &str) -> String {
+    let data = |value: &str| {
+        let lines: Vec<_> = value.lines().map(text::one_line).collect();
+        lines.join("\n").chars().take(MOST_CHARS).collect::<String>().replace('%', "%25").replace('\n', "%0A")
+    };
+    let property =
+        |(name, value): &(&str, &str)| format!("{name}={}", data(value).replace(':', "%3A").replace(',', "%2C"));
+    format!("::{level} {}::{}\n", properties.iter().map(property).collect::<Vec<_>>().join(","), data(message))
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn values_cannot_end_a_property_or_the_line() {
+        let line = super::command("error", &[("title", "a::b<int, 2>\n%0A")], "50%\r\n::stop-commands::x ##[error]");
+        assert_eq!(line, "::error title=a%3A%3Ab<int%2C 2>%0A%250A::50%25%0A::stop-commands::x ## [error]\n");
+    }
+}

@@ -1,0 +1,56 @@
+//! Adds runs until a workload's verdict is settled.
+
+use std::time::Instant;
+
+use crate::gate::{self, Look};
+use crate::manifest::Workload;
+use crate::model::measurement::Measurement;
+use crate::model::report::{Outcome, Problem, WorkloadReport};
+use crate::stats::looks;
+use crate::terminal::Progress;
+
+/// A workload's report, with the measurement behind it where there is one.
+pub type Judged = (WorkloadReport, Option<Measurement>);
+
+/// The two sides of a comparison, of which one or both can be measured further.
+pub trait Trial {
+    /// Adds runs until there are `count` or `deadline` has passed, and returns how many there are.
+    fn extend_to(&mut self, count: usize, deadline: Option<Instant>) -> Result<usize, Problem>;
+    /// Forgets the runs if the card turns out to be busy.
+    fn discard_if_busy(&mut self) -> bool;
+    fn judge(&self, look: Look) -> Result<Judged, Problem>;
+}
+
+pub fn settle(trial: &mut dyn Trial, workload: &Workload, progress: &Progress) -> Result<Judged, Problem> {
+    let schedule = workload.schedule;
+    let plan = looks::plan(schedule.runs, schedule.max_runs);
+    let mut look = Look { planned: plan.len(), fresh_from: None };
+    let mut done = trial.extend_to(schedule.runs, None)?;
+    let mut judged = trial.judge(look)?;
+    if gate::is_open(&judged.0, look) && trial.discard_if_busy() {
+        trial.extend_to(schedule.runs, None)?;
+        judged = trial.judge(look)?;
+    }
+    let deadline = Instant::now().checked_add(schedule.time_budget);
+    for &count in plan.iter().skip(1) {
+        if !gate::is_open(&judged.0, look) {
+            break;
+        }
+        progress.step(if judged.0.verdict == Outcome::Regression {
+            "confirming a regression"
+        } else {
+            "the verdict is open; adding runs"
+        });
+        let before = std::mem::replace(&mut done, trial.extend_to(count, deadline)?);
+        if done == before {
+            judged
+                .0
+                .notes
+                .push("`time_budget` left no time for the runs that would confirm or settle the verdict".to_owned());
+            break;
+        }
+        look.fresh_from = Some(before);
+        judged = trial.judge(look)?;
+    }
+    Ok(judged)
+}
