@@ -12,8 +12,8 @@ use std::time::{Duration, Instant};
 
 use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process, kill_process_group, waitid};
 
-use crate::interrupt;
 use crate::model::report::{LogTail, Problem};
+use crate::{interrupt, terminal};
 
 /// How long a child has between SIGTERM and SIGKILL.
 const GRACE: Duration = Duration::from_secs(2);
@@ -121,11 +121,27 @@ impl Invocation {
         };
         if elapsed.is_none() {
             end_tree(pid);
+        } else if !group_ends(pid) {
+            terminal::tell(&format!(
+                "warning: `{}` left processes running; they are ended unmeasured",
+                self.words[0].to_string_lossy()
+            ));
         }
         let _ = kill_process_group(pid, Signal::KILL);
         let status = child.wait()?;
         Ok((elapsed.map(|_| status), elapsed.unwrap_or_default()))
     }
+}
+
+/// Gives what a child started in the background a moment to finish, since its launches count too.
+fn group_ends(leader: Pid) -> bool {
+    let deadline = Instant::now() + GRACE;
+    while descendants(leader).iter().any(|process| !process.zombie) {
+        if Instant::now() > deadline || !interrupt::sleep(POLL) {
+            return false;
+        }
+    }
+    true
 }
 
 /// Ends a child with all that it started, since launchers put their ranks in groups of their own.

@@ -70,7 +70,15 @@ impl Compare {
             stretch: self.stretch,
             ..Layer::default()
         })?;
-        let comparison = Comparison { base: self.base, head: self.head, workloads: self.workloads, recipe, policy };
+        let selects_launches = self.warmup_launches.is_some() || self.launch_skip.is_some() || self.keep_last.is_some();
+        let comparison = Comparison {
+            selects_launches,
+            base: self.base,
+            head: self.head,
+            workloads: self.workloads,
+            recipe,
+            policy,
+        };
         self.publishing.gate(&self.out, |_| comparison.judge())
     }
 }

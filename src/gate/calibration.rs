@@ -57,8 +57,7 @@ fn sensitivity(trials: &[Row], floor_ns: f64) -> Option<Sensitivity> {
     let first = trials.first()?;
     let head = |name| stats::mean(&trials.iter().filter_map(|row| row.metrics.get(name)?.head).collect::<Vec<_>>());
     let mean_ns = head(metric::DURATION).filter(|mean| *mean > 0.0)?;
-    let floor = floor_ns / mean_ns
-        * if matches!(first.kind, Kind::Group | Kind::Total) { head(metric::LAUNCHES)? } else { 1.0 };
+    let floor = floor_ns / mean_ns;
     // A slowdown is caught once it lifts the estimate over the threshold and the floor, and the interval over zero.
     let needed = |row: &Row| {
         let (change, threshold) = (row.change?, row.findings.first()?.threshold?);

@@ -91,6 +91,12 @@ pub fn spread(measurement: &Measurement, series: &Series) -> Option<CardSpread> 
         .reduce(|a, b| CardSpread { cards: a.cards.max(b.cards), range: a.range.max(b.range) })
 }
 
+/// The kernel that differs most between cards, and by how much.
+pub fn widest_spread(measurement: &Measurement) -> Option<(&Series, f64)> {
+    let kernels = measurement.kernels.iter().filter(|series| series.kind == Kind::Kernel);
+    kernels.filter_map(|series| Some((series, spread(measurement, series)?.range))).max_by(|a, b| a.1.total_cmp(&b.1))
+}
+
 fn key(series: &Series) -> (Kind, String) {
     (series.kind, KernelName::of(&series.symbol).identity)
 }
@@ -106,8 +112,8 @@ pub fn keep_spread(old: &Measurement, new: &mut Measurement) {
 /// Adds runs to a baseline. Fails with the reason if they are not of the same program.
 pub fn pool(mut pooled: Measurement, added: &Measurement) -> Result<Measurement, String> {
     /// Cards differ by up to 9%. A change of code that passed for their spread would blunt the gate.
-    const MOST_SHIFT: f64 = 1.25;
-    const LEAST_SHIFT_NS: f64 = 1000.0;
+    const MOST_SHIFT: f64 = 1.15;
+    const LEAST_SHIFT_NS: f64 = 500.0;
     let settings = |side: &Measurement| (side.command.clone(), side.env.clone(), side.filter.clone(), side.selection);
     if settings(&pooled) != settings(added) {
         return Err("its command, environment or choice of kernels and launches differs from the baseline's".to_owned());
@@ -120,10 +126,7 @@ pub fn pool(mut pooled: Measurement, added: &Measurement) -> Result<Measurement,
         if other.is_none() && series.kind == Kind::Kernel && !series.launches.contains(&0) {
             return Err(format!("it does not launch the baseline's `{name}`"));
         }
-        let mean = |series: &Series| {
-            stats::mean(&series.duration_ns.iter().flatten().copied().collect::<Vec<_>>()).unwrap_or(0.0)
-        };
-        let (old, new) = (mean(series), other.map_or(mean(series), mean));
+        let (old, new) = (series.mean_duration_ns(), other.unwrap_or(series).mean_duration_ns());
         if series.kind == Kind::Kernel && old.max(new) > (old.min(new) * MOST_SHIFT).max(old.min(new) + LEAST_SHIFT_NS)
         {
             let shown = |ns| words::metric_value(metric::DURATION, ns);

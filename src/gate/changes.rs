@@ -5,7 +5,6 @@ use crate::model::filter::{KernelFilter, Pattern};
 use crate::model::measurement::Measurement;
 use crate::model::policy::{Better, OnInconclusive, Policy, Rule, Scope};
 use crate::model::report::Verdict;
-use crate::model::run::Kind;
 use crate::model::{metric, words};
 
 pub struct Change {
@@ -217,14 +216,7 @@ fn rewritten(old: &Measurement, new: &Measurement, policy: &Policy) -> Change {
         report.total.as_ref().and_then(|total| total.change).map(|change| format!("total {}", words::change(change))),
     );
 
-    let widest = |side: &Measurement| {
-        let spreads = side
-            .kernels
-            .iter()
-            .filter(|series| series.kind == Kind::Kernel)
-            .filter_map(|series| cards::spread(side, series));
-        spreads.map(|spread| spread.range).fold(policy.card_margin, f64::max)
-    };
+    let widest = |side| cards::widest_spread(side).map_or(0.0, |(_, range)| range).max(policy.card_margin);
     let blunter = [
         (widest(new) > widest(old)).then(|| {
             format!(

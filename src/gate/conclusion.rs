@@ -91,7 +91,9 @@ fn headline(workloads: &[WorkloadReport], changes: &[GateChange], verdict: Outco
         of_kernels(Verdict::Missing, "left the run, so the baseline is out of date"),
         of_kernels(Verdict::Inconclusive, "could not be decided").filter(|_| !disturbed),
         (verdict == Outcome::Pass).then(|| {
-            compared.map_or("nothing to compare with".to_owned(), |compared| format!("no regression in {compared}"))
+            compared.map_or("nothing was gated against a base".to_owned(), |compared| {
+                format!("no regression in {compared}")
+            })
         }),
         of_kernels(Verdict::Improved, "improved"),
         Some(workloads.iter().filter(|workload| workload.skipped.is_some()).count())

@@ -15,8 +15,16 @@ const SLOWER: f64 = 1.01;
 const JUMPY: f64 = 0.01;
 const JUMPIER: f64 = 5.0;
 
-/// `other` is the side that this one is compared with.
-pub fn of(side: &Measurement, other: Option<&Measurement>) -> Option<String> {
+pub fn of(head: &Measurement, base: Option<&Measurement>) -> Option<String> {
+    of_side(head, base, true)
+}
+
+/// One stray launch in the base must not turn a broad speed-up into a disturbance.
+pub fn of_base(base: &Measurement, head: &Measurement) -> Option<String> {
+    of_side(base, Some(head), false)
+}
+
+fn of_side(side: &Measurement, other: Option<&Measurement>, one_stray_counts: bool) -> Option<String> {
     if let Some(reason) = side.runs.iter().rev().find_map(|run| run.health.disturbance.clone()) {
         return Some(reason);
     }
@@ -50,7 +58,7 @@ pub fn of(side: &Measurement, other: Option<&Measurement>) -> Option<String> {
             theirs * 100.0
         )
     };
-    (stretched > 0).then(by_stretch).or(jumpy.map(by_spread))
+    (stretched > 0 && one_stray_counts).then(by_stretch).or(jumpy.map(by_spread))
 }
 
 fn kernels(side: &Measurement) -> impl Iterator<Item = &Series> {

@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::cards::Pairing;
 use super::decision::{Bar, Difference, SEVERAL};
-use super::subjects::{Subject, column, is_whole};
-use crate::model::measurement::{PerRun, Series, Size};
+use super::subjects::{Member, Subject, column, is_whole};
+use crate::model::measurement::{MOST_SIZES, PerRun, Series, Size};
 use crate::model::policy::{Better, Policy, Rule};
 use crate::model::report::{Finding, Pair, Row, Test, Verdict};
 use crate::model::run::Kind;
@@ -144,8 +144,16 @@ impl Judge<'_> {
             let whole = |series| column(series, question.metric).filter(|_| is_whole(series, question.metric));
             let Some((before, now)) = whole(base).zip(whole(head)) else { continue };
             let Some(difference) = self.difference(&question, base, &before, &now) else { continue };
-            let bar = self.bar(&question, &difference, base, head);
-            findings.push(self.change(&question, &difference, bar, &now));
+            let bar = self.bar(&question, &difference, subject, base);
+            let mut finding = self.change(&question, &difference, bar, &now);
+            if question.metric == metric::DURATION
+                && finding.verdict == Verdict::Regressed
+                && self.only_the_mix_changed(&question, Bar { floor: self.floor_ns, ..bar }, base, head)
+            {
+                (finding.verdict, finding.reason) =
+                    (Verdict::Unchanged, Some("no size is slower; their mix changed".to_owned()));
+            }
+            findings.push(finding);
 
             let expected = subject.rules(self.policy).filter(|rule| rule.metric == question.metric);
             findings.extend(
@@ -156,7 +164,7 @@ impl Judge<'_> {
                 // A size is a smaller sample than its kernel, and differs more between cards.
                 let bar = Bar {
                     threshold: bar.threshold + (SEVERAL - 1.0) * question.threshold.unwrap_or(self.policy.threshold),
-                    floor: SEVERAL * bar.floor,
+                    floor: SEVERAL * self.floor_ns,
                 };
                 let of_size = |(before, now): (&Size, &Size)| {
                     let difference = self.difference(&question, base, &before.duration_ns, &now.duration_ns)?;
@@ -191,7 +199,7 @@ impl Judge<'_> {
         )
     }
 
-    fn bar(&self, question: &Question, difference: &Difference, base: &Series, head: &Series) -> Bar {
+    fn bar(&self, question: &Question, difference: &Difference, subject: &Subject, base: &Series) -> Bar {
         let usual =
             if difference.interval.is_some() { self.policy.threshold } else { self.policy.single_run_threshold };
         let threshold = match question.threshold {
@@ -204,16 +212,31 @@ impl Judge<'_> {
         if metric::is_exact(question.metric) {
             return Bar { threshold, floor: 0.0 };
         }
+        let margin = self.pairing.margin(base, self.policy.card_margin);
+        // A kernel of a microsecond differs between cards by about the floor itself.
+        let (threshold, launch_floor) =
+            margin.map_or((threshold, self.floor_ns), |margin| (threshold + margin, 2.0 * self.floor_ns));
         let floor = match question.metric {
-            metric::DURATION | metric::SPAN => self.floor_ns * floor_launches(base, head, threshold),
+            metric::DURATION | metric::SPAN => {
+                launch_floor.max(threshold * difference.base + unresolved(subject, threshold, launch_floor))
+            }
             metric::IDLE_SHARE => IDLE_FLOOR,
             _ => 0.0,
         };
-        match self.pairing.margin(base, self.policy.card_margin) {
-            // A kernel of a microsecond differs between cards by about the floor itself.
-            Some(margin) => Bar { threshold: threshold + margin, floor: 2.0 * floor },
-            None => Bar { threshold, floor },
-        }
+        Bar { threshold, floor }
+    }
+
+    /// Whether a kernel's mean rose only because it has fewer of its cheap launches.
+    fn only_the_mix_changed(&self, question: &Question, bar: Bar, base: &Series, head: &Series) -> bool {
+        let is_steady = |size: &Size| {
+            let before = base.sizes.iter().find(|other| other.same_launch(size));
+            let now = if size.duration_ns.is_empty() { &head.duration_ns } else { &size.duration_ns };
+            let difference = before.and_then(|before| self.difference(question, base, &before.duration_ns, now));
+            difference.is_some_and(|difference| difference.worsening()[1] <= difference.allowance(bar))
+        };
+        base.mean_launches() != head.mean_launches()
+            && (1..MOST_SIZES).contains(&head.sizes.len())
+            && head.sizes.iter().all(is_steady)
     }
 
     /// Whether a rule gives this very sum a threshold for the metric.
@@ -246,13 +269,13 @@ impl Judge<'_> {
     }
 }
 
-/// A sum's floor is that of all its launches, unless there are more of them: launches are counted exactly.
-fn floor_launches(base: &Series, head: &Series, threshold: f64) -> f64 {
-    let launches = |series: &Series| {
-        series.launches.iter().map(|&launches| launches as f64).sum::<f64>() / series.launches.len() as f64
+/// The part of a sum's change that comes from members whose launches moved by less than the floor.
+fn unresolved(sum: &Subject, threshold: f64, floor: f64) -> f64 {
+    let excess = |member: &Member| {
+        let change = (member.head_ns - member.base_ns).abs();
+        if change <= floor { (change - threshold * member.base_ns).max(0.0) * member.launches } else { 0.0 }
     };
-    let recounted = (launches(head) / launches(base) - 1.0).abs() > threshold;
-    if matches!(base.kind, Kind::Group | Kind::Total) && !recounted { launches(base) } else { 1.0 }
+    sum.members.iter().map(excess).sum()
 }
 
 fn plain(metric: &str, test: Test, verdict: Verdict, gated: bool, values: Pair) -> Finding {

@@ -14,6 +14,7 @@ mod subjects;
 
 pub use self::conclusion::{Setting, conclude};
 use self::findings::Judge;
+pub use self::remarks::noisy_baseline;
 use self::subjects::Subject;
 use crate::model::measurement::Measurement;
 use crate::model::metric;
@@ -56,7 +57,7 @@ fn judge_with(
 ) -> WorkloadReport {
     let subjects = subjects::of(base, head, policy);
     problems.extend(subjects::gaps(&subjects, policy).into_iter().map(Problem::not_measured));
-    let (of_head, of_base) = (disturbance::of(head, base), base.and_then(|base| disturbance::of(base, Some(head))));
+    let (of_head, of_base) = (disturbance::of(head, base), base.and_then(|base| disturbance::of_base(base, head)));
     let disturbance =
         of_head.clone().or(of_base.as_ref().map(|reason| format!("when the base was measured, {reason}")));
     problems.extend(disturbance.iter().map(|reason| Problem::new(ProblemKind::Disturbed, reason)));

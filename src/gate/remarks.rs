@@ -1,9 +1,11 @@
 //! What a reader must know beside the verdicts: a stale baseline, changed conditions, widened margins.
 
 use super::cards;
+use super::decision::{Bar, Difference};
 use super::findings::Judge;
 use super::subjects::{self, Subject};
 use crate::model::measurement::Measurement;
+use crate::model::policy::{Better, Policy};
 use crate::model::report::{Finding, Problem, ProblemKind, Side, Verdict, WorkloadReport};
 use crate::model::run::Kind;
 use crate::model::{metric, words};
@@ -42,6 +44,10 @@ pub fn outdated(base: &Measurement, head: &Measurement, subjects: &[Subject]) ->
     if !unselected.is_empty() {
         reasons.push(format!("the baseline was recorded with a filter that left out {}", words::list(unselected, 10)));
     }
+    let unrecorded =
+        subjects.iter().filter(|subject| subject.kind == Kind::Reported && subject.gated && subject.base.is_none());
+    reasons
+        .extend(unrecorded.map(|subject| format!("the program reports `{}`, which the baseline lacks", subject.name)));
     if !subjects::counts_same_launches(base, head) {
         reasons.push("the baseline was recorded with another `launch_skip`, `launch_count` or `keep_last`".to_owned());
     }
@@ -88,6 +94,9 @@ pub fn add(report: &mut WorkloadReport, base: Option<&Measurement>, head: &Measu
             side.0
         ));
     }
+    if report.rows().any(|row| row.gated && row.verdict == Verdict::Inconclusive) && !judge.disturbed {
+        report.notes.extend(noisy_baseline(base, judge.policy));
+    }
     if judge.pairing.other_card {
         let pooled =
             base.kernels.iter().filter_map(|series| cards::spread(base, series)).map(|spread| spread.cards).max();
@@ -108,6 +117,29 @@ pub fn add(report: &mut WorkloadReport, base: Option<&Measurement>, head: &Measu
     if capped(head) && !capped(base) {
         report.notes.push("the card reached its power cap, which it did not for the baseline".to_owned());
     }
+}
+
+/// Where a baseline's own noise would keep any run from a verdict.
+pub fn noisy_baseline(base: &Measurement, policy: &Policy) -> Option<String> {
+    let pairing = cards::Pairing::new(None, base);
+    let subjects = subjects::of(None, base, policy);
+    let gated = || subjects.iter().filter(|subject| subject.gated);
+    let level = stats::welch::each_of(gated().count(), policy.confidence);
+    let is_noisy = |subject: &&Subject| {
+        let runs = subject.head.as_ref().map(|series| pairing.head_values(&series.duration_ns)).unwrap_or_default();
+        let steady = [stats::mean(&runs).unwrap_or(0.0); 2];
+        let bar =
+            Bar { threshold: subject.threshold.unwrap_or(policy.threshold), floor: policy.floors.of(&base.target) };
+        Difference::new(&runs, &steady, level, Better::Lower)
+            .is_some_and(|difference| difference.verdict(bar).0 == Verdict::Inconclusive)
+    };
+    let noisy: Vec<_> = gated().filter(is_noisy).map(|subject| &subject.name).collect();
+    (!noisy.is_empty()).then(|| {
+        format!(
+            "the baseline's own runs of {} vary too much for a verdict; record it with more `--runs`, or see `perfgate calibrate`",
+            words::list(noisy, 5)
+        )
+    })
 }
 
 fn differences(base: &Measurement, head: &Measurement) -> Vec<String> {

@@ -27,6 +27,15 @@ pub struct Subject {
     pub share: Option<f64>,
     /// Where a rule gives one.
     pub threshold: Option<f64>,
+    /// Of a group or the total: the kernels that both sides have.
+    pub members: Vec<Member>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Member {
+    pub base_ns: f64,
+    pub head_ns: f64,
+    pub launches: f64,
 }
 
 impl Subject {
@@ -45,6 +54,7 @@ impl Subject {
             newly_selected: false,
             share: None,
             threshold: None,
+            members: Vec::new(),
         }
     }
 
@@ -81,6 +91,10 @@ impl Subject {
 /// A metric's value in each run. A launch count of zero is a value; a missing launch's duration is none.
 pub fn column(series: &Series, name: &str) -> Option<PerRun> {
     match name {
+        // Copies of all sizes share one name, so their mean says little.
+        metric::DURATION if series.kind == Kind::Transfer => {
+            Some((0..series.launches.len()).map(|run| Some(series.time_ns(run))).collect())
+        }
         metric::DURATION => Some(series.duration_ns.clone()),
         metric::LAUNCHES => Some(series.launches.iter().map(|&launches| Some(launches as f64)).collect()),
         _ => series.metrics.get(name).cloned(),
@@ -207,6 +221,14 @@ fn summed(name: &str, kind: Kind, members: &[&Subject], policy: &Policy) -> Subj
     let mut subject =
         Subject::new(plain_name, kind, side(|member| member.base.as_ref()), side(|member| member.head.as_ref()));
     subject.gated = gated;
+    let paired = members.iter().filter_map(|member| member.base.as_ref().zip(member.head.as_ref()));
+    subject.members = paired
+        .map(|(base, head)| Member {
+            base_ns: base.mean_duration_ns(),
+            head_ns: head.mean_duration_ns(),
+            launches: base.mean_launches(),
+        })
+        .collect();
     if members.iter().any(|member| member.threshold.is_some()) {
         let time = |series: &Option<Series>| series.as_ref().map_or(0.0, Series::mean_time_ns);
         let allowed: f64 =

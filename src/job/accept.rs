@@ -7,11 +7,11 @@ use anyhow::{Result, bail};
 use super::record::announce;
 use super::show_problem;
 use crate::gate::cards;
-use crate::manifest;
 use crate::model::report::{Outcome, Problem, ProblemKind};
 use crate::model::words;
 use crate::store::baseline;
 use crate::store::measurements::{self, FILE_NAME};
+use crate::{manifest, terminal};
 
 /// No `wanted` workloads means all.
 pub fn accept(from: &Path, folder: &Path, wanted: &[String]) -> Result<Outcome> {
@@ -46,6 +46,9 @@ pub fn accept(from: &Path, folder: &Path, wanted: &[String]) -> Result<Outcome> 
     }
     for measurement in &accepted {
         announce("Accepted", measurement, &baseline::write(folder, measurement)?);
+        let time = measurement.measured_at.map(|time| time.strftime(" on %Y-%m-%d at %H:%M UTC").to_string());
+        let commit = measurement.commit.as_ref().map(|commit| format!(" at commit {commit:.10}"));
+        terminal::say(&format!("  as measured{}{}", time.unwrap_or_default(), commit.unwrap_or_default()));
     }
     let mut outcome = Outcome::Pass;
     for (faults, kind) in [(&stored.unmeasured, ProblemKind::NotMeasured), (&stored.disturbed, ProblemKind::Disturbed)]

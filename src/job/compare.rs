@@ -24,6 +24,8 @@ pub struct Comparison {
     pub head: Vec<PathBuf>,
     pub workloads: Vec<String>,
     pub recipe: Recipe,
+    /// A flag chose among the launches.
+    pub selects_launches: bool,
     pub policy: Policy,
 }
 
@@ -59,6 +61,10 @@ impl Comparison {
     /// Reduces one side before the next is read, so that only one side's launches are in memory.
     fn side(&self, paths: &[PathBuf], like: Option<&Measurement>) -> Result<Side> {
         let runs = match read(paths)? {
+            Input::Stored(_) if self.selects_launches => bail!(
+                "{} holds means, not launches, so the flags that choose launches cannot apply to it",
+                paths[0].display()
+            ),
             Input::Stored(mut stored) => {
                 manifest::check_names(stored.names(), &self.workloads)
                     .with_context(|| paths[0].display().to_string())?;

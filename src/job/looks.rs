@@ -27,7 +27,8 @@ pub fn settle(trial: &mut dyn Trial, workload: &Workload, progress: &Progress) -
     let mut look = Look { planned: plan.len(), fresh_from: None };
     let mut done = trial.extend_to(schedule.runs, None)?;
     let mut judged = trial.judge(look)?;
-    if gate::is_open(&judged.0, look) && trial.discard_if_busy() {
+    // Whatever does not pass may be blamed on the code, or accepted as the baseline.
+    if judged.0.verdict != Outcome::Pass && trial.discard_if_busy() {
         trial.extend_to(schedule.runs, None)?;
         judged = trial.judge(look)?;
     }

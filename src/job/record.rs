@@ -8,6 +8,7 @@ use super::sampler::Sampler;
 use super::{Job, show_problem, unskipped};
 use crate::gate::{self, cards};
 use crate::manifest::Workload;
+use crate::model::kernel_name::KernelName;
 use crate::model::measurement::Measurement;
 use crate::model::report::{Outcome, Problem, ProblemKind};
 use crate::model::run::Kind;
@@ -33,7 +34,12 @@ pub fn record(job: &Job, workloads: &[Workload], folder: &Path, append: bool) ->
             None => Ok(measurement),
         });
         match baseline {
-            Ok(baseline) => announce("Recorded", &baseline, &baseline::write(folder, &baseline)?),
+            Ok(baseline) => {
+                announce("Recorded", &baseline, &baseline::write(folder, &baseline)?);
+                if let Some(warning) = gate::noisy_baseline(&baseline, &workload.policy) {
+                    terminal::say(&format!("  warning: {warning}"));
+                }
+            }
             Err(problem) => {
                 show_problem(&workload.name, &problem);
                 terminal::say("  its baseline is left as it was");
@@ -74,10 +80,10 @@ pub(super) fn announce(verb: &str, baseline: &Measurement, file: &Path) {
     let kernels = baseline.kernels.iter().filter(|series| series.kind == Kind::Kernel).count();
     let cards = Some(cards::of(baseline).len()).filter(|&cards| cards > 1).map(|cards| format!(" on {cards} cards"));
     let (kernels, runs) = (words::count(kernels, "kernel"), words::count(baseline.runs.len(), "run"));
-    terminal::say(&format!(
-        "{verb} {} ({kernels}, {runs}{}) in {}",
-        baseline.workload,
-        cards.unwrap_or_default(),
-        file.display()
-    ));
+    let cards = cards.unwrap_or_default();
+    terminal::say(&format!("{verb} {} ({kernels}, {runs}{cards}) in {}", baseline.workload, file.display()));
+    if let Some((series, range)) = cards::widest_spread(baseline) {
+        let name = KernelName::of(&series.symbol).short();
+        terminal::say(&format!("  the widest margin for another card is {}, for `{name}`", words::percent(range)));
+    }
 }

@@ -271,8 +271,8 @@ fn rule(table: &RuleTable, combination: &Combination) -> Result<Rule, String> {
     let rule = Rule {
         kernel: table.kernel.as_ref().map(|kernel| combination.fill(kernel).parse()).transpose()?,
         metric: combination.fill(table.metric()),
-        max: table.max.map(|limit| limit.0),
-        min: table.min.map(|limit| limit.0),
+        max: table.max.map(|limit| limit.value_for(table.metric())).transpose()?,
+        min: table.min.map(|limit| limit.value_for(table.metric())).transpose()?,
         threshold: table.threshold.map(|threshold| threshold.0),
         better: table.better.unwrap_or_default(),
         expect_improvement: table.expect_improvement.and_then(|expected| expected.0),

@@ -120,6 +120,7 @@ fn mistakes_give_their_line_and_the_fix() {
         ("matrix = { n = [1, 2] }", 4, "put `{n}` in the command"),
         ("matrix = { n = [] }", 4, "no values"),
         ("[workload.rule]\nmax = 1", 4, "`[[workload.rule]]`"),
+        ("[[workload.rule]]\nmax = \"5%\"", 4, "use `threshold`"),
         ("[[workload.rule]]\nmax = nan", 5, "not a limit"),
         ("[[workload.rule]]\nmin = 2\nmax = 1", 4, "`min` is above its `max`"),
         ("[[workload.group]]\nname = \"g\"", 4, "needs the key `kernels`"),

@@ -167,23 +167,37 @@ impl TryFrom<List> for Patterns {
 /// A rule's `max` or `min`: a number in the metric's unit, a time or a percentage.
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
 #[serde(try_from = "Value")]
-pub struct Limit(pub f64);
+pub enum Limit {
+    Plain(f64),
+    Time(Span),
+    Share(Percent),
+}
+
+impl Limit {
+    pub fn value_for(self, metric: &str) -> Result<f64, String> {
+        match self {
+            Self::Plain(value) => Ok(value),
+            Self::Time(time) if metric.ends_with("_ns") => Ok(time.nanoseconds()),
+            Self::Share(share) if metric.ends_with("_share") => Ok(share.0),
+            _ => Err(format!(
+                "this limit's unit is not that of `{metric}`; write a plain number, or use `threshold` for a change in percent"
+            )),
+        }
+    }
+}
 
 impl TryFrom<Value> for Limit {
     type Error = String;
 
     fn try_from(value: Value) -> Result<Self, String> {
         let limit = match &value {
-            Value::Integer(number) => Some(*number as f64),
-            Value::Float(number) => Some(*number).filter(|number| number.is_finite()),
-            _ => Span::try_from(value.clone())
-                .map(Span::nanoseconds)
-                .or(Percent::try_from(value.clone()).map(|share| share.0))
-                .ok(),
+            Value::Integer(number) => Some(Self::Plain(*number as f64)),
+            Value::Float(number) => number.is_finite().then_some(Self::Plain(*number)),
+            _ => {
+                Span::try_from(value.clone()).map(Self::Time).or(Percent::try_from(value.clone()).map(Self::Share)).ok()
+            }
         };
-        limit
-            .map(Self)
-            .ok_or_else(|| format!("{value} is not a limit; write a finite number, or a time such as \"50us\""))
+        limit.ok_or_else(|| format!("{value} is not a limit; write a finite number, or a time such as \"50us\""))
     }
 }
 

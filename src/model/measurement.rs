@@ -8,6 +8,9 @@ use super::filter::{KernelFilter, LaunchSelection};
 use super::run::{Health, Kind};
 use super::target::Target;
 
+/// Keeps a baseline small when every launch has a grid of its own.
+pub const MOST_SIZES: usize = 8;
+
 /// A value for each run, in the order of [`Measurement::runs`]; `None` where a run had none.
 pub type PerRun = Vec<Option<f64>>;
 
@@ -119,6 +122,15 @@ impl Series {
             Kind::Group | Kind::Total => duration,
             _ => duration * self.launches[run] as f64,
         }
+    }
+
+    pub fn mean_duration_ns(&self) -> f64 {
+        let durations = || self.duration_ns.iter().flatten();
+        durations().sum::<f64>() / durations().count().max(1) as f64
+    }
+
+    pub fn mean_launches(&self) -> f64 {
+        self.launches.iter().map(|&launches| launches as f64).sum::<f64>() / self.launches.len().max(1) as f64
     }
 
     pub fn mean_time_ns(&self) -> f64 {

@@ -1,19 +1,18 @@
 //! One kernel's launches, reduced to a value a run.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Kernel, Recipe, picked};
 use crate::model::filter::LaunchSelection;
-use crate::model::measurement::{PerRun, RunFacts, Series, Size, rounded};
+use crate::model::measurement::{MOST_SIZES, PerRun, RunFacts, Series, Size, rounded};
 use crate::model::metric;
 use crate::model::run::{Kind, Run, Shape, Trace};
 use crate::stats::{self, strays};
 
-/// Keeps a baseline small when every launch has a grid of its own.
-const MOST_SIZES: usize = 8;
+type GridAndBlock = (Option<[u32; 3]>, Option<[u32; 3]>);
 
-/// The timed launches of one run, trace by trace.
-type Timed<'a> = Vec<(&'a Trace, Vec<usize>)>;
+/// Some of one run's launches, trace by trace.
+type Picked<'a> = Vec<(&'a Trace, Vec<usize>)>;
 
 pub fn reduce(kernel: &Kernel, runs: &[Run], recipe: &Recipe, facts: &mut [RunFacts]) -> Series {
     let selection = match kernel.kind {
@@ -21,37 +20,71 @@ pub fn reduce(kernel: &Kernel, runs: &[Run], recipe: &Recipe, facts: &mut [RunFa
         Kind::Reported => LaunchSelection { warmup_launches: recipe.selection.warmup_launches, ..Default::default() },
         _ => LaunchSelection::default(),
     };
-    let timed: Vec<Timed> = kernel
-        .traces
-        .iter()
-        .map(|traces| traces.iter().map(|&trace| (trace, picked(trace, |count| selection.timed(count)))).collect())
-        .collect();
-    let counted = |trace: &&Trace| picked(trace, |count| selection.counted(count)).len() as u64;
-    let mut durations: Vec<Vec<f64>> =
-        timed.iter().map(|timed| each(timed, |trace, at| trace.launches[at].duration_ns).collect()).collect();
-
+    let launches = |pick: &dyn Fn(&Trace, &Run) -> Vec<usize>| -> Vec<Picked> {
+        let of_run = |(traces, run): (&Vec<_>, _)| traces.iter().map(|&trace| (trace, pick(trace, run))).collect();
+        kernel.traces.iter().zip(runs).map(of_run).collect()
+    };
+    let counted = launches(&|trace, _| picked(trace, |count| selection.counted(count)));
+    let timed = launches(&|trace, run| timed(trace, run, selection));
+    let mut sizes = by_size(&timed, runs);
     if kernel.kind != Kind::Transfer {
         let on_device = kernel.kind == Kind::Kernel && !runs[0].target().is_wall_time();
-        mend_strays(&mut durations, if on_device { recipe.stretch_ns } else { f64::INFINITY }, facts);
+        for durations in sizes.values_mut() {
+            mend_strays(durations, if on_device { recipe.stretch_ns } else { f64::INFINITY }, facts);
+        }
     }
+    let mean =
+        |run: usize| stats::mean(&sizes.values().flat_map(|durations| &durations[run]).copied().collect::<Vec<_>>());
     let mut metrics = measured_metrics(&timed);
-    metrics.extend(launch_facts(&timed, runs));
+    metrics.extend(launch_facts(&counted, runs));
     Series {
         symbol: kernel.symbol.to_owned(),
         kind: kernel.kind,
-        launches: kernel.traces.iter().map(|traces| traces.iter().map(counted).sum()).collect(),
-        duration_ns: durations.iter().map(|run| stats::mean(run).map(rounded)).collect(),
+        launches: counted.iter().map(|run| run.iter().map(|(_, positions)| positions.len() as u64).sum()).collect(),
+        duration_ns: (0..runs.len()).map(|run| mean(run).map(rounded)).collect(),
         metrics,
-        sizes: sizes(&timed, &durations, runs),
+        sizes: largest_sizes(sizes),
         card_spread: None,
     }
 }
 
-fn each<'a, T>(timed: &'a Timed, value: impl Fn(&Trace, usize) -> T + Copy + 'a) -> impl Iterator<Item = T> {
+/// The warm launches, and the last warm-up launch of any size that would otherwise go unmeasured.
+fn timed(trace: &Trace, run: &Run, selection: LaunchSelection) -> Vec<usize> {
+    let size = |at: &usize| size_of(&run.shapes[trace.launches[*at].shape as usize]);
+    let mut timed = picked(trace, |count| selection.timed(count));
+    let mut cold = picked(trace, |count| selection.counted(count).start..selection.timed(count).start);
+    while let Some(last) = cold.pop() {
+        cold.retain(|other| size(other) != size(&last));
+        if !timed.iter().any(|at| size(at) == size(&last)) {
+            timed.insert(0, last);
+        }
+    }
+    timed
+}
+
+fn size_of(shape: &Shape) -> GridAndBlock {
+    (shape.grid, shape.block)
+}
+
+/// For each size, the durations of each run.
+fn by_size(timed: &[Picked], runs: &[Run]) -> BTreeMap<GridAndBlock, Vec<Vec<f64>>> {
+    let mut sizes = BTreeMap::new();
+    for (index, run) in runs.iter().enumerate() {
+        for launch in each(&timed[index], |trace, at| trace.launches[at]) {
+            let durations = sizes
+                .entry(size_of(&run.shapes[launch.shape as usize]))
+                .or_insert_with(|| vec![Vec::new(); runs.len()]);
+            durations[index].push(launch.duration_ns);
+        }
+    }
+    sizes
+}
+
+fn each<'a, T>(timed: &'a Picked, value: impl Fn(&Trace, usize) -> T + Copy + 'a) -> impl Iterator<Item = T> {
     timed.iter().flat_map(move |(trace, positions)| positions.iter().map(move |&at| value(trace, at)))
 }
 
-fn shapes<'a>(timed: &'a Timed, run: &'a Run) -> impl Iterator<Item = &'a Shape> {
+fn shapes<'a>(timed: &'a Picked, run: &'a Run) -> impl Iterator<Item = &'a Shape> {
     each(timed, |trace, at| trace.launches[at].shape).map(|shape| &run.shapes[shape as usize])
 }
 
@@ -73,18 +106,18 @@ fn mend_strays(durations: &mut [Vec<f64>], stretch_ns: f64, facts: &mut [RunFact
 }
 
 /// One launch without a value leaves the run without one: a mean over the rest could hide a failure.
-fn measured_metrics(timed: &[Timed]) -> BTreeMap<String, PerRun> {
+fn measured_metrics(timed: &[Picked]) -> BTreeMap<String, PerRun> {
     let names: BTreeSet<_> = timed.iter().flatten().flat_map(|(trace, _)| trace.metrics.keys()).collect();
     let column = |name: &String| -> PerRun {
         let value = |trace: &Trace, at: usize| trace.metrics.get(name).and_then(|column| column.get(at).copied());
-        let mean = |timed: &Timed| stats::mean(&each(timed, value).collect::<Option<Vec<_>>>()?);
+        let mean = |timed: &Picked| stats::mean(&each(timed, value).collect::<Option<Vec<_>>>()?);
         timed.iter().map(|timed| mean(timed).filter(|mean| mean.is_finite()).map(rounded)).collect()
     };
     names.into_iter().map(|name| (name.clone(), column(name))).filter(|(_, column)| has_values(column)).collect()
 }
 
 /// The largest of each resource, since that is what a limit is about.
-fn launch_facts(timed: &[Timed], runs: &[Run]) -> impl Iterator<Item = (String, PerRun)> {
+fn launch_facts(timed: &[Picked], runs: &[Run]) -> impl Iterator<Item = (String, PerRun)> {
     let column = |fact: fn(&Shape) -> Option<u32>| -> PerRun {
         timed.iter().zip(runs).map(|(timed, run)| shapes(timed, run).filter_map(fact).max().map(f64::from)).collect()
     };
@@ -101,31 +134,17 @@ fn has_values(column: &PerRun) -> bool {
     column.iter().any(Option::is_some)
 }
 
-fn sizes(timed: &[Timed], durations: &[Vec<f64>], runs: &[Run]) -> Vec<Size> {
-    let mut sums = HashMap::<_, Vec<(f64, usize)>>::new();
-    for (index, run) in runs.iter().enumerate() {
-        let mut launches =
-            shapes(&timed[index], run).map(|shape| (shape.grid, shape.block)).zip(&durations[index]).peekable();
-        while let Some((size, duration)) = launches.next() {
-            let sum = &mut sums.entry(size).or_insert_with(|| vec![(0.0, 0); runs.len()])[index];
-            *sum = (sum.0 + duration, sum.1 + 1);
-            while let Some((_, duration)) = launches.next_if(|(next, _)| *next == size) {
-                *sum = (sum.0 + duration, sum.1 + 1);
-            }
-        }
-    }
-    sums.remove(&(None, None));
-    let several = sums.len() > 1;
-    let time = |sums: &[(f64, usize)]| sums.iter().map(|sum| sum.0).sum::<f64>();
-    let mut sums: Vec<_> = sums.into_iter().collect();
-    sums.sort_by(|a, b| time(&b.1).total_cmp(&time(&a.1)).then(a.0.cmp(&b.0)));
-    let mean = |&(time, launches): &(f64, usize)| (launches > 0).then(|| rounded(time / launches as f64));
-    sums.into_iter()
+fn largest_sizes(mut sizes: BTreeMap<GridAndBlock, Vec<Vec<f64>>>) -> Vec<Size> {
+    sizes.remove(&(None, None));
+    let several = sizes.len() > 1;
+    let mut sizes: Vec<_> =
+        sizes.into_iter().map(|(size, runs)| (runs.iter().flatten().sum::<f64>(), size, runs)).collect();
+    sizes.sort_by(|a, b| b.0.total_cmp(&a.0));
+    let means =
+        |runs: Vec<Vec<f64>>| runs.iter().filter(|_| several).map(|run| stats::mean(run).map(rounded)).collect();
+    sizes
+        .into_iter()
         .take(MOST_SIZES)
-        .map(|((grid, block), sums)| Size {
-            grid,
-            block,
-            duration_ns: sums.iter().filter(|_| several).map(mean).collect(),
-        })
+        .map(|(_, (grid, block), runs)| Size { grid, block, duration_ns: means(runs) })
         .collect()
 }

@@ -57,9 +57,11 @@ fn among_peers(runs: &[Vec<f64>], places: usize, launch_at: impl Fn(usize, usize
     strays
 }
 
-/// Whether the strays are few enough, and the runs many enough, to call them accidents.
+/// Whether the strays are accidents: few, and absent from most runs. What recurs is the kernel's own time.
 pub fn are_rare(strays: &[Stray], runs: &[Vec<f64>]) -> bool {
-    runs.len() >= 3 && strays.len() as f64 <= RARE_SHARE * runs.iter().map(Vec::len).sum::<usize>() as f64
+    let affected: std::collections::BTreeSet<_> = strays.iter().map(|stray| stray.run).collect();
+    affected.len() * 2 < runs.len()
+        && strays.len() as f64 <= RARE_SHARE * runs.iter().map(Vec::len).sum::<usize>() as f64
 }
 
 /// For a lone run: how many launches stand out by `excess_ns` from a crowd of like ones.
@@ -84,6 +86,8 @@ mod tests {
         let strays = find(&runs);
         assert_eq!(strays, [Stray { run: 1, launch: 4, usual_ns: 10e3 }]);
         assert!(are_rare(&strays, &runs));
+        runs[2][6] = 400e3;
+        assert!(!are_rare(&find(&runs), &runs));
     }
 
     #[test]

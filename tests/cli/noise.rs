@@ -106,3 +106,65 @@ fn calibrate_gives_rates_and_settings_that_work_when_pasted() {
     project.settings(&done.stdout[done.stdout.find("# The tightest").unwrap()..]);
     project.perfgate("calibrate").exits(0).says("false alarms: 0 of 132").says("inconclusive: 0 of 132");
 }
+
+/// A launch CSV of one kernel, from each launch's duration and grid.
+fn sized(launches: impl IntoIterator<Item = (u64, u32)>) -> String {
+    "kernel,duration_ns,grid\n".to_owned()
+        + &launches.into_iter().map(|(ns, grid)| format!("k,{ns},{grid}\n")).collect::<String>()
+}
+
+#[test]
+fn long_launches_that_recur_are_not_strays() {
+    let runs = |long: u64, grid: u32| -> Vec<_> {
+        (0..10)
+            .map(|run| sized((0..100).map(|launch| if launch == 7 * run + 3 { (long, grid) } else { (10_000, 1) })))
+            .collect()
+    };
+    let project = Project::replaying("");
+    project.runs(&runs(10_000, 1)).perfgate("record").exits(0);
+    project.runs(&runs(280_000, 1)).perfgate("run").exits(1);
+    // A rare large size at a varying place is no sign of another process.
+    project.runs(&runs(900_000, 64)).perfgate("record").exits(0);
+    project.runs(&runs(1_200_000, 64)).perfgate("run").exits(1);
+}
+
+#[test]
+fn warm_up_keeps_the_only_launch_of_a_size() {
+    let project = Project::replaying("");
+    project.runs(&[sized([(1_000_000, 4096), (5000, 1)])]).perfgate("record").exits(0);
+    project.runs(&[sized([(9_000_000, 4096), (5000, 1)])]).perfgate("run").exits(1);
+}
+
+#[test]
+fn dropping_cheap_launches_is_no_regression() {
+    let project = Project::replaying("");
+    project.runs(&[sized([(5000, 1), (100_000, 999)].repeat(10))]).perfgate("record").exits(0);
+    project.runs(&[sized([(100_000, 999); 10])]).perfgate("run").exits(0).says("their mix changed");
+    project.runs(&[sized([(103_000, 999); 10])]).perfgate("run").exits(1);
+}
+
+#[test]
+fn the_floor_excuses_tiny_kernels_in_the_total_and_nothing_else() {
+    let run = |tiny: u64, large: u64| {
+        [format!(
+            "kernel,duration_ns\n{}{}",
+            format!("tiny,{tiny}\n").repeat(1000),
+            format!("gemm,{large}\n").repeat(2)
+        )]
+    };
+    let project = Project::replaying("gate = \"total\"");
+    project.runs(&run(1000, 500_000)).perfgate("record").exits(0);
+    project.runs(&run(1090, 502_000)).perfgate("run").exits(0);
+    project.runs(&run(1000, 545_000)).perfgate("run").exits(1);
+}
+
+#[test]
+fn a_noisy_baseline_is_named_as_the_cause() {
+    let project = Project::replaying("");
+    project
+        .runs(&of(&[10_000, 12_000, 8500, 11_000, 9000]))
+        .perfgate("record")
+        .exits(0)
+        .says("vary too much for a verdict");
+    project.kernels(&[("k", 10_100)]).perfgate("run").exits(4).says("record it with more `--runs`");
+}

@@ -32,12 +32,17 @@ pub static STAND_INS: LazyLock<PathBuf> = LazyLock::new(|| {
 
 pub struct Project {
     folder: TempDir,
+    locks: TempDir,
     env: Vec<(String, String)>,
 }
 
 impl Project {
     pub fn empty() -> Self {
-        Self { folder: tempfile::Builder::new().prefix("a project ").tempdir().unwrap(), env: Vec::new() }
+        Self {
+            folder: tempfile::Builder::new().prefix("a project ").tempdir().unwrap(),
+            locks: TempDir::new().unwrap(),
+            env: Vec::new(),
+        }
     }
 
     pub fn new(manifest: &str) -> Self {
@@ -116,7 +121,8 @@ impl Project {
             .current_dir(self.folder.path())
             .env_clear()
             .env("PATH", std::env::var_os("PATH").unwrap())
-            .env("HOME", self.folder.path());
+            .env("HOME", self.folder.path())
+            .env("PERFGATE_LOCK_DIR", self.locks.path());
         command.envs(self.env.iter().cloned());
         command
     }

@@ -11,7 +11,7 @@ typedef struct {
   uint32_t local, local_total, correlation; int64_t grid_id; const char* name;
 } Record;
 _Static_assert(__builtin_offsetof(Record, grid) == 52 && __builtin_offsetof(Record, name) == 104, "CUPTI's layout");
-typedef struct { uint32_t site; const char* name; void* parameters; uint32_t* result; } CallbackData;
+typedef struct { uint32_t site; const char* name; void* parameters; uint32_t* result; void* unused[4]; uint32_t correlation; } CallbackData;
 
 static void (*on_call)(void*, uint32_t, uint32_t, const void*);
 static void (*on_wanted)(uint8_t**, size_t*, size_t*);
@@ -20,6 +20,7 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static Record pending[4096];
 static size_t count, dropped;
 static int enabled[64], held;
+static uint32_t correlation;
 static uint64_t now = 1700000000000000000;
 
 int cuptiSubscribe(void** handle, void* callback, void* data) {
@@ -60,7 +61,9 @@ int cuDeviceGetUuid_v2(uint8_t* uuid, int device) { memset(uuid, 0, 16); uuid[15
 
 void stand_in_call(uint32_t domain, uint32_t id) {
   uint32_t success = 0;
-  for (uint32_t site = 0; on_call && site < (domain == 1 ? 2 : 1); site++) on_call(0, domain, id, &(CallbackData){site, "", 0, &success});
+  uint64_t graph = 1;
+  correlation++;
+  for (uint32_t site = 0; on_call && site < (domain == 1 ? 2 : 1); site++) on_call(0, domain, id, &(CallbackData){site, "", &graph, &success, {0}, correlation});
 }
 // A duration of 0 makes a launch that has not finished.
 void stand_in_record(uint32_t kind, const char* name, uint32_t device, uint64_t wait, uint64_t duration) {
@@ -68,7 +71,7 @@ void stand_in_record(uint32_t kind, const char* name, uint32_t device, uint64_t 
   now += wait;
   if (enabled[kind])
     pending[count++] = (Record){.kind = kind, .copy_kind = 1, .registers = 40, .bytes = 4096, .start = now, .end = duration ? now + duration : 0,
-                                .copy_device = device, .device = device, .grid = {8, 4, 1}, .block = {128, 1, 1}, .static_shared = 512, .dynamic_shared = 1024, .name = name};
+                                .copy_device = device, .device = device, .grid = {8, 4, 1}, .block = {128, 1, 1}, .static_shared = 512, .dynamic_shared = 1024, .correlation = correlation, .name = name};
   now += duration;
   pthread_mutex_unlock(&lock);
 }

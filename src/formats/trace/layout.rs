@@ -20,10 +20,12 @@ pub enum Counter {
 
 /// `name, id, symbol`
 pub const NAME: &str = "name";
-/// `k, name id, device, start, end, grid x y z, block x y z, registers, static and dynamic shared bytes`
+/// `k, name id, device, start, end, grid x y z, block x y z, registers, static and dynamic shared bytes, correlation id`
 pub const KERNEL: &str = "k";
 /// `t, name id, device, start, end, bytes`
 pub const TRANSFER: &str = "t";
+/// `g, executable graph, correlation id`: a graph's launch, whose kernels share the id.
+pub const GRAPH: &str = "g";
 /// `device, ordinal, UUID, model`
 pub const DEVICE: &str = "device";
 /// `tool, name, version`

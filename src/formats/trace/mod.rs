@@ -2,7 +2,7 @@
 
 mod layout;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::io::BufRead;
 
 use anyhow::{Context, Result, bail};
@@ -31,9 +31,27 @@ struct Process {
     traces: HashMap<u64, usize>,
     devices: BTreeMap<u64, Device>,
     lanes: BTreeMap<u64, u32>,
-    kernels: u64,
+    /// The correlation id of each kernel record.
+    kernels: Vec<u32>,
+    /// The executable graph and the correlation id of each graph launch.
+    graph_launches: Vec<(u64, u32)>,
     unfinished: usize,
     ended: bool,
+}
+
+impl Process {
+    /// How many kernel records came from graphs, and how many launches of a graph that has kernels gave none.
+    fn graph_records(&self) -> (usize, usize) {
+        let mut records: HashMap<u32, usize> =
+            self.graph_launches.iter().map(|(_, correlation)| (*correlation, 0)).collect();
+        for correlation in &self.kernels {
+            records.entry(*correlation).and_modify(|count| *count += 1);
+        }
+        let (recorded, silent): (Vec<&(u64, u32)>, Vec<_>) =
+            self.graph_launches.iter().partition(|(_, correlation)| records[correlation] > 0);
+        let with_kernels: HashSet<_> = recorded.into_iter().map(|(graph, _)| graph).collect();
+        (records.values().sum(), silent.into_iter().filter(|(graph, _)| with_kernels.contains(graph)).count())
+    }
 }
 
 impl Reader {
@@ -61,7 +79,8 @@ impl Reader {
                     .with_context(|| format!("record {number} is damaged"))?;
             }
         }
-        let (launched, recorded) = (counter(Counter::Launches), process.kernels);
+        let (in_graphs, lost_replays) = process.graph_records();
+        let (launched, recorded) = (counter(Counter::Launches), process.kernels.len().saturating_sub(in_graphs) as u64);
         if counter(Counter::Lost) > 0 {
             bail!(
                 "{} lost; the disk may be full, or the process short of memory",
@@ -75,17 +94,23 @@ impl Reader {
             );
         }
         // The kernels of a graph are not counted as they are launched, so only an orderly end vouches for them.
-        let in_graphs = counter(Counter::GraphLaunches) > 0;
-        if !whole || (!process.ended && (recorded < launched || in_graphs)) {
+        let has_graphs = counter(Counter::GraphLaunches) > 0;
+        if !whole || (!process.ended && (recorded < launched || has_graphs)) {
             bail!(
                 "the trace is cut short: a process left through `_exit`, `exec` or a signal, as Python's forked workers do. \
                  Let it exit normally (in Python, use the `spawn` start method){}",
-                if in_graphs { "" } else { ", or have it synchronise and then idle for half a second first" }
+                if has_graphs { "" } else { ", or have it synchronise and then idle for half a second first" }
             );
         }
         if recorded < launched {
             bail!(
                 "only {recorded} of {launched} launches were recorded: another CUPTI client took the records. Turn other profilers off"
+            );
+        }
+        if lost_replays > 0 {
+            bail!(
+                "{} not recorded: another CUPTI client took the records. Turn other profilers off",
+                were(lost_replays as u64, "graph launch")
             );
         }
         self.processes += usize::from(counter(Counter::Contexts) > 0);
@@ -117,6 +142,7 @@ impl Reader {
         match tag {
             layout::NAME => drop(process.names.insert(key.parse().ok()?, value.to_owned())),
             layout::TOOL => drop(self.run.tools.insert(key.to_owned(), value.to_owned())),
+            layout::GRAPH => process.graph_launches.push((key.parse().ok()?, value.parse().ok()?)),
             layout::DEVICE => {
                 let (uuid, model) = value.split_once('\t')?;
                 process.devices.insert(
@@ -144,7 +170,9 @@ impl Reader {
             },
             _ => Shape::default(),
         };
-        process.kernels += u64::from(kind == Kind::Kernel);
+        if kind == Kind::Kernel {
+            process.kernels.push(small()?);
+        }
         if start_ns == 0 || end_ns < start_ns {
             process.unfinished += usize::from(kind == Kind::Kernel);
             return Some(());

@@ -44,6 +44,20 @@ struct CallbackData {
     name: *const c_void,
     parameters: *const c_void,
     result: *const u32,
+    unused: [usize; 4],
+    correlation: u32,
+}
+
+/// The executable graph and the correlation id of a [`Call::GraphLaunch`].
+///
+/// # Safety
+/// `data` must be that call's.
+pub unsafe fn graph_launch(data: *const c_void) -> (usize, u32) {
+    // SAFETY: the graph is `cuGraphLaunch`'s first parameter.
+    unsafe {
+        let data = &*data.cast::<CallbackData>();
+        (data.parameters.cast::<usize>().as_ref().copied().unwrap_or(0), data.correlation)
+    }
 }
 
 impl Call {

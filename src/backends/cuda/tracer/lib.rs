@@ -106,7 +106,12 @@ unsafe extern "C" fn on_call(_: *mut c_void, domain: u32, id: u32, data: *const 
     match call {
         Call::Launch if CAPTURES.load(Ordering::Relaxed) <= 0 => sink.add(Counter::Launches, 1),
         Call::Launch => {}
-        Call::GraphLaunch => sink.add(Counter::GraphLaunches, 1),
+        Call::GraphLaunch => guarded(|sink| {
+            sink.add(Counter::GraphLaunches, 1);
+            // SAFETY: the data is a graph launch's.
+            let (graph, correlation) = unsafe { cupti::graph_launch(data) };
+            sink.defer(format_args!("{}\t{graph}\t{correlation}", layout::GRAPH));
+        }),
         Call::BeginCapture => drop(CAPTURES.fetch_add(1, Ordering::Relaxed)),
         Call::EndCapture => {
             let _ = CAPTURES.fetch_update(Ordering::Relaxed, Ordering::Relaxed, |open| Some((open - 1).max(0)));

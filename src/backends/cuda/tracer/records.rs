@@ -41,8 +41,12 @@ pub unsafe fn write(record: *const u8, text: &mut String, names: &mut Names) {
         let id = names.id(if symbol.is_null() { b"unnamed kernel" } else { CStr::from_ptr(symbol).to_bytes() }, text);
         let _ = write!(text, "{}\t{id}\t{}\t{start}\t{end}", layout::KERNEL, field::<u32>(record, 40));
         let [grid_and_block @ .., static_shared, dynamic_shared]: [u32; 8] = field(record, 52);
-        for number in grid_and_block.into_iter().chain([field::<u16>(record, 6).into(), static_shared, dynamic_shared])
-        {
+        for number in grid_and_block.into_iter().chain([
+            field::<u16>(record, 6).into(),
+            static_shared,
+            dynamic_shared,
+            field(record, 92),
+        ]) {
             let _ = write!(text, "\t{number}");
         }
         text.push('\n');

@@ -15,6 +15,7 @@ pub struct Sink {
     pid: u32,
     counters: &'static [AtomicU64],
     output: Mutex<(File, Names)>,
+    deferred: Mutex<String>,
 }
 
 /// The symbols that the trace has named so far.
@@ -56,7 +57,7 @@ impl Sink {
         let count = (header.len() - layout::MAGIC.len()) / size_of::<u64>();
         // SAFETY: the mapping is aligned, long enough, never unmapped, and used only through these atomics.
         let counters = unsafe { std::slice::from_raw_parts(mapped.add(layout::MAGIC.len()).cast(), count) };
-        Ok(Self { pid, counters, output: Mutex::new((file, Names::default())) })
+        Ok(Self { pid, counters, output: Mutex::new((file, Names::default())), deferred: Mutex::default() })
     }
 
     pub fn is_ours(&self) -> bool {
@@ -72,7 +73,7 @@ impl Sink {
     /// Writes all that `compose` adds in one call.
     pub fn records(&self, compose: impl FnOnce(&mut String, &mut Names)) {
         let (file, names) = &mut *self.output.lock().unwrap_or_else(PoisonError::into_inner);
-        let mut text = String::new();
+        let mut text = std::mem::take(&mut *self.deferred.lock().unwrap_or_else(PoisonError::into_inner));
         compose(&mut text, names);
         if file.write_all(text.as_bytes()).is_err() {
             self.add(Counter::Lost, 1);
@@ -80,7 +81,12 @@ impl Sink {
     }
 
     pub fn line(&self, line: Arguments) {
-        self.records(|text, _| *text = format!("{}\n", line.to_string().replace('\n', " ")));
+        self.records(|text, _| text.extend([&line.to_string().replace('\n', " "), "\n"]));
+    }
+
+    /// Keeps a line for the next write, so that a launch never waits for the disk.
+    pub fn defer(&self, line: Arguments) {
+        let _ = writeln!(self.deferred.lock().unwrap_or_else(PoisonError::into_inner), "{line}");
     }
 
     pub fn error(&self, message: &str) {
