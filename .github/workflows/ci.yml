@@ -22,3 +22,15 @@ jobs:
             target
           key: check-${{ hashFiles('Cargo.lock') }}
       - run: bash .ci/run
+
+  action:
+    runs-on: ubuntu-latest
+    steps:
+      - uses: actions/checkout@de0fac2e4500dabe0009e67214ff5f5447ce83dd # v6.0.2
+        with:
+          fetch-depth: 2
+          persist-credentials: false
+      - uses: ./
+        with:
+          working-directory: examples/replay
+          comment: "false"

@@ -1,9 +1,13 @@
 //! End to end through the binary, a module a topic. They need a C compiler and git, but no GPU.
 
+mod action;
+mod against;
+mod baseline_ref;
 mod baselines;
 mod compare;
 mod cuda;
 mod docs;
+mod github;
 mod health;
 mod ncu;
 mod noise;
@@ -11,3 +15,4 @@ mod project;
 mod reports;
 mod rules;
 mod runner;
+mod shards;

@@ -145,6 +145,14 @@ impl Project {
         done.exits(0).stdout.trim().to_owned()
     }
 
+    /// Commits all but what runs leave behind, to a repository that is made if need be.
+    pub fn commit(&self) -> String {
+        self.git("init -q -b main");
+        self.write(".gitignore", "perf-reports/\nstarted\nbuilt\n.gitignore\n").git("add -A");
+        self.git("commit -q --allow-empty -m change");
+        self.git("rev-parse HEAD")
+    }
+
     pub fn report(&self) -> Value {
         self.json(&format!("{OUT}/report.json"))
     }

@@ -1,0 +1,92 @@
+//! Splitting a job, joining its reports, and taking turns on a card.
+
+use std::process::Stdio;
+
+use crate::project::{Done, Project, launches};
+use crate::runner::eventually;
+
+fn five_workloads() -> Project {
+    let project = Project::new(
+        "[[workload]]\nname = \"w\"\nbackend = \"command\"\nruns = 2\ncommand = [\"cp\", \"{n}.csv\", \"{output}\"]\nmatrix = { n = [1, 2, 3, 4, 5] }",
+    );
+    for n in 1..=5 {
+        project.write(&format!("{n}.csv"), &launches(&[("k", 10_000)]));
+    }
+    project.perfgate("record").exits(0);
+    project
+}
+
+fn run_shards(project: &Project, count: usize) -> Vec<Option<i32>> {
+    (1..=count)
+        .map(|index| project.perfgate(&format!("run --shard {index}/{count} --out shards/{index}")).code)
+        .collect()
+}
+
+#[test]
+fn merged_shards_give_the_report_of_the_whole_job() {
+    let project = five_workloads();
+    project.write("4.csv", &launches(&[("k", 11_000)])).perfgate("run").exits(1);
+    let whole = project.summary();
+    assert_eq!(run_shards(&project, 2).iter().filter(|code| **code == Some(1)).count(), 1);
+    project.perfgate("merge shards/2 shards/1").exits(1);
+    let undated = |summary: &str| summary.split("<details><summary>Environment").next().unwrap().to_owned();
+    assert_eq!(undated(&project.summary()), undated(&whole));
+    project.perfgate("accept").exits(0);
+    project.perfgate("run").exits(0);
+}
+
+#[test]
+fn more_shards_than_workloads_are_fine() {
+    let project = five_workloads();
+    assert_eq!(run_shards(&project, 7), [Some(0); 7]);
+    project.perfgate("merge shards").exits(0).says("no regression in 5 kernels");
+}
+
+#[test]
+fn a_missing_repeated_or_foreign_shard_is_an_error() {
+    let project = five_workloads();
+    run_shards(&project, 3);
+    project.perfgate("merge shards/1 shards/3").exits(2).says("shard 2/3 is missing");
+    project.perfgate("merge shards shards/2").exits(2).says("shard 2/3 is there twice");
+    project.perfgate("merge shards absent").exits(2).says("absent holds no run");
+    project.perfgate("merge shards/1 shards/2 shards/3 --out shards/1").exits(2).says("choose another");
+    for (arguments, expected) in [
+        ("--shard 2/4", "different numbers of shards"),
+        ("--shard 2/3 --workload w[n=1]", "different workloads"),
+        ("", "was not run with `--shard`"),
+    ] {
+        project.perfgate(&format!("run {arguments} --out shards/2")).exits(0);
+        project.perfgate("merge shards").exits(2).says(expected);
+    }
+    project.perfgate("run --shard 0/3").exits(2).says("counts from 1");
+}
+
+#[test]
+fn jobs_that_share_a_card_take_turns() {
+    let project = Project::new(
+        "[defaults]\nbackend = \"command\"\nruns = 1\ndevices = [0]\n\
+         [[workload]]\nname = \"holder\"\ncommand = [\"sh\", \"-c\", \"touch holding; until [ -e release ]; do sleep 0.01; done; rm holding\"]\n\
+         [[workload]]\nname = \"impatient\"\ncommand = [\"true\"]\nlock_wait = \"100ms\"\n\
+         [[workload]]\nname = \"other card\"\ncommand = [\"true\"]\ndevices = [1]\n\
+         [[workload]]\nname = \"patient\"\ncommand = [\"test\", \"!\", \"-e\", \"holding\"]",
+    );
+    let start = |name: &str| {
+        let log = std::fs::File::create(project.path(&format!("{name}.log"))).unwrap();
+        project
+            .command(&format!("record --workload {name} --out {name}"))
+            .stdout(Stdio::piped())
+            .stderr(log)
+            .spawn()
+            .unwrap()
+    };
+    let holder = start("holder");
+    eventually(|| project.path("holding").exists());
+    project.perfgate("record --workload impatient").exits(3).says("for all of `lock_wait`");
+    project.perfgate("record --workload 'other card'").exits(0);
+    let patient = start("patient");
+    eventually(|| project.read("patient.log").contains("waiting for another perfgate job"));
+    project.write("release", "");
+    for job in [holder, patient] {
+        Done::from(job.wait_with_output().unwrap()).exits(0);
+    }
+}
