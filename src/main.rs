@@ -2,6 +2,7 @@
 
 mod backends;
 mod cli;
+mod diagnose;
 mod formats;
 mod gate;
 mod git;

@@ -56,6 +56,12 @@ impl Progress {
         }
     }
 
+    /// A line that stays.
+    pub fn note(&self, what: &str) {
+        let print = || tell(&format!("{}: note: {what}", self.label));
+        self.bar.as_ref().map_or_else(print, |bar| bar.suspend(print));
+    }
+
     pub fn advance(&self, done: usize, planned: usize) {
         if let Some(bar) = &self.bar {
             bar.set_length(planned as u64);

@@ -1,6 +1,7 @@
 //! Each backend runs a workload once under its collector, and hands the output to `input`.
 
 mod command;
+pub mod counters;
 mod cuda;
 mod ncu;
 pub mod nvml;

@@ -3,10 +3,15 @@
 use std::cell::OnceCell;
 use std::collections::BTreeMap;
 use std::ffi::OsString;
+use std::path::PathBuf;
 
 use super::{Attempt, Backend};
+use crate::formats::ncu_source;
+use crate::input;
 use crate::manifest::{NcuSettings, Workload};
 use crate::model::filter::{LaunchSelection, Pattern};
+use crate::model::measurement::SourceLine;
+use crate::model::metric;
 use crate::model::report::Problem;
 use crate::model::run::Run;
 use crate::model::words;
@@ -14,11 +19,26 @@ use crate::process::{self, Invocation};
 
 const DURATION: &str = "gpu__time_duration.sum";
 
+/// All that perfgate's own metrics come from. Sections, unlike single metrics, exist on every architecture.
+pub const COUNTER_SECTIONS: [&str; 11] = [
+    "SpeedOfLight",
+    "SpeedOfLight_RooflineChart",
+    "LaunchStats",
+    "Occupancy",
+    "SchedulerStats",
+    "WarpStateStats",
+    "ComputeWorkloadAnalysis",
+    "InstructionStats",
+    "MemoryWorkloadAnalysis",
+    "MemoryWorkloadAnalysis_Tables",
+    "SourceCounters",
+];
+
 /// What ncu prints, and what to do about it.
 const ADVICE: [(&str, &str); 6] = [
     (
         "ERR_NVGPUCTRPERM",
-        "the host restricts GPU counters to administrators. Use `backend = \"cuda\"`, which needs none, or load the driver with `NVreg_RestrictProfilingToAdminUsers=0`",
+        "the host restricts GPU counters to administrators. The `cuda` backend times without them; to lift the restriction, load the driver with `NVreg_RestrictProfilingToAdminUsers=0`",
     ),
     ("InterprocessLockFailed", LOCK_ADVICE),
     ("Failed to open/create lock file", LOCK_ADVICE),
@@ -68,10 +88,15 @@ impl Ncu {
         options.extend(filter.iter().flat_map(Filter::options).chain(launches));
         // ncu refuses a repeated option, so the user's stands in for ours.
         options.retain(|(flag, _)| value_of(flag, extra).is_none());
-        options.extend(settings.sections.iter().map(|section| ("--section", section.clone())));
+        let has_counter_rule =
+            workload.policy.rules.iter().any(|rule| metric::COUNTERS.contains(&rule.metric.as_str()));
+        let for_rules = COUNTER_SECTIONS.into_iter().filter(|_| has_counter_rule);
+        let sections: std::collections::BTreeSet<_> =
+            settings.sections.iter().map(String::as_str).chain(for_rules).collect();
+        options.extend(sections.into_iter().map(|section| ("--section", section.to_owned())));
 
         let ruled =
-            workload.policy.rules.iter().map(|rule| rule.metric.as_str()).filter(|metric| metric.contains("__"));
+            workload.policy.rules.iter().map(|rule| rule.metric.as_str()).filter(|name| metric::is_vendors(name));
         let mut metrics: Vec<_> = settings
             .metrics
             .iter()
@@ -107,7 +132,7 @@ impl Ncu {
     }
 
     fn profile(&self, attempt: &Attempt) -> Result<Run, Problem> {
-        let (report, csv) = (attempt.file("ncu-rep"), attempt.file("ncu.csv"));
+        let report = attempt.file("ncu-rep");
         // ncu expands `%` in the name of its report.
         let export =
             ["--force-overwrite".into(), "--export".into(), report.to_string_lossy().replace('%', "%%").into()];
@@ -122,23 +147,36 @@ impl Ncu {
         if !report.exists() {
             return Err(profile.failure(self.nothing_profiled(&log)));
         }
-        let options = [
-            "--config-file",
-            "off",
-            "--csv",
-            "--page",
-            "raw",
-            "--print-units",
-            "base",
-            "--print-kernel-base",
-            "mangled",
-            "--import",
-        ];
-        let mut import = self.call(attempt, options.into_iter().map(OsString::from).chain([report.into()]));
+        attempt.read(&self.export(attempt, "ncu.csv", &["--page", "raw"])?)
+    }
+
+    /// One page of the attempt's report, as a CSV file.
+    fn export(&self, attempt: &Attempt, extension: &str, page: &[&str]) -> Result<PathBuf, Problem> {
+        let options = ["--config-file", "off", "--csv", "--print-units", "base", "--print-kernel-base", "mangled"];
+        let arguments =
+            options.iter().chain(page).chain(&["--import"]).map(OsString::from).chain([attempt.file("ncu-rep").into()]);
+        let mut import = Invocation { stdout: Some(attempt.file(extension)), ..self.call(attempt, arguments) };
         import.env.insert("LC_ALL".to_owned(), "C".into());
-        import.stdout = Some(csv.clone());
-        import.run()?;
-        attempt.read(&csv)
+        import.run().map(|_| attempt.file(extension))
+    }
+
+    /// A profile, or its failure with what to do about it.
+    pub fn explained_profile(&self, attempt: &Attempt) -> Result<Run, Problem> {
+        self.profile(attempt).map_err(|mut problem| {
+            let log = process::log_end(&attempt.program.log, 1 << 20);
+            if let Some((_, advice)) = ADVICE.iter().find(|(sign, _)| log.contains(sign)) {
+                problem.message = format!("{}: {advice}", problem.message);
+            } else if problem.message.contains("timed out") {
+                problem.message.push_str(". Under ncu, NCCL kernels hang: leave them out of `kernels`");
+            }
+            problem
+        })
+    }
+
+    /// Of the attempt's report, by symbol. Empty where ncu has no lines to give.
+    pub fn hottest_lines(&self, attempt: &Attempt) -> BTreeMap<String, Vec<SourceLine>> {
+        let page = self.export(attempt, "source.csv", &["--page", "source", "--print-source", "cuda,sass"]).ok();
+        page.and_then(|page| input::open_text(&page).ok()).map(ncu_source::hottest_lines).unwrap_or_default()
     }
 
     fn nothing_profiled(&self, log: &str) -> String {
@@ -154,15 +192,7 @@ impl Ncu {
 
 impl Backend for Ncu {
     fn measure(&self, attempt: &Attempt) -> Result<Run, Problem> {
-        let mut run = self.profile(attempt).map_err(|mut problem| {
-            let log = process::log_end(&attempt.program.log, 1 << 20);
-            if let Some((_, advice)) = ADVICE.iter().find(|(sign, _)| log.contains(sign)) {
-                problem.message = format!("{}: {advice}", problem.message);
-            } else if problem.message.contains("timed out") {
-                problem.message.push_str(". Under ncu, NCCL kernels hang: leave them out of `kernels`");
-            }
-            problem
-        })?;
+        let mut run = self.explained_profile(attempt)?;
         run.modes.clone_from(&self.modes);
         run.partial = self.partial;
         run.tools.extend(

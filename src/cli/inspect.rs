@@ -3,11 +3,9 @@ use std::path::PathBuf;
 use anyhow::Result;
 use clap::Args;
 
-use crate::job::compare::{self, Input};
-use crate::reduce::inspection;
-use crate::{report, terminal};
+use crate::{job, report, terminal};
 
-/// Show what perfgate reads from a profiler's file, a folder of them, or a baseline
+/// Show what perfgate reads from a profiler's file, a folder of them, or a baseline, with the kernel checklist
 #[derive(Args)]
 #[command(after_help = "\
 Examples:
@@ -23,10 +21,7 @@ pub struct Inspect {
 
 impl Inspect {
     pub fn execute(self) -> Result<u8> {
-        let found = match compare::read(&[self.path])? {
-            Input::Captured(runs) => inspection::of_runs(&runs),
-            Input::Stored(stored) => inspection::of_measurements(&stored.workloads),
-        };
+        let found = job::inspect::inspect(self.path)?;
         terminal::show(&if self.json { report::text::json(&found)? } else { report::inspection::render(&found) });
         Ok(0)
     }

@@ -2,6 +2,8 @@
 
 mod launch_csv;
 mod ncu_csv;
+mod ncu_metrics;
+pub mod ncu_source;
 mod number;
 mod table;
 pub mod trace;

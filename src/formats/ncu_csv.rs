@@ -4,6 +4,7 @@ use std::collections::HashMap;
 
 use anyhow::{Context, Result, bail};
 
+use super::ncu_metrics::{self, Counters};
 use super::number::Numbers;
 use super::table::{Header, Table};
 use super::{ReadOptions, checked_duration, dimensions, nanoseconds_in};
@@ -59,11 +60,12 @@ fn field(metric: &str) -> Option<Field> {
 
 /// The factor from a scaled unit, such as `Kbyte/block` or `us`, to its base.
 fn to_base_unit(unit: &str) -> f64 {
-    let numerator = unit.split('/').next().unwrap_or(unit);
+    let (numerator, denominator) = unit.split_once('/').unwrap_or((unit, ""));
     let prefixed = [("K", 1e3), ("M", 1e6), ("G", 1e9), ("T", 1e12)]
         .into_iter()
         .find_map(|(prefix, factor)| matches!(numerator.strip_prefix(prefix)?, "byte" | "hz").then_some(factor));
     prefixed.or_else(|| nanoseconds_in(numerator)).unwrap_or(1.0)
+        * nanoseconds_in(denominator).map_or(1.0, |ns| 1e9 / ns)
 }
 
 fn number(text: &str, unit: &str, line: u64, numbers: &mut Numbers) -> Option<f64> {
@@ -91,17 +93,24 @@ struct Pending {
     device: Device,
     duration: Option<(u8, f64)>,
     metrics: Vec<(String, f64)>,
+    counters: Counters,
 }
 
 struct Metric<'a> {
     name: &'a str,
     field: Option<Field>,
+    counter: Option<&'static str>,
     wanted: bool,
 }
 
 impl<'a> Metric<'a> {
     fn new(name: &'a str, options: &ReadOptions) -> Self {
-        Self { name, field: field(name), wanted: options.vendor_metrics.iter().any(|wanted| wanted == name) }
+        Self {
+            name,
+            field: field(name),
+            counter: ncu_metrics::key(name),
+            wanted: options.vendor_metrics.iter().any(|wanted| wanted == name),
+        }
     }
 }
 
@@ -127,7 +136,7 @@ impl Pending {
             self.device.model = Some(text.to_owned()).filter(|name| !name.is_empty());
             return Ok(());
         }
-        if metric.field.is_none() && !metric.wanted {
+        if metric.field.is_none() && metric.counter.is_none() && !metric.wanted {
             if !numbers.is_decided() && !is_printf(text) {
                 numbers.observe(text);
             }
@@ -149,6 +158,9 @@ impl Pending {
             Some(Field::DynamicShared) => self.shape.dynamic_shared_bytes = count,
             Some(Field::Pci(part)) => self.device.pci.get_or_insert_default()[part] = count.unwrap_or(0),
             _ => {}
+        }
+        if let Some((key, value)) = metric.counter.zip(in_base_unit) {
+            self.counters.set(key, unit, value);
         }
         if metric.wanted && self.metrics.iter().all(|(name, _)| name != metric.name) {
             self.metrics.push((metric.name.to_owned(), in_base_unit.unwrap_or(f64::NAN)));
@@ -185,6 +197,9 @@ impl Captures {
         run.devices.insert(launch.device);
         let index = run.trace_index(&launch.symbol, Kind::Kernel);
         let trace = run.push(index, launch.shape, Launch { duration_ns, lane, ..Launch::default() });
+        for (name, value) in launch.counters.finish(duration_ns) {
+            trace.set_metric(name, value);
+        }
         for (name, value) in &launch.metrics {
             trace.set_metric(name, *value);
         }
@@ -207,7 +222,9 @@ fn launch_id(table: &Table) -> Result<Option<u64>> {
 }
 
 pub fn read_details(table: &mut Table, numbers: &mut Numbers, options: &ReadOptions) -> Result<Vec<Run>> {
-    let [name, unit, value] = ["metric_name", "metric_unit", "metric_value"].map(|key| table.header.column(key));
+    let [name, unit, value, rule, advice] =
+        ["metric_name", "metric_unit", "metric_value", "rule_name", "rule_description"]
+            .map(|key| table.header.column(key));
     let mut captures = Captures::default();
     // By ID, since a spreadsheet may have sorted the rows by metric.
     let mut launches = std::collections::BTreeMap::<u64, Pending>::new();
@@ -224,6 +241,7 @@ pub fn read_details(table: &mut Table, numbers: &mut Numbers, options: &ReadOpti
         }
         if let Some(id) = launch_id(table)? {
             let launch = launches.entry(id).or_insert_with(|| Pending::start(table));
+            launch.counters.read_advice(&table.cell(rule), &table.cell(advice));
             launch.take(
                 &Metric::new(&table.cell(name), options),
                 &table.cell(unit),
@@ -240,8 +258,8 @@ pub fn read_raw(table: &mut Table, numbers: &mut Numbers, options: &ReadOptions)
     let metrics: Vec<_> = titles
         .iter()
         .enumerate()
-        .filter(|(_, title)| title.contains("__"))
         .map(|(column, title)| (column, Metric::new(title, options)))
+        .filter(|(_, metric)| metric.name.contains("__") || metric.counter.is_some())
         .collect();
     let mut units = Vec::new();
     let mut captures = Captures::default();

@@ -101,11 +101,22 @@ fn key(series: &Series) -> (Kind, String) {
     (series.kind, KernelName::of(&series.symbol).identity)
 }
 
-/// Hands what an old baseline knew about the spread between cards on to the one that replaces it.
-pub fn keep_spread(old: &Measurement, new: &mut Measurement) {
-    let known: HashMap<_, _> = old.kernels.iter().map(|series| (key(series), spread(old, series))).collect();
+/// Hands on to a new baseline what only the old one has: the spread between cards, and the counters
+/// of kernels that were not profiled again because they had not changed.
+pub fn inherit(old: &Measurement, new: &mut Measurement) {
+    const MOST_CHANGE: f64 = 0.05;
+    let known: HashMap<_, _> = old.kernels.iter().map(|series| (key(series), series)).collect();
     for series in &mut new.kernels {
-        series.card_spread = known.get(&key(series)).copied().flatten();
+        let Some(before) = known.get(&key(series)) else { continue };
+        series.card_spread = spread(old, before);
+        let same_launch =
+            before.sizes.first().zip(series.sizes.first()).is_some_and(|(before, now)| before.same_launch(now));
+        if series.profile.is_none()
+            && same_launch
+            && (series.mean_duration_ns() / before.mean_duration_ns() - 1.0).abs() <= MOST_CHANGE
+        {
+            series.profile.clone_from(&before.profile);
+        }
     }
 }
 
@@ -160,6 +171,7 @@ pub fn pool(mut pooled: Measurement, added: &Measurement) -> Result<Measurement,
 fn append(series: &mut Series, before: usize, other: Option<&Series>, after: usize) {
     let absent = Series { launches: vec![0; after], duration_ns: vec![None; after], ..Series::default() };
     let other = other.unwrap_or(&absent);
+    series.profile = series.profile.take().or_else(|| other.profile.clone());
     series.launches.extend(&other.launches);
     series.duration_ns.extend(&other.duration_ns);
     append_columns(&mut series.metrics, before, &other.metrics, after);

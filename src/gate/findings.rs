@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::cards::Pairing;
 use super::decision::{Bar, Difference, SEVERAL};
-use super::subjects::{Member, Subject, column, is_whole};
+use super::subjects::{Member, Subject, column, is_whole, metric_names};
 use crate::model::measurement::{MOST_SIZES, PerRun, Series, Size};
 use crate::model::policy::{Better, Policy, Rule};
 use crate::model::report::{Finding, Pair, Row, Test, Verdict};
@@ -112,6 +112,7 @@ impl Judge<'_> {
         }
         let worst = findings.iter().filter(|finding| finding.gated).map(|finding| finding.verdict).min();
         let first = findings.first();
+        let durations = |series: &Option<Series>| column(series.as_ref()?, metric::DURATION);
         Row {
             name: subject.name.clone(),
             symbol: subject.symbol().to_owned(),
@@ -124,13 +125,21 @@ impl Judge<'_> {
             metrics,
             findings,
             causes: Vec::new(),
+            hot_lines: subject
+                .head
+                .iter()
+                .flat_map(|head| &head.profile)
+                .flat_map(|profile| profile.hot_lines.clone())
+                .collect(),
+            hot: false,
+            tuning: None,
+            base_runs: durations(&subject.base).map(|column| self.pairing.base_values(&column)).unwrap_or_default(),
+            head_runs: durations(&subject.head).map(|column| self.pairing.head_values(&column)).unwrap_or_default(),
         }
     }
 
     fn metrics(&self, subject: &Subject) -> BTreeMap<String, Pair> {
-        let measured =
-            subject.base.iter().chain(&subject.head).flat_map(|series| series.metrics.keys().map(String::as_str));
-        let names: BTreeSet<_> = measured.chain([metric::DURATION, metric::LAUNCHES]).collect();
+        let names: BTreeSet<_> = subject.base.iter().chain(&subject.head).flat_map(metric_names).collect();
         let pair = |name: &str| Pair {
             base: subject.base.as_ref().and_then(|base| stats::mean(&self.pairing.base_values(&column(base, name)?))),
             head: subject.head.as_ref().and_then(|head| stats::mean(&self.pairing.head_values(&column(head, name)?))),

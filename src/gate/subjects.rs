@@ -97,8 +97,28 @@ pub fn column(series: &Series, name: &str) -> Option<PerRun> {
         }
         metric::DURATION => Some(series.duration_ns.clone()),
         metric::LAUNCHES => Some(series.launches.iter().map(|&launches| Some(launches as f64)).collect()),
-        _ => series.metrics.get(name).cloned(),
+        metric::BLOCKS | metric::BLOCK_THREADS => {
+            let size = series.sizes.first()?;
+            let count =
+                if name == metric::BLOCKS { size.grid? } else { size.block? }.into_iter().map(f64::from).product();
+            Some(vec![Some(count); series.launches.len()])
+        }
+        // A pass for counters is one run, however many were timed.
+        _ => series.metrics.get(name).cloned().or_else(|| Some(vec![Some(counter(series, name)?)])),
     }
+}
+
+fn counter(series: &Series, name: &str) -> Option<f64> {
+    series.profile.as_ref()?.counters.get(name).copied()
+}
+
+pub fn metric_names(series: &Series) -> impl Iterator<Item = &str> {
+    let counters = series.profile.iter().flat_map(|profile| profile.counters.keys());
+    let derived = [metric::DURATION, metric::LAUNCHES, metric::BLOCKS, metric::BLOCK_THREADS];
+    derived
+        .into_iter()
+        .chain(series.metrics.keys().chain(counters).map(String::as_str))
+        .filter(|name| is_whole(series, name) || series.metrics.contains_key(*name))
 }
 
 pub fn of(base: Option<&Measurement>, head: &Measurement, policy: &Policy) -> Vec<Subject> {
@@ -263,6 +283,7 @@ fn sum(name: &str, kind: Kind, members: &[&Series]) -> Option<Series> {
         metrics: BTreeMap::new(),
         sizes: Vec::new(),
         card_spread,
+        profile: None,
     })
 }
 
@@ -293,9 +314,7 @@ pub fn gaps(subjects: &[Subject], policy: &Policy) -> Vec<String> {
         let lacking: Vec<_> =
             under.iter().filter(|(subject, head)| subject.is_bound_by(rule) && !is_whole(head, &rule.metric)).collect();
         if let Some((_, first)) = lacking.first() {
-            let known = [metric::DURATION, metric::LAUNCHES]
-                .into_iter()
-                .chain(first.metrics.keys().map(String::as_str).filter(|name| is_whole(first, name)));
+            let known = metric_names(first).filter(|name| is_whole(first, name));
             let names = words::list(lacking.iter().map(|(subject, _)| &subject.name), 5);
             gaps.push(format!(
                 "the gated metric `{}` is missing or NaN for {names}. Metrics measured: {}",

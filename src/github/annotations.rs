@@ -30,7 +30,7 @@ pub fn annotations(report: &Report) -> String {
 }
 
 fn annotation(level: &str, workload: &WorkloadReport) -> String {
-    let rows = lines::of(workload).filter(Line::is_notable).map(|line| line.sentence());
+    let rows = lines::of(workload).filter(Line::is_notable).map(|line| line.with_cause());
     let problems = workload.problems.iter().map(|problem| format!("{}: {}", problem.kind.title(), problem.message));
     let message: Vec<_> = problems.chain(rows).map(|line| text::one_line(&line)).collect();
     let title = format!("perfgate: {}", workload.name);

@@ -39,7 +39,7 @@ pub fn accept(from: &Path, folder: &Path, wanted: &[String]) -> Result<Outcome> 
         if stored.disturbed.iter().all(|fault| fault.workload != measurement.workload) {
             let mut measurement = measurement.clone();
             if let Some(previous) = baseline::read_previous(folder, &measurement)? {
-                cards::keep_spread(&previous, &mut measurement);
+                cards::inherit(&previous, &mut measurement);
             }
             accepted.push(measurement);
         }

@@ -15,6 +15,7 @@ use crate::gate::{self, Look};
 use crate::git::{Checkout, Revision};
 use crate::interrupt;
 use crate::manifest::{self, Workload};
+use crate::model::kernel_name::KernelName;
 use crate::model::report::{Problem, ProblemKind};
 use crate::terminal::Progress;
 
@@ -145,6 +146,23 @@ impl Trial for Interleaved<'_> {
             self.base.discard();
         }
         busy
+    }
+
+    fn diagnose(&mut self, symbols: &[String]) -> Vec<String> {
+        // Built elsewhere, the base has other hashes in its symbols.
+        let names: Vec<_> = symbols.iter().map(|symbol| KernelName::of(symbol).qualified).collect();
+        let traces = self.base.runs().last().into_iter().flat_map(|run| &run.traces);
+        let mut of_base: Vec<_> = traces
+            .filter_map(|trace| {
+                Some((
+                    names.iter().position(|name| *name == KernelName::of(&trace.symbol).qualified)?,
+                    trace.symbol.clone(),
+                ))
+            })
+            .collect();
+        of_base.sort();
+        let of_base: Vec<_> = of_base.into_iter().map(|(_, symbol)| symbol).collect();
+        self.head.diagnose(symbols).or_else(|| self.base.diagnose(&of_base)).into_iter().collect()
     }
 
     fn judge(&self, look: Look) -> Result<Judged, Problem> {

@@ -24,7 +24,7 @@ pub fn calibrate(job: &Job, workloads: &[Workload], samples: Option<usize>) -> R
     let mut outcome = Outcome::Pass;
     for workload in workloads {
         let schedule = workload.schedule;
-        let measured = record::measure(job, workload, samples.unwrap_or(SIDES * schedule.runs));
+        let measured = record::measure(job, workload, samples.unwrap_or(SIDES * schedule.runs), false);
         interrupt::check()?;
         match measured {
             Ok(all) => {

@@ -14,7 +14,7 @@ use crate::model::run::{Kind, Run};
 use crate::model::words;
 use crate::reduce::{self, Recipe};
 use crate::store::measurements::{self, Measurements};
-use crate::{input, manifest};
+use crate::{diagnose, input, manifest};
 
 /// Where `run --out` keeps runs that `compare` finds by their name alone.
 const KEPT_RUNS: &str = "perf-reports/optimization";
@@ -158,6 +158,8 @@ impl Comparison {
                 format!("head is `{}`, and only times of one target compare; the base has {targets}", head.target),
             )
         });
-        gate::judge(base, head, &self.policy, Look::ONLY)
+        let mut report = gate::judge(base, head, &self.policy, Look::ONLY);
+        diagnose::explain(&mut report, &[]);
+        report
     }
 }

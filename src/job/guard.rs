@@ -78,7 +78,7 @@ fn dropped(old: Entry) -> Entry {
 fn held_to(old: Entry, new: Entry) -> Entry {
     let (agreed, proposed) = (old.workload, new.workload);
     let mut workload =
-        Workload { line: proposed.line, program: proposed.program, cupti: proposed.cupti, ..agreed.clone() };
+        Workload { line: proposed.line, program: proposed.program, cuda: proposed.cuda, ..agreed.clone() };
     workload.policy.rules = changes::binding_rules(&agreed.policy, &proposed.policy);
     workload.schedule.timeout = proposed.schedule.timeout;
     workload.ncu.path = proposed.ncu.path;

@@ -2,6 +2,8 @@
 
 use std::time::Instant;
 
+use super::profiling;
+use crate::diagnose;
 use crate::gate::{self, Look};
 use crate::manifest::Workload;
 use crate::model::measurement::Measurement;
@@ -19,6 +21,8 @@ pub trait Trial {
     /// Forgets the runs if the card turns out to be busy.
     fn discard_if_busy(&mut self) -> bool;
     fn judge(&self, look: Look) -> Result<Judged, Problem>;
+    /// Takes counters for these kernels of head's, and returns what to note about that.
+    fn diagnose(&mut self, symbols: &[String]) -> Vec<String>;
 }
 
 pub fn settle(trial: &mut dyn Trial, workload: &Workload, progress: &Progress) -> Result<Judged, Problem> {
@@ -32,6 +36,7 @@ pub fn settle(trial: &mut dyn Trial, workload: &Workload, progress: &Progress) -
         trial.extend_to(schedule.runs, None)?;
         judged = trial.judge(look)?;
     }
+    let mut notes = Vec::new();
     let deadline = Instant::now().checked_add(schedule.time_budget);
     for &count in plan.iter().skip(1) {
         if !gate::is_open(&judged.0, look) {
@@ -44,14 +49,19 @@ pub fn settle(trial: &mut dyn Trial, workload: &Workload, progress: &Progress) -
         });
         let before = std::mem::replace(&mut done, trial.extend_to(count, deadline)?);
         if done == before {
-            judged
-                .0
-                .notes
-                .push("`time_budget` left no time for the runs that would confirm or settle the verdict".to_owned());
+            notes.push("`time_budget` left no time for the runs that would confirm or settle the verdict".to_owned());
             break;
         }
         look.fresh_from = Some(before);
         judged = trial.judge(look)?;
     }
+    let changed = profiling::changed(&judged.0);
+    if !changed.is_empty() && judged.0.verdict != Outcome::Error {
+        notes.extend(trial.diagnose(&changed));
+        // The same runs and rules give the same verdict; the rows gain their counters.
+        judged = trial.judge(look)?;
+    }
+    judged.0.notes.extend(notes);
+    diagnose::explain(&mut judged.0, &workload.program.build);
     Ok(judged)
 }

@@ -8,16 +8,17 @@ use anyhow::{Context, Result};
 
 use crate::input;
 use crate::model::report::{REPORT_FORMAT, Report};
-use crate::report::{junit, markdown, text};
+use crate::report::{html, junit, markdown, text};
 use crate::store::{measurements, write_atomically};
 
 pub const JSON: &str = "report.json";
 pub const JUNIT: &str = "junit.xml";
+const HTML: &str = "report.html";
 pub const SUMMARY: &str = "summary.md";
 
 /// So that a job which fails early does not leave an earlier job's pass to be published.
 pub fn remove_reports(out: &Path) -> Result<()> {
-    [JSON, JUNIT, SUMMARY].into_iter().try_for_each(|name| remove(&out.join(name)))
+    [JSON, JUNIT, SUMMARY, HTML].into_iter().try_for_each(|name| remove(&out.join(name)))
 }
 
 /// Makes the folder ready for a new measurement.
@@ -40,6 +41,7 @@ fn remove(file: &Path) -> Result<()> {
 pub fn write_reports(out: &Path, report: &Report) -> Result<()> {
     write_atomically(&out.join(JSON), text::json(report)?.as_bytes())?;
     write_atomically(&out.join(JUNIT), &junit::render(report)?)?;
+    write_atomically(&out.join(HTML), html::render(report)?.as_bytes())?;
     write_atomically(&out.join(SUMMARY), markdown::render(report).as_bytes())
 }
 

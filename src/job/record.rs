@@ -5,7 +5,7 @@ use std::path::Path;
 use anyhow::Result;
 
 use super::sampler::Sampler;
-use super::{Job, show_problem, unskipped};
+use super::{Job, profiling, show_problem, unskipped};
 use crate::gate::{self, cards};
 use crate::manifest::Workload;
 use crate::model::kernel_name::KernelName;
@@ -20,7 +20,7 @@ use crate::{interrupt, terminal};
 pub fn record(job: &Job, workloads: &[Workload], folder: &Path, append: bool) -> Result<Outcome> {
     let (mut outcome, mut stored) = (Outcome::Pass, Measurements::default());
     for workload in unskipped(workloads)? {
-        let measured = measure(job, workload, workload.schedule.runs);
+        let measured = measure(job, workload, workload.schedule.runs, true);
         interrupt::check()?;
         let previous = measured
             .as_ref()
@@ -55,7 +55,12 @@ pub fn record(job: &Job, workloads: &[Workload], folder: &Path, append: bool) ->
 }
 
 /// Runs that are fit to be compared with: on a quiet card, and with all that the rules need.
-pub(super) fn measure(job: &Job, workload: &Workload, runs: usize) -> Result<Measurement, Problem> {
+pub(super) fn measure(
+    job: &Job,
+    workload: &Workload,
+    runs: usize,
+    with_counters: bool,
+) -> Result<Measurement, Problem> {
     let progress = terminal::Progress::new(&workload.name);
     let (mut sampler, _turn) = Sampler::start(workload, job, &progress)?;
     sampler.extend_to(runs, None)?;
@@ -63,8 +68,15 @@ pub(super) fn measure(job: &Job, workload: &Workload, runs: usize) -> Result<Mea
         sampler.extend_to(runs, None)?;
     }
     let measurement = sampler.measurement()?;
-    gate::unfit_as_baseline(&measurement, &workload.policy)
-        .map_or(Ok(measurement), |problem| Err(sampler.with_log(problem)))
+    if let Some(problem) = gate::unfit_as_baseline(&measurement, &workload.policy) {
+        return Err(sampler.with_log(problem));
+    }
+    if let Some(note) =
+        with_counters.then(|| sampler.diagnose(&profiling::all(&measurement, &workload.policy))).flatten()
+    {
+        progress.note(&format!("{note}. Causes will come from launch facts alone"));
+    }
+    sampler.measurement()
 }
 
 fn pooled(previous: Measurement, added: &Measurement) -> Result<Measurement, Problem> {

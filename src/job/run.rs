@@ -67,6 +67,10 @@ impl Trial for AgainstBaseline<'_> {
         self.sampler.discard_if_busy()
     }
 
+    fn diagnose(&mut self, symbols: &[String]) -> Vec<String> {
+        self.sampler.diagnose(symbols).into_iter().collect()
+    }
+
     fn judge(&self, look: Look) -> Result<Judged, Problem> {
         let head = self.sampler.measurement()?;
         let base = self

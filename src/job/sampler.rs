@@ -6,16 +6,16 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use super::Job;
+use super::{Job, profiling};
 use crate::backends::nvml::{self, Watch};
-use crate::backends::{self, Attempt, Backend};
+use crate::backends::{self, Attempt, Backend, counters};
 use crate::formats::ReadOptions;
 use crate::git::Checkout;
 use crate::manifest::{BackendKind, Workload, fill};
-use crate::model::measurement::Measurement;
-use crate::model::metric;
+use crate::model::measurement::{Measurement, Profile};
 use crate::model::report::{Problem, ProblemKind, WorkloadReport};
 use crate::model::run::Run;
+use crate::model::{metric, words};
 use crate::process::Invocation;
 use crate::store::lock::{self, Locks};
 use crate::terminal::Progress;
@@ -33,6 +33,8 @@ pub struct Sampler<'a> {
     inherited: BTreeMap<String, OsString>,
     watch: Watch,
     runs: Vec<Run>,
+    /// By symbol.
+    profiles: BTreeMap<String, Profile>,
     /// Measured processes so far, repeated ones included.
     started: usize,
     /// What is left of `busy_wait`.
@@ -70,6 +72,7 @@ impl<'a> Sampler<'a> {
             inherited: BTreeMap::new(),
             watch: Watch::default(),
             runs: Vec::new(),
+            profiles: BTreeMap::new(),
             started: 0,
             patience: workload.schedule.busy_wait,
         })
@@ -128,8 +131,38 @@ impl<'a> Sampler<'a> {
         self.progress.step(&format!("{}run {} of {planned}", self.side, self.runs.len() + 1));
         let run = self.quiet_run()?;
         self.runs.push(run);
-        // A filter that matches nothing should not take all the runs to show.
-        if self.runs.len() == 1 { self.measurement().map(drop) } else { Ok(()) }
+        if self.runs.len() > 1 {
+            return Ok(());
+        }
+        // Reducing now also shows a filter that matches nothing before all the runs are made.
+        let ruled = profiling::ruled(&self.measurement()?, &self.workload.policy);
+        self.profile(&ruled, "ruled-counters")
+            .map_err(|problem| self.during("the counters that the rules need", problem))
+    }
+
+    /// Takes counters for the first of `symbols`. They only explain, so a failure gives no more than a note.
+    pub fn diagnose(&mut self, symbols: &[String]) -> Option<String> {
+        let symbols = &symbols[..symbols.len().min(self.workload.cuda.counter_kernels)];
+        let problem = self.profile(symbols, "counters").err()?;
+        Some(format!(
+            "{}no counters were taken: {}",
+            self.side,
+            problem.message.replace("`timeout`", "`cuda.counter_timeout`")
+        ))
+    }
+
+    fn profile(&mut self, symbols: &[String], label: &str) -> Result<(), Problem> {
+        let symbols: Vec<_> =
+            symbols.iter().map(String::as_str).filter(|symbol| !self.profiles.contains_key(*symbol)).collect();
+        let Some(run) = self.runs.last().filter(|_| self.workload.backend == BackendKind::Cuda && !symbols.is_empty())
+        else {
+            return Ok(());
+        };
+        self.progress.step(&format!("{}counters for {}", self.side, words::count(symbols.len(), "kernel")));
+        let mut attempt = self.attempt(&self.workload.program.command, label, 0)?;
+        attempt.program.timeout = self.workload.cuda.counter_timeout;
+        self.profiles.extend(counters::profile(self.workload, &attempt, run, &symbols)?);
+        Ok(())
     }
 
     pub fn discard(&mut self) {
@@ -203,8 +236,11 @@ impl<'a> Sampler<'a> {
 
     pub fn measurement(&self) -> Result<Measurement, Problem> {
         let workload = self.workload;
-        let reduced = reduce::reduce(&workload.name, &self.runs, &workload.recipe)
+        let mut reduced = reduce::reduce(&workload.name, &self.runs, &workload.recipe)
             .map_err(|reason| self.with_log(Problem::not_measured(format!("{}{reason}", self.side))))?;
+        for series in &mut reduced.kernels {
+            series.profile = self.profiles.get(&series.symbol).cloned();
+        }
         Ok(Measurement {
             commit: self.checkout.commit.clone(),
             dirty: self.checkout.dirty,

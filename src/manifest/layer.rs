@@ -89,7 +89,7 @@ layered!(NcuTable {
     merged {}
 });
 
-layered!(CudaTable { plain { cupti: Text, } merged {} });
+layered!(CudaTable { plain { cupti: Text, counter_kernels: Count<0>, counter_timeout: Span, } merged {} });
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields, expecting = "a table")]

@@ -10,7 +10,7 @@ use super::BuiltIn;
 use super::layer::{Layer, NcuTable, RuleTable};
 use super::source::Source;
 use super::values::{List, Patterns, Span, Text, Words};
-use super::workload::{NcuSettings, Program, Schedule, Workload, fill};
+use super::workload::{CudaSettings, NcuSettings, Program, Schedule, Workload, fill};
 use crate::model::filter::{KernelFilter, LaunchSelection, Pattern};
 use crate::model::metric;
 use crate::model::policy::{Floors, Group, Policy, Rule};
@@ -171,7 +171,11 @@ fn workload(
         schedule: schedule(given, &layer)?,
         profiler_args: combination.words(&layer.profiler_args),
         ncu,
-        cupti: combination.text(&layer.cuda.cupti).map(|path| folder.join(path)),
+        cuda: CudaSettings {
+            cupti: combination.text(&layer.cuda.cupti).map(|path| folder.join(path)),
+            counter_kernels: layer.cuda.counter_kernels.unwrap_or_default().0,
+            counter_timeout: layer.cuda.counter_timeout.unwrap_or_default().0,
+        },
         recipe,
         policy,
     })

@@ -20,7 +20,7 @@ pub struct Workload {
     pub schedule: Schedule,
     pub profiler_args: Vec<String>,
     pub ncu: NcuSettings,
-    pub cupti: Option<PathBuf>,
+    pub cuda: CudaSettings,
     pub recipe: Recipe,
     pub policy: Policy,
 }
@@ -73,6 +73,13 @@ pub struct Schedule {
     pub time_budget: Duration,
     pub busy_wait: Duration,
     pub lock_wait: Duration,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct CudaSettings {
+    pub cupti: Option<PathBuf>,
+    pub counter_kernels: usize,
+    pub counter_timeout: Duration,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]

@@ -2,6 +2,7 @@
 
 use serde::Serialize;
 
+use super::diagnosis::Tuning;
 use super::run::Kind;
 
 #[derive(Clone, Debug, Serialize)]
@@ -25,4 +26,6 @@ pub struct InspectedKernel {
     pub share: f64,
     /// The grid and block, in words.
     pub launch: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tuning: Option<Tuning>,
 }

@@ -81,6 +81,25 @@ pub struct Series {
     /// What an earlier baseline of several cards showed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub card_spread: Option<CardSpread>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub profile: Option<Profile>,
+}
+
+/// One representative launch, from a separate pass under a profiler.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Profile {
+    pub counters: BTreeMap<String, f64>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub hot_lines: Vec<SourceLine>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct SourceLine {
+    pub file: String,
+    pub line: u32,
+    /// Of the kernel's samples.
+    pub share: f64,
+    pub text: String,
 }
 
 fn is_kernel(kind: &Kind) -> bool {

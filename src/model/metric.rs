@@ -1,16 +1,90 @@
-//! Vendor-neutral metric names. Each carries its unit.
+//! Vendor-neutral metric names. Each carries its unit; a share is a fraction of 1.
 
 pub const DURATION: &str = "duration_ns";
 pub const LAUNCHES: &str = "launches";
 pub const REGISTERS: &str = "registers";
 pub const STATIC_SHARED: &str = "static_shared_bytes";
 pub const DYNAMIC_SHARED: &str = "dynamic_shared_bytes";
+pub const BLOCKS: &str = "grid_blocks";
+pub const BLOCK_THREADS: &str = "block_threads";
 pub const SPAN: &str = "span_ns";
 pub const IDLE_SHARE: &str = "idle_share";
 
+macro_rules! counters {
+    ($($constant:ident = $name:literal,)*) => {
+        $(pub const $constant: &str = $name;)*
+        /// What only a profiler with hardware counters gives, in the order in which reports list them.
+        pub const COUNTERS: &[&str] = &[$($name),*];
+    };
+}
+
+counters! {
+    MULTIPROCESSORS = "multiprocessors",
+    WAVES = "waves",
+    THEORETICAL_OCCUPANCY = "theoretical_occupancy_share",
+    OCCUPANCY = "occupancy_share",
+    BLOCKS_BY_REGISTERS = "blocks_limited_by_registers",
+    BLOCKS_BY_SHARED = "blocks_limited_by_shared_memory",
+    BLOCKS_BY_WARPS = "blocks_limited_by_warps",
+    BLOCKS_BY_SLOTS = "blocks_limited_by_slots",
+    CYCLES = "cycles",
+    CLOCK = "clock_hz",
+    MEMORY_THROUGHPUT = "memory_throughput_share",
+    COMPUTE_THROUGHPUT = "compute_throughput_share",
+    DRAM_THROUGHPUT = "dram_throughput_share",
+    L2_THROUGHPUT = "l2_throughput_share",
+    L1_THROUGHPUT = "l1_throughput_share",
+    L1_HITS = "l1_hit_share",
+    L2_HITS = "l2_hit_share",
+    DRAM_BYTES = "dram_bytes",
+    GLOBAL_LOAD_REQUESTS = "global_load_requests",
+    GLOBAL_LOAD_SECTORS = "global_load_sectors",
+    GLOBAL_STORE_REQUESTS = "global_store_requests",
+    GLOBAL_STORE_SECTORS = "global_store_sectors",
+    GLOBAL_SECTORS = "global_sectors",
+    IDEAL_GLOBAL_SECTORS = "ideal_global_sectors",
+    LOCAL_LOAD_SECTORS = "local_load_sectors",
+    LOCAL_STORE_SECTORS = "local_store_sectors",
+    SHARED_LOAD_WAVEFRONTS = "shared_load_wavefronts",
+    SHARED_STORE_WAVEFRONTS = "shared_store_wavefronts",
+    SHARED_WAVEFRONTS = "shared_wavefronts",
+    IDEAL_SHARED_WAVEFRONTS = "ideal_shared_wavefronts",
+    INSTRUCTIONS = "warp_instructions",
+    ACTIVE_THREADS = "threads_per_instruction",
+    ISSUE = "issue_slot_share",
+    ACTIVE_WARPS = "active_warps_per_scheduler",
+    ELIGIBLE_WARPS = "eligible_warps_per_scheduler",
+    WARP_CYCLES = "warp_cycles_per_instruction",
+    STALL_LONG_SCOREBOARD = "stall_long_scoreboard_cycles",
+    STALL_SHORT_SCOREBOARD = "stall_short_scoreboard_cycles",
+    STALL_MIO = "stall_mio_throttle_cycles",
+    STALL_LG = "stall_lg_throttle_cycles",
+    STALL_MATH = "stall_math_pipe_cycles",
+    STALL_WAIT = "stall_wait_cycles",
+    STALL_BARRIER = "stall_barrier_cycles",
+    STALL_MEMBAR = "stall_membar_cycles",
+    STALL_BRANCH = "stall_branch_cycles",
+    STALL_NO_INSTRUCTION = "stall_no_instruction_cycles",
+    FMA_PIPE = "fma_pipe_share",
+    ALU_PIPE = "alu_pipe_share",
+    FP64_PIPE = "fp64_pipe_share",
+    TENSOR_PIPE = "tensor_pipe_share",
+    LOAD_STORE_PIPE = "load_store_pipe_share",
+    SPECIAL_PIPE = "special_function_pipe_share",
+    FP32_FLOPS = "fp32_flops",
+    FP64_FLOPS = "fp64_flops",
+    FUSED = "fused_share",
+    FP64_OF_PEAK = "fp64_peak_share",
+    PEAK_FP32 = "peak_fp32_flops_per_s",
+    PEAK_FP64 = "peak_fp64_flops_per_s",
+    PEAK_BANDWIDTH = "peak_dram_bytes_per_s",
+}
+
 /// Facts of a launch: they carry no noise, so one run is enough to judge them.
+pub const EXACT: [&str; 6] = [LAUNCHES, BLOCKS, BLOCK_THREADS, REGISTERS, STATIC_SHARED, DYNAMIC_SHARED];
+
 pub fn is_exact(metric: &str) -> bool {
-    [LAUNCHES, REGISTERS, STATIC_SHARED, DYNAMIC_SHARED].contains(&metric)
+    EXACT.contains(&metric)
 }
 
 /// Metrics of a whole workload, not of one kernel.
@@ -20,5 +94,14 @@ pub fn is_timeline(metric: &str) -> bool {
 
 /// Whether perfgate derives the metric itself, with no column or counter of that name.
 pub fn is_built_in(metric: &str) -> bool {
-    metric == DURATION || is_exact(metric) || is_timeline(metric)
+    metric == DURATION || is_exact(metric) || is_timeline(metric) || COUNTERS.contains(&metric)
+}
+
+/// A vendor's own name for a counter, such as `dram__bytes_read.sum`.
+pub fn is_vendors(metric: &str) -> bool {
+    metric.contains("__")
+}
+
+pub fn needs_counters(metric: &str) -> bool {
+    COUNTERS.contains(&metric) || is_vendors(metric)
 }

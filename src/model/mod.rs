@@ -1,6 +1,7 @@
 //! The types that every other module shares. This module uses none of them.
 
 pub mod calibration;
+pub mod diagnosis;
 pub mod filter;
 pub mod inspection;
 pub mod kernel_name;

@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use super::diagnosis::{Cause, Tuning};
+use super::measurement::SourceLine;
 use super::run::Kind;
 use super::shard::ShardOf;
 use super::target::Target;
@@ -220,10 +222,32 @@ pub struct Row {
     pub metrics: BTreeMap<String, Pair>,
     /// Each thing that was judged, the duration first.
     pub findings: Vec<Finding>,
+    /// The likeliest first.
     pub causes: Vec<Cause>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub hot_lines: Vec<SourceLine>,
+    /// Among the few kernels that make up most of the time.
+    #[serde(default)]
+    pub hot: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tuning: Option<Tuning>,
+    /// The durations that were compared, a value a run.
+    #[serde(default)]
+    pub base_runs: Vec<f64>,
+    #[serde(default)]
+    pub head_runs: Vec<f64>,
 }
 
 impl Row {
+    /// The verdict on the duration alone, of the whole or of any size.
+    pub fn time_verdict(&self) -> Option<Verdict> {
+        let of_time = self
+            .findings
+            .iter()
+            .filter(|finding| finding.metric == super::metric::DURATION && finding.test == Test::Change);
+        of_time.map(|finding| finding.verdict).min()
+    }
+
     /// The findings that explain the verdict; the duration where nothing else does.
     pub fn deciding(&self) -> Vec<&Finding> {
         let decides = |finding: &&Finding| finding.verdict == self.verdict && finding.gated == self.gated;
@@ -266,12 +290,6 @@ pub enum Test {
     Change,
     Limit,
     ExpectedImprovement,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Cause {
-    pub code: String,
-    pub evidence: String,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

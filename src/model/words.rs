@@ -1,7 +1,5 @@
 //! Numbers and lists as people read them.
 
-use super::metric;
-
 pub fn duration(ns: f64) -> String {
     let (scale, unit) =
         [(1e9, "s"), (1e6, "ms"), (1e3, "us")].into_iter().find(|(scale, _)| ns.abs() >= *scale).unwrap_or((1.0, "ns"));
@@ -29,13 +27,27 @@ pub fn change(fraction: f64) -> String {
 pub fn metric_value(name: &str, value: f64) -> String {
     if name.ends_with("_ns") {
         duration(value)
-    } else if name == metric::IDLE_SHARE {
+    } else if name.ends_with("_share") {
         format!("{:.1}%", value * 100.0)
     } else if value != 0.0 && value.abs() < 0.01 {
         format!("{value:.2e}")
     } else {
         trimmed(value, 3)
     }
+}
+
+/// To three significant digits, with a prefix for large numbers.
+pub fn number(value: f64) -> String {
+    let prefixes = [(1e15, "P"), (1e12, "T"), (1e9, "G"), (1e6, "M")];
+    let (scale, prefix) = prefixes.into_iter().find(|(scale, _)| value.abs() >= *scale).unwrap_or((1.0, ""));
+    let value = value / scale;
+    let decimals = if value == 0.0 { 0.0 } else { 2.0 - value.abs().log10().floor() };
+    if decimals < 1.0 { format!("{value:.0}{prefix}") } else { trimmed(value, decimals.min(6.0) as usize) + prefix }
+}
+
+/// As [`metric_value`], but no more exact than a glance needs.
+pub fn rounded_value(name: &str, value: f64) -> String {
+    if name.ends_with("_ns") || name.ends_with("_share") { metric_value(name, value) } else { number(value) }
 }
 
 fn trimmed(value: f64, decimals: usize) -> String {
@@ -106,6 +118,10 @@ mod tests {
         assert_eq!(duration(47_926.0), "47.93 us");
         assert_eq!(duration(234_052.0), "234.1 us");
         assert_eq!(duration(5.9e9), "5.90 s");
+        assert_eq!(
+            [0.0, 0.0312, 16.53, 102_400.0, 16_252_928.0].map(number),
+            ["0", "0.0312", "16.5", "102400", "16.3M"]
+        );
         assert_eq!(percent(0.035), "3.5%");
         assert_eq!(percent(0.1), "10%");
         assert_eq!(percent(0.0), "0%");

@@ -50,6 +50,7 @@ fn inspection(targets: BTreeSet<String>, runs: usize, sums: BTreeMap<(Kind, &str
         name,
         symbol: symbol.to_owned(),
         kind,
+        tuning: None,
         launches: sum.launches,
         mean_duration_ns: sum.time_ns / sum.launches.max(1) as f64,
         share: if kernel_time > 0.0 { sum.time_ns / kernel_time } else { 0.0 },

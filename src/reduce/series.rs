@@ -45,6 +45,7 @@ pub fn reduce(kernel: &Kernel, runs: &[Run], recipe: &Recipe, facts: &mut [RunFa
         metrics,
         sizes: largest_sizes(sizes),
         card_spread: None,
+        profile: None,
     }
 }
 

@@ -1,8 +1,9 @@
 //! What `inspect` and `init` show of a capture.
 
-use super::columns;
 use super::text::{for_log, one_line};
-use crate::model::inspection::Inspection;
+use super::{columns, tuning};
+use crate::model::inspection::{InspectedKernel, Inspection};
+use crate::model::report::Status;
 use crate::model::run::Kind;
 use crate::model::words;
 
@@ -28,5 +29,21 @@ pub fn render(inspection: &Inspection) -> String {
         words::count(inspection.runs, "run"),
         words::count(inspection.kernels.len(), "kernel")
     );
-    for_log(&title) + &table(inspection)
+    for_log(&title) + &table(inspection) + &inspection.kernels.iter().filter_map(checklist).collect::<String>()
+}
+
+fn checklist(kernel: &InspectedKernel) -> Option<String> {
+    let found = kernel.tuning.as_ref()?;
+    let (unknown, known): (Vec<_>, Vec<_>) =
+        found.checklist.iter().partition(|item| item.status == Status::NotMeasured);
+    let mut rows: Vec<_> = known
+        .iter()
+        .map(|item| vec![item.status.word().to_owned(), format!("{}: {}", item.item, item.evidence)])
+        .collect();
+    let names: Vec<_> = unknown.iter().map(|item| item.item.as_str()).collect();
+    rows.extend((!names.is_empty()).then(|| vec![Status::NotMeasured.word().to_owned(), names.join("; ")]));
+    Some(
+        for_log(&format!("\nKernel {}\n  bottleneck {}", one_line(&kernel.name), tuning::bottleneck(Some(found))))
+            + &columns::aligned(&rows, &[]),
+    )
 }

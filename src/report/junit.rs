@@ -95,7 +95,7 @@ fn row_case(workload: &WorkloadReport, row: &Row) -> Case {
         _ => State::Skipped,
     };
     let sentences: Vec<_> =
-        row.deciding().into_iter().map(|finding| Line { workload, row, finding }.sentence()).collect();
+        row.deciding().into_iter().map(|finding| Line { workload, row, finding }.with_cause()).collect();
     let message = format!("{}{}", if row.gated { "" } else { "not gated: " }, sentences.join("; "));
     case(&row.name, state, row.verdict.word(), message)
 }

@@ -82,6 +82,17 @@ impl Line<'_> {
         let qualifier = self.qualifier().map(|qualifier| format!(" ({qualifier})")).unwrap_or_default();
         format!("{}{qualifier} {}: {}", self.row.name, self.finding.verdict.word(), parts.join(", "))
     }
+
+    /// The sentence, with the likeliest cause.
+    pub fn with_cause(&self) -> String {
+        self.sentence()
+            + &self
+                .row
+                .causes
+                .first()
+                .map(|cause| format!(". Cause: {}", super::tuning::cause(cause)))
+                .unwrap_or_default()
+    }
 }
 
 pub fn timeline(workload: &WorkloadReport) -> Option<String> {

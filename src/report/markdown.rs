@@ -2,7 +2,8 @@
 
 use super::lines::{self, Line};
 use super::text::{code, code_block, prose};
-use crate::model::report::{GateChange, Outcome, Report, Status, Verdict, WorkloadReport};
+use super::tuning;
+use crate::model::report::{ChecklistItem, GateChange, Outcome, Report, Row, Status, Verdict, WorkloadReport};
 use crate::model::run::Kind;
 use crate::model::words;
 
@@ -52,6 +53,9 @@ fn page(report: &Report, caps: Caps) -> String {
     });
 
     let mut page = title(report) + &gate_changes(report, caps.urgent) + &table(&notable, several, caps.urgent);
+    let explained =
+        || report.workloads.iter().flat_map(|workload| tuning::explained(workload).map(move |row| (workload, row)));
+    page += &capped(explained().filter_map(|(workload, row)| why(several.then_some(workload), row)), caps.urgent);
     page += &capped(report.workloads.iter().flat_map(problems), caps.urgent);
     page += &capped(report.workloads.iter().flat_map(remarks), caps.urgent);
     for step in &report.next_steps {
@@ -59,7 +63,15 @@ fn page(report: &Report, caps: Caps) -> String {
             .then(|| format!(":\n\n{}", code_block(&step.command)));
         page += &format!("{}{}\n", prose(&step.purpose), command.as_deref().unwrap_or(".\n"));
     }
-    page += &checklist(report);
+    page += &format!("### Review checklist\n\n{}", items(&report.checklist));
+    let lines = capped(explained().filter_map(|(_, row)| hot_lines(row)), caps.folded);
+    let kernels = capped(report.workloads.iter().filter_map(hot_kernels), caps.folded);
+    page.extend(
+        [("Hottest source lines", lines), ("Where the time goes, and the kernel checklist", kernels)]
+            .iter()
+            .filter(|(_, body)| !body.is_empty())
+            .map(|(title, body)| folded(title, body)),
+    );
     let (unchanged, others): (Vec<_>, Vec<_>) =
         quiet.into_iter().partition(|line| line.row.gated && line.row.verdict == Verdict::Unchanged);
     for (lines, title) in
@@ -164,16 +176,53 @@ fn remarks(workload: &WorkloadReport) -> impl Iterator<Item = String> {
     all.map(|(label, remark)| format!("- {label}, {}: {}\n", code(&workload.name), prose(remark)))
 }
 
-fn checklist(report: &Report) -> String {
-    let mut text = "### Review checklist\n\n| Item | Status | Evidence |\n| --- | --- | --- |\n".to_owned();
-    for item in &report.checklist {
+fn why(workload: Option<&WorkloadReport>, row: &Row) -> Option<String> {
+    let (first, further) = row.causes.split_first()?;
+    let name = workload
+        .map(|workload| format!("{} in {}", code(&row.name), code(&workload.name)))
+        .unwrap_or_else(|| code(&row.name));
+    let further: String = further.iter().map(|cause| format!("  - also {}\n", prose(&tuning::cause(cause)))).collect();
+    Some(format!("- {name}: {}\n{further}", prose(&tuning::cause(first))))
+}
+
+fn hot_lines(row: &Row) -> Option<String> {
+    let lines: String =
+        row.hot_lines.iter().map(|line| format!("  - {}\n", prose(&tuning::source_line(line)))).collect();
+    (!lines.is_empty()).then(|| format!("- {}\n{lines}", code(&row.name)))
+}
+
+fn hot_kernels(workload: &WorkloadReport) -> Option<String> {
+    const MOST_ROWS: usize = 30;
+    let hot = Some(tuning::by_share(workload, |row| row.hot)).filter(|hot| !hot.is_empty())?;
+    let mut text =
+        format!("Workload {}: {}.\n\n", code(&workload.name), prose(&tuning::time_split(workload).join("; ")));
+    text += "| Kernel | Share of time | So far | Bottleneck |\n| --- | --: | --: | --- |\n";
+    let mut so_far = 0.0;
+    let entries = hot.iter().map(|row| {
+        let share = row.share.unwrap_or(0.0) * 100.0;
+        so_far += share;
+        format!(
+            "| {} | {share:.0}% | {so_far:.0}% | {} |\n",
+            code(&row.name),
+            prose(&tuning::bottleneck(row.tuning.as_ref()))
+        )
+    });
+    text += &entries.take(MOST_ROWS).collect::<String>();
+    let checklists =
+        hot.iter().filter_map(|row| Some(format!("{}\n\n{}", code(&row.name), items(&row.tuning.as_ref()?.checklist))));
+    Some(format!("{text}\n{}", checklists.collect::<String>()))
+}
+
+fn items(items: &[ChecklistItem]) -> String {
+    let mut text = "| Item | Status | Evidence |\n| --- | --- | --- |\n".to_owned();
+    for item in items {
         let mark = match item.status {
             Status::Met => "✅",
             Status::NotMet if item.blocking => "❌",
             Status::NotMet => "⚠️",
             Status::NotMeasured => "➖",
         };
-        text += &format!("| {} | {mark} {} | {} |\n", item.item, item.status.word(), prose(&item.evidence));
+        text += &format!("| {} | {mark} {} | {} |\n", prose(&item.item), item.status.word(), prose(&item.evidence));
     }
     text + "\n"
 }

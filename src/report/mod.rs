@@ -2,9 +2,11 @@
 
 pub mod calibration;
 mod columns;
+pub mod html;
 pub mod inspection;
 pub mod junit;
 pub mod lines;
 pub mod markdown;
 pub mod terminal;
 pub mod text;
+mod tuning;

@@ -2,9 +2,9 @@
 
 use console::Style;
 
-use super::columns;
 use super::lines::{self, Line};
 use super::text::{for_log, one_line};
+use super::{columns, tuning};
 use crate::model::report::{Outcome, Problem, Report, Verdict, WorkloadReport};
 use crate::model::run::Kind;
 use crate::model::words;
@@ -64,6 +64,11 @@ fn render_workload(workload: &WorkloadReport, plain: &Style) -> String {
         let interval = if workload.confidence.is_some() { "interval" } else { "" };
         rows.insert(0, columns::titles(&["verdict", "base", "head", "change", interval, "share", "kernel"]));
         text += &columns::aligned(&rows, &[1, 2, 3, 5]);
+    }
+    for row in tuning::explained(workload) {
+        text.extend(
+            row.causes.first().map(|cause| format!("  why {}: {}\n", one_line(&row.name), tuning::cause(cause))),
+        );
     }
     let hidden = (quiet > MOST_QUIET_ROWS)
         .then(|| format!("and {} in summary.md", words::count(quiet - MOST_QUIET_ROWS, "more row")));

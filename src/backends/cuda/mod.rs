@@ -29,11 +29,11 @@ impl Cuda {
                 "`{INJECTION}` is already set to `{other}`, and CUDA loads one tool only; unset it, or run perfgate outside that profiler"
             )));
         }
-        if let Some(missing) = workload.cupti.as_ref().filter(|path| !path.exists()) {
+        if let Some(missing) = workload.cuda.cupti.as_ref().filter(|path| !path.exists()) {
             return Err(Problem::not_measured(format!("`cupti` names {}, which does not exist", missing.display())));
         }
         let tracer = unpack::Tracer::unpack().map_err(|error| Problem::not_measured(format!("{error:#}")))?;
-        Ok(Self { tracer, cupti: workload.cupti.clone() })
+        Ok(Self { tracer, cupti: workload.cuda.cupti.clone() })
     }
 }
 

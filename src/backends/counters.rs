@@ -1,0 +1,110 @@
+//! The second stage of the `cuda` backend: one ncu pass for the counters of a few launches.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::Attempt;
+use super::ncu::{COUNTER_SECTIONS, Ncu};
+use crate::manifest::Workload;
+use crate::model::filter::LaunchSelection;
+use crate::model::measurement::{Profile, rounded};
+use crate::model::report::Problem;
+use crate::model::run::{Launch, Run, Trace};
+use crate::stats;
+
+type Size = (Option<[u32; 3]>, Option<[u32; 3]>);
+
+fn size_of(launch: &Launch, run: &Run) -> Size {
+    let shape = run.shapes[launch.shape as usize];
+    (shape.grid, shape.block)
+}
+
+/// The launches of a kernel that can stand for it.
+struct Candidates<'a> {
+    symbol: &'a str,
+    size: Size,
+    /// Counted from 1 within one process, as ncu does.
+    invocations: BTreeSet<usize>,
+}
+
+/// Warm launches of the size that takes the most time, and of these the long ones, since one grid may cover several problems.
+fn candidates<'a>(trace: &'a Trace, run: &Run, selection: LaunchSelection) -> Option<Candidates<'a>> {
+    let lane = trace.launches.first()?.lane;
+    let launches: Vec<_> = trace.launches.iter().filter(|launch| launch.lane == lane).collect();
+    let timed = || selection.timed(launches.len()).map(|at| (at + 1, launches[at]));
+    let mut times = BTreeMap::<Size, f64>::new();
+    for (_, launch) in timed() {
+        *times.entry(size_of(launch, run)).or_default() += launch.duration_ns;
+    }
+    let (size, _) = times.into_iter().max_by(|a, b| a.1.total_cmp(&b.1))?;
+    let of_size = || timed().filter(|(_, launch)| size_of(launch, run) == size);
+    let long = stats::quantile(&mut of_size().map(|(_, launch)| launch.duration_ns).collect::<Vec<_>>(), 0.8)?;
+    let invocations =
+        of_size().filter(|(_, launch)| launch.duration_ns >= 0.8 * long).map(|(invocation, _)| invocation);
+    Some(Candidates { symbol: &trace.symbol, size, invocations: invocations.take(64).collect() })
+}
+
+/// ncu applies one list of invocations to all kernels, so this finds a short list that serves them all.
+fn cover(kernels: &[Candidates]) -> BTreeSet<usize> {
+    let (mut chosen, mut open): (BTreeSet<usize>, Vec<_>) = (BTreeSet::new(), kernels.iter().collect());
+    let serves = |open: &[&Candidates], invocation: &usize| {
+        open.iter().filter(|kernel| kernel.invocations.contains(invocation)).count()
+    };
+    while let Some(best) = open
+        .iter()
+        .flat_map(|kernel| &kernel.invocations)
+        .copied()
+        .max_by_key(|invocation| (serves(&open, invocation), std::cmp::Reverse(*invocation)))
+    {
+        chosen.insert(best);
+        open.retain(|kernel| !kernel.invocations.contains(&best));
+    }
+    chosen
+}
+
+/// Profiles one launch of each of `symbols`, chosen by what the traced `run` shows.
+pub fn profile(
+    workload: &Workload,
+    attempt: &Attempt,
+    run: &Run,
+    symbols: &[&str],
+) -> Result<BTreeMap<String, Profile>, Problem> {
+    // NCCL's kernels hang under replay, and a colon would end a field of ncu's filter.
+    let wanted = |trace: &&Trace| {
+        symbols.contains(&trace.symbol.as_str()) && !trace.symbol.contains("nccl") && !trace.symbol.contains(':')
+    };
+    let kernels: Vec<_> = run
+        .traces
+        .iter()
+        .filter(wanted)
+        .filter_map(|trace| candidates(trace, run, workload.recipe.selection))
+        .collect();
+    if kernels.is_empty() {
+        return Ok(BTreeMap::new());
+    }
+    let names: Vec<_> = kernels.iter().map(|kernel| regex::escape(kernel.symbol)).collect();
+    let invocations: Vec<_> = cover(&kernels).iter().map(usize::to_string).collect();
+    let id = format!("::regex:^({})$:^({})$", names.join("|"), invocations.join("|"));
+
+    let mut pass = workload.clone();
+    pass.profiler_args =
+        ["--kernel-name-base", "mangled", "--kernel-id", &id, "--import-source", "yes"].map(str::to_owned).into();
+    pass.ncu.sections.extend(COUNTER_SECTIONS.map(str::to_owned));
+    (pass.ncu.launch_skip, pass.ncu.launch_count) = (None, None);
+    let ncu = Ncu::new(&pass);
+    let profiled = ncu.explained_profile(attempt)?;
+    let mut lines = ncu.hottest_lines(attempt);
+
+    let of_kernel = |kernel: &Candidates| {
+        let trace = profiled.traces.iter().find(|trace| trace.symbol == kernel.symbol)?;
+        let of_size = trace.launches.iter().enumerate().filter(|(_, launch)| size_of(launch, &profiled) == kernel.size);
+        let (at, _) = of_size.max_by(|a, b| a.1.duration_ns.total_cmp(&b.1.duration_ns))?;
+        let values = trace.metrics.iter().filter_map(|(name, column)| {
+            Some((name.clone(), rounded(*column.get(at).filter(|value| value.is_finite())?)))
+        });
+        Some((
+            kernel.symbol.to_owned(),
+            Profile { counters: values.collect(), hot_lines: lines.remove(kernel.symbol).unwrap_or_default() },
+        ))
+    };
+    Ok(kernels.iter().filter_map(of_kernel).collect())
+}

@@ -1,0 +1,87 @@
+//! Vendor-neutral metrics in; causes, bottlenecks, rooflines and kernel checklists out. No verdict depends on them.
+
+mod bottleneck;
+mod causes;
+mod checklist;
+mod view;
+
+use self::checklist::Limits;
+use self::view::View;
+use crate::model::diagnosis::{Cause, Tuning};
+use crate::model::report::{Row, Side, Verdict, WorkloadReport};
+use crate::model::run::Kind;
+use crate::model::{metric, words};
+
+/// `build` is the workload's build command, where there is one.
+pub fn explain(report: &mut WorkloadReport, build: &[String]) {
+    let clock = |side: &Option<Side>| side.as_ref()?.sm_clock_mhz.map(|mhz| f64::from(mhz) * 1e6);
+    let clocks = [clock(&report.base), clock(&report.head)];
+    let arrivals = report.kernels.iter().filter(|row| row.verdict == Verdict::New && row.kind == Kind::Kernel).count();
+    for row in report.kernels.iter_mut().chain(&mut report.total) {
+        row.causes = match (row.kind, row.time_verdict()) {
+            (Kind::Kernel, Some(verdict @ (Verdict::Regressed | Verdict::Improved))) => {
+                causes::of_kernel(row, verdict, clocks)
+            }
+            (Kind::Group | Kind::Total, _) => causes::of_sum(row, arrivals),
+            _ => Vec::new(),
+        };
+    }
+    let unexplained = |row: &&Row| {
+        row.gated
+            && row.kind == Kind::Kernel
+            && row.time_verdict() == Some(Verdict::Regressed)
+            && !View::base(row).and(View::head(row), metric::INSTRUCTIONS)
+    };
+    let lacking: Vec<_> = report.kernels.iter().filter(unexplained).map(|row| &row.name).collect();
+    let of_launches = report.kernels.iter().any(|row| row.metrics.contains_key(metric::BLOCKS));
+    if !lacking.is_empty() && of_launches {
+        let remedy = match report.head.as_ref().map(|head| head.target.backend.as_str()) {
+            Some("cuda") => {
+                "With Nsight Compute (`ncu`) on PATH and access to the counters, for `record` and for `run`, they would say more"
+            }
+            _ => "Captures of both sides by `ncu --set full` would say more",
+        };
+        report.notes.push(format!("causes for {} come from launch facts alone. {remedy}", words::list(lacking, 3)));
+    }
+    add_tuning(report, build);
+}
+
+/// For the hot kernels and those that changed.
+fn add_tuning(report: &mut WorkloadReport, build: &[String]) {
+    let Some(limits) = Limits::built_in() else { return };
+    let mut rows: Vec<_> = report
+        .kernels
+        .iter_mut()
+        .filter(|row| row.kind == Kind::Kernel && View::head(row).get(metric::DURATION).is_some())
+        .collect();
+    rows.sort_by(|a, b| b.share.unwrap_or(0.0).total_cmp(&a.share.unwrap_or(0.0)));
+    let (mut covered, mut tuned) = (0.0, 0);
+    for row in rows {
+        row.hot = covered < limits.hot_share;
+        covered += row.share.unwrap_or(0.0);
+        let changed = matches!(row.time_verdict(), Some(Verdict::Regressed | Verdict::Improved));
+        // A kernel that did not change is not profiled again.
+        let from_baseline = row.time_verdict() == Some(Verdict::Unchanged)
+            && View::head(row).get(metric::INSTRUCTIONS).is_none()
+            && View::base(row).get(metric::INSTRUCTIONS).is_some();
+        let view = if from_baseline { View::base(row) } else { View::head(row) };
+        if (row.hot || changed)
+            && tuned < limits.most_kernels
+            && view.get(metric::BLOCK_THREADS).or(view.get(metric::INSTRUCTIONS)).is_some()
+        {
+            tuned += 1;
+            let (bottleneck, checklist) =
+                (bottleneck::classify(view, &limits), checklist::review(view, build, &limits));
+            let (base_point, head_point) =
+                (bottleneck::roofline(View::base(row)), bottleneck::roofline(View::head(row)));
+            row.tuning = Some(Tuning { bottleneck, checklist, from_baseline, base_point, head_point });
+        }
+    }
+}
+
+fn cause(code: &str, title: &str, evidence: String, advice: &str) -> Cause {
+    Cause { code: code.to_owned(), title: title.to_owned(), evidence, advice: Some(advice.to_owned()) }
+}
+
+#[cfg(test)]
+mod tests;

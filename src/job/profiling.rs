@@ -1,0 +1,41 @@
+//! Which kernels get a pass for counters.
+
+use crate::gate;
+use crate::model::measurement::Measurement;
+use crate::model::metric;
+use crate::model::policy::Policy;
+use crate::model::report::{Row, Verdict, WorkloadReport};
+use crate::model::run::Kind;
+
+/// The hottest first.
+fn symbols<'a>(rows: impl Iterator<Item = &'a Row>) -> Vec<String> {
+    let mut rows: Vec<_> = rows.filter(|row| row.kind == Kind::Kernel).collect();
+    rows.sort_by(|a, b| b.share.unwrap_or(0.0).total_cmp(&a.share.unwrap_or(0.0)));
+    rows.into_iter().map(|row| row.symbol.clone()).collect()
+}
+
+/// For a baseline: every kernel that can fail the job, by itself or in a sum.
+pub fn all(measurement: &Measurement, policy: &Policy) -> Vec<String> {
+    symbols(gate::judge_alone(measurement, policy).kernels.iter())
+}
+
+/// Those whose time changed, where the gate saw a change. A run with no base may become one, so it gets all.
+pub fn changed(report: &WorkloadReport) -> Vec<String> {
+    let moved = |row: &&Row| {
+        row.time_verdict().is_some_and(|verdict| matches!(verdict, Verdict::Regressed | Verdict::Improved))
+    };
+    let is_sound = report.head.as_ref().is_some_and(|head| !head.disturbed);
+    let matters = report.rows().filter(moved).any(|row| row.gated);
+    symbols(report.kernels.iter().filter(|row| is_sound && (report.base.is_none() || (matters && moved(row)))))
+}
+
+/// Those that a rule holds to a counter.
+pub fn ruled(measurement: &Measurement, policy: &Policy) -> Vec<String> {
+    let rules: Vec<_> = policy.rules.iter().filter(|rule| metric::needs_counters(&rule.metric)).collect();
+    let is_ruled = |symbol: &str| {
+        let name = crate::model::kernel_name::KernelName::of(symbol);
+        rules.iter().any(|rule| rule.kernel.as_ref().is_none_or(|pattern| pattern.matches(symbol, &name)))
+    };
+    let kernels = measurement.kernels.iter().filter(|series| series.kind == Kind::Kernel && !rules.is_empty());
+    kernels.map(|series| series.symbol.clone()).filter(|symbol| is_ruled(symbol)).collect()
+}

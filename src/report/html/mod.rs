@@ -1,0 +1,120 @@
+//! `report.html`: one file that needs no network. The template escapes all text; only the plots are markup.
+
+mod plots;
+
+use anyhow::Result;
+use minijinja::{Environment, Value};
+use serde_json::{Value as Json, json};
+
+use super::lines::{self, Line};
+use super::text::{clean, one_line};
+use super::tuning;
+use crate::model::report::{ChecklistItem, Report, Row, WorkloadReport};
+use crate::model::{metric, words};
+
+pub fn render(report: &Report) -> Result<String> {
+    let changes = report
+        .gate_changes
+        .iter()
+        .map(|change| plain(&format!("{}, {}: {}", change.workload, lines::gate_change(change), change.description)));
+    let page = json!({
+        "headline": plain(&report.headline),
+        "verdict": report.verdict.word(),
+        "created": report.created_at.strftime("%Y-%m-%d %H:%M UTC").to_string(),
+        "version": report.perfgate_version,
+        "changes": changes.collect::<Vec<_>>(),
+        "steps": report.next_steps.iter().map(|step| json!({ "purpose": plain(&step.purpose), "command": clean(&step.command) })).collect::<Vec<_>>(),
+        "checklist": checklist(&report.checklist),
+        "workloads": report.workloads.iter().map(workload).collect::<Result<Vec<_>>>()?,
+    });
+    let mut templates = Environment::new();
+    templates.add_template("report.html", include_str!("report.html"))?;
+    Ok(templates.get_template("report.html")?.render(Value::from(minijinja::value::Serde(&page)))?)
+}
+
+fn plain(message: &str) -> String {
+    one_line(message).replace('`', "")
+}
+
+fn checklist(items: &[ChecklistItem]) -> Vec<Json> {
+    items.iter().map(|item| json!({ "item": item.item, "status": item.status, "word": item.status.word(), "evidence": plain(&item.evidence) })).collect()
+}
+
+fn workload(workload: &WorkloadReport) -> Result<Json> {
+    let has_point =
+        |row: &Row| row.tuning.as_ref().is_some_and(|tuning| tuning.base_point.or(tuning.head_point).is_some());
+    let on_roofline = tuning::by_share(workload, has_point);
+    let points: Vec<_> = on_roofline
+        .iter()
+        .filter_map(|row| row.tuning.as_ref())
+        .map(|tuning| (tuning.base_point, tuning.head_point))
+        .collect();
+    let problem = |problem: &crate::model::report::Problem| json!({ "text": plain(&format!("{}: {}", problem.kind.title(), problem.message)), "log": problem.log.as_ref().map(|log| clean(&log.tail)) });
+    let sides = [("Base", &workload.base), ("Head", &workload.head)];
+    let origins =
+        sides.into_iter().filter_map(|(name, side)| Some(format!("{name}: {}", lines::origin(side.as_ref()?))));
+    let skipped = workload.skipped.iter().map(|reason| format!("Not measured here: {reason}"));
+    let split = workload.head.iter().flat_map(|_| tuning::time_split(workload));
+    let facts =
+        skipped.chain(split).chain(lines::timeline(workload)).chain(workload.notes.iter().cloned()).chain(origins);
+    Ok(json!({
+        "name": one_line(&workload.name),
+        "target": workload.head.as_ref().map(|head| one_line(&head.target.to_string())),
+        "problems": workload.problems.iter().map(problem).collect::<Vec<_>>(),
+        "warnings": workload.warnings.iter().map(|warning| plain(warning)).collect::<Vec<_>>(),
+        "facts": facts.map(|fact| plain(&fact)).collect::<Vec<_>>(),
+        "roofline": if points.is_empty() { None } else { Some(plots::roofline(&points)?) },
+        "legend": on_roofline.iter().map(|row| one_line(&row.name)).collect::<Vec<_>>(),
+        "rows": workload.total.iter().chain(&workload.kernels).filter_map(|kernel| row(workload, kernel).transpose()).collect::<Result<Vec<_>>>()?,
+    }))
+}
+
+fn row(workload: &WorkloadReport, row: &Row) -> Result<Option<Json>> {
+    let Some(finding) = row.findings.first() else { return Ok(None) };
+    let line = Line { workload, row, finding };
+    let others = row.deciding().into_iter().filter(|other| !std::ptr::eq(*other, finding) || other.reason.is_some());
+    Ok(Some(json!({
+        "name": one_line(&row.name),
+        "symbol": one_line(&row.symbol),
+        "verdict": if row.gated { row.verdict.word() } else { "not gated" },
+        "base": line.base(),
+        "head": line.head(),
+        "change": line.change(),
+        "interval": line.interval(),
+        "share": line.share(),
+        "plot": plots::runs(&row.base_runs, &row.head_runs)?,
+        "findings": others.map(|finding| plain(&Line { workload, row, finding }.sentence())).collect::<Vec<_>>(),
+        "causes": row.causes.iter().map(tuning::cause).collect::<Vec<_>>(),
+        "lines": row.hot_lines.iter().map(|line| plain(&tuning::source_line(line))).collect::<Vec<_>>(),
+        "bottleneck": tuning::bottleneck(row.tuning.as_ref()),
+        "checklist": row.tuning.as_ref().map(|tuning| checklist(&tuning.checklist)),
+        "metrics": metrics(row),
+    })))
+}
+
+/// In the order in which one looks for a bottleneck.
+fn metrics(row: &Row) -> Vec<Json> {
+    let order = |name: &str| {
+        [metric::DURATION]
+            .iter()
+            .chain(&metric::EXACT)
+            .chain(metric::COUNTERS)
+            .position(|known| *known == name)
+            .unwrap_or(usize::MAX)
+    };
+    let mut metrics: Vec<_> = row.metrics.iter().collect();
+    metrics.sort_by_key(|(name, _)| order(name));
+    let entry = |(name, pair): (&String, &crate::model::report::Pair)| {
+        let shown = |value: Option<f64>| value.map_or("-".to_owned(), |value| words::rounded_value(name, value));
+        let change =
+            pair.base.zip(pair.head).filter(|(base, head)| base != head).map(|(base, head)| (head - base) / base.abs());
+        json!({
+            "name": one_line(name),
+            "base": shown(pair.base),
+            "head": shown(pair.head),
+            "change": change.map(|change| if change.is_finite() { words::change(change) } else { "from none".to_owned() }),
+            "moved": change.is_some_and(|change| change.abs() >= 0.1),
+        })
+    };
+    metrics.into_iter().map(entry).collect()
+}

@@ -1,0 +1,81 @@
+//! Causes, the hot kernels and their checklists in words, shared by every format.
+
+use crate::model::diagnosis::{Cause, Tuning};
+use crate::model::measurement::SourceLine;
+use crate::model::report::{Row, Verdict, WorkloadReport};
+use crate::model::run::Kind;
+use crate::model::{metric, words};
+
+pub fn cause(cause: &Cause) -> String {
+    let advice = cause.advice.as_ref().map(|advice| format!("; {advice}")).unwrap_or_default();
+    format!("{} ({}){advice}", cause.title, cause.evidence)
+}
+
+pub fn source_line(line: &SourceLine) -> String {
+    format!("`{}:{}`, {:.0}% of samples: `{}`", line.file, line.line, line.share * 100.0, line.text.replace('`', "'"))
+}
+
+/// The rows whose causes or source lines a reader wants: the gated ones, and those behind a sum that regressed.
+pub fn explained(workload: &WorkloadReport) -> impl Iterator<Item = &Row> {
+    let sum_regressed =
+        workload.rows().any(|row| row.gated && row.kind != Kind::Kernel && row.verdict == Verdict::Regressed);
+    let has_lines = |row: &Row| !row.hot_lines.is_empty() && row.time_verdict() == Some(Verdict::Regressed);
+    workload.rows().filter(move |row| (row.gated || sum_regressed) && (!row.causes.is_empty() || has_lines(row)))
+}
+
+/// The hottest first.
+pub fn by_share(workload: &WorkloadReport, wanted: impl Fn(&Row) -> bool) -> Vec<&Row> {
+    let mut rows: Vec<_> = workload.kernels.iter().filter(|row| wanted(row)).collect();
+    rows.sort_by(|a, b| b.share.unwrap_or(0.0).total_cmp(&a.share.unwrap_or(0.0)));
+    rows
+}
+
+pub fn bottleneck(tuning: Option<&Tuning>) -> String {
+    let Some((tuning, found)) = tuning.and_then(|tuning| Some((tuning, tuning.bottleneck.as_ref()?))) else {
+        return "not measured".to_owned();
+    };
+    let point = if tuning.from_baseline { tuning.base_point } else { tuning.head_point };
+    let roof = point.map(|point| {
+        format!(
+            "; {} FLOP a byte, at {:.0}% of its roof",
+            words::number(point.flops_per_byte),
+            point.share_of_roof() * 100.0
+        )
+    });
+    format!(
+        "{}: {}{}{}",
+        found.class,
+        found.evidence,
+        roof.unwrap_or_default(),
+        if tuning.from_baseline { " (the baseline's counters)" } else { "" }
+    )
+}
+
+/// Where the time goes, with copies first if they outweigh the kernels.
+pub fn time_split(workload: &WorkloadReport) -> Vec<String> {
+    let head = |row: &Row| row.metrics.get(metric::DURATION)?.head;
+    let kernels = || workload.kernels.iter().filter(|row| row.kind == Kind::Kernel && head(row).is_some());
+    let hot_share: f64 = kernels().filter(|row| row.hot).filter_map(|row| row.share).sum();
+    let hot = kernels().filter(|row| row.hot).count();
+    let mut lines = vec![format!(
+        "{:.0}% of the kernel time is in {hot} of {}",
+        hot_share * 100.0,
+        words::count(kernels().count(), "kernel")
+    )];
+    let copies = workload
+        .kernels
+        .iter()
+        .filter(|row| row.kind == Kind::Transfer)
+        .filter_map(head)
+        .reduce(|sum, time| sum + time);
+    if let Some((copies, kernels)) = copies.zip(workload.total.as_ref().and_then(head)) {
+        let split =
+            format!("copies and memsets take {}, and kernels {}", words::duration(copies), words::duration(kernels));
+        if copies > kernels {
+            lines.insert(0, format!("look at the transfers first: {split}"))
+        } else {
+            lines.push(split)
+        }
+    }
+    lines
+}
