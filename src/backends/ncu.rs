@@ -20,9 +20,10 @@ use crate::process::{self, Invocation};
 const DURATION: &str = "gpu__time_duration.sum";
 
 /// All that perfgate's own metrics come from. Sections, unlike single metrics, exist on every architecture.
-pub const COUNTER_SECTIONS: [&str; 11] = [
+pub const COUNTER_SECTIONS: [&str; 12] = [
     "SpeedOfLight",
     "SpeedOfLight_RooflineChart",
+    "SpeedOfLight_HierarchicalTensorRooflineChart",
     "LaunchStats",
     "Occupancy",
     "SchedulerStats",

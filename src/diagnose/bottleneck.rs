@@ -60,17 +60,20 @@ pub fn classify(kernel: View, limits: &Limits) -> Option<Bottleneck> {
     Some(Bottleneck { class: class.to_owned(), evidence })
 }
 
-/// The counters miss what tensor cores do, so a kernel that uses them has no point.
+/// For the kind of arithmetic that the kernel does most.
 pub fn roofline(kernel: View) -> Option<RooflinePoint> {
-    let flops = kernel.flops().filter(|_| kernel.get(TENSOR_PIPE).is_none_or(|share| share == 0.0))?;
+    let seconds = kernel.ratio(CYCLES, CLOCK)?;
+    let (scalar, tensor) = (kernel.flops()?, kernel.get(TENSOR_FLOPS).unwrap_or(0.0));
+    let (flops, peak_flops_per_s) = if tensor > scalar {
+        // The peak depends on the operands' type, and is what a full pipe would do.
+        (tensor, tensor / seconds / kernel.get(TENSOR_PIPE)?)
+    } else {
+        (scalar, kernel.get(if kernel.get(FP64_FLOPS) > kernel.get(FP32_FLOPS) { PEAK_FP64 } else { PEAK_FP32 })?)
+    };
     let point = RooflinePoint {
         flops_per_byte: flops / kernel.get(DRAM_BYTES)?,
-        flops_per_s: flops / kernel.ratio(CYCLES, CLOCK)?,
-        peak_flops_per_s: kernel.get(if kernel.get(FP64_FLOPS) > kernel.get(FP32_FLOPS) {
-            PEAK_FP64
-        } else {
-            PEAK_FP32
-        })?,
+        flops_per_s: flops / seconds,
+        peak_flops_per_s,
         peak_bytes_per_s: kernel.get(PEAK_BANDWIDTH)?,
     };
     [point.flops_per_byte, point.flops_per_s, point.peak_flops_per_s, point.peak_bytes_per_s]

@@ -44,7 +44,7 @@ const RULES: [Rule; 13] = rules! {
     small_grid: "too small a grid", "launch more blocks, or batch or fuse small launches";
     uncoalesced_access: "uncoalesced global access", "have neighbouring threads use neighbouring addresses, as with a structure of arrays";
     bank_conflicts: "shared-memory bank conflicts", "pad the tile (32x33) or swizzle it";
-    lost_reuse: "lost reuse of loaded data", "tile through shared memory or registers";
+    lost_reuse: "no reuse of loaded data", "tile through shared memory or registers";
     low_occupancy: "low occupancy", "shrink the limiter, and watch for spills";
     barrier_wait: "waiting at barriers", "even out the warps' work, or use warp-level primitives";
     divergence: "divergent branches", "branch by warp, not by thread";
@@ -159,7 +159,7 @@ impl Change<'_> {
 
     /// From base to head.
     fn shown(&self, (fast, slow): (impl Into<Option<f64>>, f64), text: impl Fn(f64) -> String) -> String {
-        let (fast, slow) = (fast.into().map_or("too few to be reported".to_owned(), &text), text(slow));
+        let (fast, slow) = (fast.into().map_or("unreported".to_owned(), &text), text(slow));
         if self.slow.is_head { format!("{fast} to {slow}") } else { format!("{slow} to {fast}") }
     }
 
@@ -185,17 +185,21 @@ fn clock_drop(change: &Change) -> Option<String> {
 }
 
 fn tensor_cores_unused(change: &Change) -> Option<String> {
-    let fast = change.fast.get(TENSOR_PIPE).filter(|share| *share > 0.0)?;
-    let instructions = change.metric(INSTRUCTIONS)?;
+    /// Without the count of operations: more than the moves that borrow the pipe make up.
+    const CLEAR_USE: f64 = 0.1;
+    let instructions = change.metric(INSTRUCTIONS).filter(|(fast, slow)| slow > fast)?;
+    let more = format!("instructions {}", change.shown(instructions, number));
+    if let Some(flops) = change.metric(TENSOR_FLOPS) {
+        return (flops.1 < 0.25 * flops.0)
+            .then(|| format!("tensor operations {}, {more}", change.shown(flops, number)));
+    }
+    let fast = change.fast.get(TENSOR_PIPE).filter(|share| *share >= CLEAR_USE)?;
     // A summary page names the tensor pipe only while it is the busiest.
     let gone = change
         .slow
         .get(TENSOR_PIPE)
         .map_or(instructions.1 > 2.0 * instructions.0, |slow| slow * change.slowdown < 0.25 * fast);
-    let use_of_pipe =
-        change.metric(TENSOR_PIPE).map(|pipe| format!("tensor pipe {} of peak, ", change.shown(pipe, share)));
-    (gone && instructions.1 > instructions.0)
-        .then(|| format!("{}instructions {}", use_of_pipe.unwrap_or_default(), change.shown(instructions, number)))
+    gone.then(|| format!("the tensor pipe, at {} on one side, is idle on the other; {more}", share(fast)))
 }
 
 fn double_precision(change: &Change) -> Option<String> {
@@ -320,7 +324,9 @@ fn divergence(change: &Change) -> Option<String> {
 }
 
 fn dependency_chain(change: &Change) -> Option<String> {
-    let (part, cycles) = change.stalled(&[STALL_WAIT, STALL_SHORT_SCOREBOARD])?;
+    // Conflicts make every use of shared memory wait, however independent.
+    let (part, cycles) =
+        change.stalled(&[STALL_WAIT, STALL_SHORT_SCOREBOARD]).filter(|_| bank_conflicts(change).is_none())?;
     let eligible = change.metric(ELIGIBLE_WARPS).filter(|(fast, slow)| slow < fast && *slow < 1.5)?;
     (part >= 0.5).then(|| {
         format!(

@@ -117,7 +117,7 @@ fn excess(kernel: View, [actual, ideal]: [&str; 2], what: &str, limit: f64) -> A
         return Some((true, format!("no {what}")));
     }
     let ratio = kernel.ratio(actual, ideal)?;
-    Some((ratio <= limit, format!("{} {what} for each one needed", number(ratio))))
+    Some((ratio <= limit, format!("{what}: {ratio:.2} times those needed")))
 }
 
 fn fused(kernel: View, limits: &Limits) -> Answer {

@@ -39,6 +39,8 @@ const RENAMED: &[(&str, &str, &str)] = &[
     (SHARED_STORE_WAVEFRONTS, "l1tex__data_pipe_lsu_wavefronts_mem_shared_op_st.sum", ""),
     (SHARED_WAVEFRONTS, "memory_l1_wavefronts_shared", ""),
     (IDEAL_SHARED_WAVEFRONTS, "memory_l1_wavefronts_shared_ideal", ""),
+    (TENSOR_PIPE, "sm__pipe_tensor_cycles_active.avg.pct_of_peak_sustained_elapsed", ""),
+    (TENSOR_PIPE, "sm__pipe_tensor_cycles_active.avg.pct_of_peak_sustained_active", ""),
     (INSTRUCTIONS, "smsp__inst_executed.sum", "Executed Instructions"),
     (
         ACTIVE_THREADS,
@@ -65,18 +67,8 @@ const STALLS: [(&str, &str, &str); 10] = [
     (STALL_NO_INSTRUCTION, "no_instruction", "instruction cache miss"),
 ];
 
-/// The tensor pipe's own cycles also count moves that borrow it, so its matrix instructions stand for it.
-const PIPES: [(&str, &str); 9] = [
-    (FMA_PIPE, "fma"),
-    (ALU_PIPE, "alu"),
-    (FP64_PIPE, "fp64"),
-    (LOAD_STORE_PIPE, "lsu"),
-    (SPECIAL_PIPE, "xu"),
-    ("hmma", "tensor_op_hmma"),
-    ("imma", "tensor_op_imma"),
-    ("dmma", "tensor_op_dmma"),
-    ("gmma", "tensor_op_gmma"),
-];
+const PIPES: [(&str, &str); 5] =
+    [(FMA_PIPE, "fma"), (ALU_PIPE, "alu"), (FP64_PIPE, "fp64"), (LOAD_STORE_PIPE, "lsu"), (SPECIAL_PIPE, "xu")];
 
 /// What [`Counters::finish`] derives others from.
 const INPUTS: [(&str, &str); 7] = [
@@ -112,7 +104,9 @@ pub fn key(name: &str) -> Option<&'static str> {
             .filter(|(name, _)| !name.is_empty())
             .collect()
     });
-    KEYS.get(&name.to_lowercase()).copied()
+    // There is one for each type of operand, and the types differ between architectures.
+    let is_tensor_sum = name.starts_with("sm__ops_path_tensor_src_") && name.ends_with(".sum");
+    KEYS.get(&name.to_lowercase()).copied().or(is_tensor_sum.then_some(TENSOR_FLOPS))
 }
 
 /// One launch's counters.
@@ -120,10 +114,11 @@ pub fn key(name: &str) -> Option<&'static str> {
 pub struct Counters(HashMap<&'static str, f64>);
 
 impl Counters {
-    /// `value` is in ncu's base unit.
+    /// `value` is in ncu's base unit, which tells the details page's two "Memory Throughput"s apart.
     pub fn set(&mut self, key: &'static str, unit: &str, value: f64) {
-        // The details page has a "Memory Throughput" in percent and another in bytes a second.
-        if value.is_finite() && key.ends_with("_share") == (unit == "%" && !key.ends_with("mma")) {
+        if key == TENSOR_FLOPS {
+            *self.0.entry(key).or_default() += value;
+        } else if value.is_finite() && key.ends_with("_share") == (unit == "%") {
             self.0.insert(key, if unit == "%" { value / 100.0 } else { value });
         }
     }
@@ -168,10 +163,8 @@ impl Counters {
         let all_operations = OPERATIONS.into_iter().map(get).sum::<Option<f64>>().filter(|sum| *sum > 0.0);
         let derived = [
             (DRAM_BYTES, get("read").zip(get("written")).map(|(read, written)| read + written)),
-            (
-                TENSOR_PIPE,
-                ["hmma", "imma", "dmma", "gmma"].into_iter().filter_map(get).reduce(|sum, share| sum + share),
-            ),
+            // The compiler borrows the tensor pipe for plain moves.
+            (TENSOR_PIPE, get(TENSOR_FLOPS).filter(|flops| *flops == 0.0)),
             (FP32_FLOPS, flops(["fadd", "fmul", "ffma"])),
             (FP64_FLOPS, fp64_flops),
             (FUSED, all_operations.and_then(|all| Some((get("ffma")? + get("dfma")?) / all))),

@@ -35,7 +35,7 @@ pub struct Bottleneck {
 pub struct RooflinePoint {
     pub flops_per_byte: f64,
     pub flops_per_s: f64,
-    /// Of the precision that the kernel mostly uses.
+    /// Of the kind of arithmetic that the kernel mostly uses.
     pub peak_flops_per_s: f64,
     pub peak_bytes_per_s: f64,
 }

@@ -73,6 +73,7 @@ counters! {
     SPECIAL_PIPE = "special_function_pipe_share",
     FP32_FLOPS = "fp32_flops",
     FP64_FLOPS = "fp64_flops",
+    TENSOR_FLOPS = "tensor_flops",
     FUSED = "fused_share",
     FP64_OF_PEAK = "fp64_peak_share",
     PEAK_FP32 = "peak_fp32_flops_per_s",

@@ -9,7 +9,7 @@ use serde_json::{Value as Json, json};
 use super::lines::{self, Line};
 use super::text::{clean, one_line};
 use super::tuning;
-use crate::model::report::{ChecklistItem, Report, Row, WorkloadReport};
+use crate::model::report::{ChecklistItem, Report, Row, Verdict, WorkloadReport};
 use crate::model::{metric, words};
 
 pub fn render(report: &Report) -> Result<String> {
@@ -75,6 +75,7 @@ fn row(workload: &WorkloadReport, row: &Row) -> Result<Option<Json>> {
     let others = row.deciding().into_iter().filter(|other| !std::ptr::eq(*other, finding) || other.reason.is_some());
     Ok(Some(json!({
         "name": one_line(&row.name),
+        "notable": row.gated && row.verdict != Verdict::Unchanged,
         "symbol": one_line(&row.symbol),
         "verdict": if row.gated { row.verdict.word() } else { "not gated" },
         "base": line.base(),

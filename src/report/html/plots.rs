@@ -49,7 +49,7 @@ pub fn roofline(kernels: &[(Option<RooflinePoint>, Option<RooflinePoint>)]) -> R
         least(|point| point.peak_flops_per_s),
     );
     let (left, right) = (
-        least(|point| point.flops_per_byte).min(top / bandwidth) / 3.0,
+        least(|point| point.flops_per_byte).min(lowest_roof / bandwidth) / 3.0,
         most(|point| point.flops_per_byte).max(top / bandwidth) * 3.0,
     );
     let bottom = least(|point| point.flops_per_s).min(left * bandwidth) / 2.0;
@@ -63,7 +63,11 @@ pub fn roofline(kernels: &[(Option<RooflinePoint>, Option<RooflinePoint>)]) -> R
             .y_label_area_size(62)
             .build_cartesian_2d((left..right).log_scale(), (bottom..top * 2.0).log_scale())?;
         let text = ("sans-serif", 15).into_font().color(&INK);
-        let label = |value: &f64| words::number(*value);
+        let label = |value: &f64| {
+            Some(words::number(*value))
+                .filter(|text| text.trim_start_matches(['0', '.']).starts_with(['1', '3']))
+                .unwrap_or_default()
+        };
         chart
             .configure_mesh()
             .max_light_lines(0)
@@ -75,12 +79,17 @@ pub fn roofline(kernels: &[(Option<RooflinePoint>, Option<RooflinePoint>)]) -> R
             .x_desc("FLOP a byte of DRAM traffic")
             .y_desc("FLOP/s")
             .draw()?;
-        // A second roof where some kernel is mostly FP64.
-        for peak in [top, lowest_roof].into_iter().take(if lowest_roof < 0.9 * top { 2 } else { 1 }) {
+        // A roof for each kind of arithmetic in use.
+        let mut peaks: Vec<_> = points().map(|point| point.peak_flops_per_s).collect();
+        peaks.sort_by(f64::total_cmp);
+        peaks.dedup_by(|higher, lower| *higher < 1.3 * *lower);
+        for peak in peaks {
             chart.draw_series(LineSeries::new(
                 [(left, left * bandwidth), (peak / bandwidth, peak), (right, peak)],
-                INK.stroke_width(2),
+                INK,
             ))?;
+            let (x, y) = chart.backend_coord(&(right, peak));
+            area.draw(&Text::new(words::number(peak), (x - 42, y - 14), text.clone()))?;
         }
         for (number, (base, head)) in (1..).zip(kernels) {
             let pixel = |point: &Option<RooflinePoint>| {
