@@ -69,15 +69,9 @@ pub fn profile(
     symbols: &[&str],
 ) -> Result<BTreeMap<String, Profile>, Problem> {
     // NCCL's kernels hang under replay, and a colon would end a field of ncu's filter.
-    let wanted = |trace: &&Trace| {
-        symbols.contains(&trace.symbol.as_str()) && !trace.symbol.contains("nccl") && !trace.symbol.contains(':')
-    };
-    let kernels: Vec<_> = run
-        .traces
-        .iter()
-        .filter(wanted)
-        .filter_map(|trace| candidates(trace, run, workload.recipe.selection))
-        .collect();
+    let usable = symbols.iter().filter(|symbol| !symbol.contains("nccl") && !symbol.contains(':'));
+    let traces = usable.filter_map(|symbol| run.traces.iter().find(|trace| trace.symbol == *symbol));
+    let kernels: Vec<_> = traces.filter_map(|trace| candidates(trace, run, workload.recipe.selection)).collect();
     if kernels.is_empty() {
         return Ok(BTreeMap::new());
     }

@@ -8,7 +8,7 @@ use crate::project::{Project, STAND_INS};
 pub fn project(settings: &str) -> Project {
     let command = r#"["sh", "-c", "gpu() { \"$STAND_INS/cuda-program\" \"$@\"; }; . ./steps"]"#;
     Project::new(&format!(
-        "[[workload]]\nname = \"w\"\nruns = 2\ncommand = {command}\nenv = {{ STAND_INS = {0:?}, LD_LIBRARY_PATH = {0:?} }}\n{settings}",
+        "[defaults.ncu]\npath = \"no-ncu\"\n[[workload]]\nname = \"w\"\nruns = 2\ncommand = {command}\nenv = {{ STAND_INS = {0:?}, LD_LIBRARY_PATH = {0:?} }}\n{settings}",
         *STAND_INS
     ))
 }

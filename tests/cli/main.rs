@@ -4,6 +4,7 @@ mod action;
 mod against;
 mod baseline_ref;
 mod baselines;
+mod causes;
 mod compare;
 mod cuda;
 mod docs;

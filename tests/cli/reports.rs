@@ -89,6 +89,8 @@ fn hostile_names_and_logs_stay_text() {
     assert!(project.junit("failure").iter().any(|case| case.0 == HOSTILE[0]));
     assert_schema(&project.read(&format!("{OUT}/junit.xml")));
     assert_plain_markdown(&project.summary());
+    let page = project.read(&format!("{OUT}/report.html"));
+    assert!(page.contains("&lt;img src=x&gt;") && !page.contains("<img") && !page.contains("<b>"));
 }
 
 pub fn assert_plain_markdown(page: &str) {
