@@ -43,6 +43,21 @@ pub fn explain(report: &mut WorkloadReport, build: &[String]) {
         };
         report.notes.push(format!("causes for {} come from launch facts alone. {remedy}", words::list(lacking, 3)));
     }
+    let has_summary_only = |row: &&Row| {
+        let has = |name| View::base(row).and(View::head(row), name);
+        row.gated
+            && row.time_verdict() == Some(Verdict::Regressed)
+            && row.causes.is_empty()
+            && has(metric::INSTRUCTIONS)
+            && !has(metric::LOCAL_LOAD_SECTORS)
+    };
+    let unclear: Vec<_> = report.kernels.iter().filter(has_summary_only).map(|row| &row.name).collect();
+    if !unclear.is_empty() {
+        report.notes.push(format!(
+            "no cause is clear for {}. The raw page of `ncu --set full` has more counters",
+            words::list(unclear, 3)
+        ));
+    }
     add_tuning(report, build);
 }
 

@@ -4,7 +4,7 @@ use super::{Look, cards, judge};
 use crate::model::filter::{KernelFilter, Pattern};
 use crate::model::measurement::Measurement;
 use crate::model::policy::{Better, OnInconclusive, Policy, Rule, Scope};
-use crate::model::report::Verdict;
+use crate::model::report::{ProblemKind, Row, Verdict};
 use crate::model::{metric, words};
 
 pub struct Change {
@@ -102,6 +102,21 @@ fn of_rules(old: &Policy, new: &Policy) -> Vec<Change> {
             .into_iter()
             .zip(leeway(&before, topic, old))
             .any(|(after, before)| after > before);
+        // A new rule wins over a broader one that may have reached the same kernel.
+        let bar = |rule: &Rule| if rule.report_only { f64::INFINITY } else { rule.threshold.unwrap_or(old.threshold) };
+        let broader = || {
+            old.rules.iter().filter(|rule| {
+                rule.metric == topic.metric && rule.is_relative() && !(is_named(rule) && is_named(topic))
+            })
+        };
+        let overriding = |rule: &&Rule| {
+            rule.is_relative() && (rule.metric != metric::DURATION || rule.threshold.is_some() || rule.report_only)
+        };
+        let overrides = before.is_empty()
+            && after
+                .iter()
+                .filter(overriding)
+                .any(|rule| broader().any(|other| bar(rule) > bar(other) || rule.better != other.better));
         let kernel = topic.kernel.as_ref().map_or("every kernel".to_owned(), |kernel| format!("`{kernel}`"));
         let description = format!(
             "the rule on `{}` of {kernel} went from {} to {}",
@@ -109,7 +124,7 @@ fn of_rules(old: &Policy, new: &Policy) -> Vec<Change> {
             described(&before),
             described(&after)
         );
-        (before != after).then_some(Change { description, loosens: looser || turned })
+        (before != after).then_some(Change { description, loosens: looser || turned || overrides })
     };
     let mut changes: Vec<_> = topics.into_iter().filter_map(change).collect();
     // Of two rules that reach one kernel, the last wins.
@@ -120,6 +135,10 @@ fn of_rules(old: &Policy, new: &Policy) -> Vec<Change> {
         changes.push(Change { description: "the rules changed their order".to_owned(), loosens: true });
     }
     changes
+}
+
+fn is_named(rule: &Rule) -> bool {
+    matches!(rule.kernel, Some(Pattern::Exact(_)))
 }
 
 /// How far the rules on one topic let a metric go: up, down, and against the baseline.
@@ -207,9 +226,8 @@ fn rewritten(old: &Measurement, new: &Measurement, policy: &Policy) -> Change {
     const MOST_NAMED: usize = 5;
     let report = judge(Ok(old), new, &Policy { single_run_threshold: policy.threshold, ..policy.clone() }, Look::ONLY);
     let moved: Vec<_> = report.kernels.iter().filter(|row| row.gated && row.verdict != Verdict::Unchanged).collect();
-    let size = |row: &&crate::model::report::Row| {
-        format!("`{}` {}", row.name, row.change.map_or(row.verdict.word().to_owned(), words::change))
-    };
+    let size =
+        |row: &&Row| format!("`{}` {}", row.name, row.change.map_or(row.verdict.word().to_owned(), words::change));
     let mut parts: Vec<_> = moved.iter().take(MOST_NAMED).map(size).collect();
     parts.extend((moved.len() > MOST_NAMED).then(|| format!("{} more", moved.len() - MOST_NAMED)));
     parts.extend(
@@ -230,7 +248,7 @@ fn rewritten(old: &Measurement, new: &Measurement, policy: &Policy) -> Change {
     let slower = report
         .rows()
         .any(|row| row.gated && matches!(row.verdict, Verdict::Regressed | Verdict::Inconclusive | Verdict::Missing));
-    let loosens = slower || blunter.iter().any(Option::is_some);
+    let loosens = slower || report.has_problem(ProblemKind::OutdatedBaseline) || blunter.iter().any(Option::is_some);
     parts.extend(blunter.into_iter().flatten());
     Change { description: format!("the baseline for `{}` was rewritten: {}", old.target, parts.join(", ")), loosens }
 }

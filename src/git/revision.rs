@@ -1,7 +1,7 @@
 //! Another commit of the repository: its files, read in place or checked out elsewhere.
 
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail};
 use git2::build::CheckoutBuilder;
@@ -62,26 +62,60 @@ impl Revision {
         self.commit.to_string()
     }
 
-    /// A path of the working tree, relative to its root. It need not exist.
+    /// A path of the working tree as it is written, relative to the root. It need not exist, and its
+    /// links are not followed: they are this checkout's, not the revision's.
     pub fn relative(&self, path: &Path) -> Result<PathBuf> {
-        let absolute = std::path::absolute(path)?;
-        let resolved = absolute
-            .ancestors()
-            .find_map(|existing| Some(existing.canonicalize().ok()?.join(absolute.strip_prefix(existing).ok()?)));
-        let relative = resolved.as_ref().and_then(|resolved| resolved.strip_prefix(&self.root).ok());
+        let absolute = normalised(&std::path::absolute(path)?);
+        let root =
+            absolute.ancestors().filter(|ancestor| ancestor.canonicalize().is_ok_and(|real| real == self.root)).last();
+        let relative = root.and_then(|root| absolute.strip_prefix(root).ok());
         Ok(relative
             .with_context(|| {
                 format!("{} is outside the repository, so `{}` cannot have it", path.display(), self.name)
             })?
-            .components()
-            .collect())
+            .to_owned())
     }
 
-    fn entry(&self, relative: &Path) -> Result<Option<TreeEntry<'static>>> {
-        match self.repository.find_commit(self.commit)?.tree().context(PARTIAL)?.get_path(relative) {
+    fn own_entry(&self, commit: Oid, relative: &Path) -> Result<Option<TreeEntry<'static>>> {
+        match self.repository.find_commit(commit)?.tree().context(PARTIAL)?.get_path(relative) {
             Err(error) if error.code() == ErrorCode::NotFound && error.class() != git2::ErrorClass::Odb => Ok(None),
             found => Ok(Some(found.context(PARTIAL)?)),
         }
+    }
+
+    /// Follows the revision's own links.
+    fn entry(&self, relative: &Path) -> Result<Option<TreeEntry<'static>>> {
+        const MOST_LINKS: usize = 16;
+        let mut path = relative.to_owned();
+        for _ in 0..MOST_LINKS {
+            let is_link = |entry: &TreeEntry| entry.filemode() == i32::from(git2::FileMode::Link);
+            let link = path
+                .ancestors()
+                .find_map(|part| Some((part, self.own_entry(self.commit, part).ok()?.filter(is_link)?)));
+            let Some((part, link)) = link else { return self.own_entry(self.commit, &path) };
+            let target =
+                String::from_utf8_lossy(self.repository.find_blob(link.id()).context(PARTIAL)?.content()).into_owned();
+            path = normalised(&part.with_file_name(target).join(path.strip_prefix(part)?));
+        }
+        bail!("{} is a loop of links", self.label(relative))
+    }
+
+    /// Whether HEAD tracks something else at this path.
+    pub fn differs_from_head(&self, relative: &Path) -> bool {
+        let id = |commit: Option<Oid>| self.own_entry(commit?, relative).ok()?.map(|entry| entry.id());
+        id(Some(self.commit)) != id(self.repository.head().ok().and_then(|head| head.target()))
+    }
+
+    /// The files of this name that the revision has and the working tree has lost.
+    pub fn vanished(&self, name: &std::ffi::OsStr) -> Result<Vec<String>> {
+        let mut found = Vec::new();
+        self.repository.find_commit(self.commit)?.tree()?.walk(git2::TreeWalkMode::PreOrder, |folder, entry| {
+            if entry.name_bytes() == name.as_encoded_bytes() && !self.root.join(folder).join(name).exists() {
+                found.push(format!("{folder}{}", name.to_string_lossy()));
+            }
+            git2::TreeWalkResult::Ok
+        })?;
+        Ok(found)
     }
 
     pub fn file(&self, relative: &Path) -> Result<Option<Vec<u8>>> {
@@ -116,6 +150,17 @@ impl Revision {
     pub fn check_out(&self, folder: &Path) -> Result<()> {
         check_out(&self.repository, self.commit, folder).with_context(|| format!("cannot check out `{}`", self.name))
     }
+}
+
+/// Without `.` and `..`, by the text alone.
+fn normalised(path: &Path) -> PathBuf {
+    let mut plain = PathBuf::new();
+    for part in path.components().filter(|part| *part != Component::CurDir) {
+        if part != Component::ParentDir || !plain.pop() {
+            plain.push(part);
+        }
+    }
+    plain
 }
 
 fn check_out(source: &Repository, commit: Oid, folder: &Path) -> Result<()> {

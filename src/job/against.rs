@@ -64,7 +64,11 @@ impl BaseTree {
         let own = self.workloads.iter().find(|base| base.name == workload.name && base.skip.is_none());
         let mut base_workload = Workload { program: own.unwrap_or(workload).program.clone(), ..workload.clone() };
         base_workload.program.folder.clone_from(&self.folder);
-        let border = Border::new(&self.revision.root, &self.checkout.root, workload, &job.out)?;
+        // So that the change which adds such a setting already gains by it.
+        for (name, value) in workload.program.env.iter().filter(|(_, value)| value.contains("{checkout}")) {
+            base_workload.program.env.entry(name.clone()).or_insert_with(|| value.clone());
+        }
+        let border = Border::new(&self.revision, &self.checkout.root, workload, &job.out)?;
         border.check_settings(&base_workload.program)?;
 
         let logs = job.out.join("base-logs");
@@ -77,7 +81,7 @@ impl BaseTree {
         border.check_build(&opened)?;
         let head_build_began = SystemTime::now();
         head.build()?;
-        border.check_overwritten(&base_workload.program, head_build_began)?;
+        border.check_installs(&base_workload.program, head_build_began)?;
 
         let _turn = head.take_turn()?;
         head.warm_up()?;
@@ -88,7 +92,13 @@ impl BaseTree {
         let opened = match first_run {
             Ok(opened) => opened,
             Err(problem) if own.is_none() && interrupt::received().is_none() => return alone(head, workload, &problem),
-            Err(problem) => return Err(problem),
+            Err(mut problem) => {
+                if problem.message.contains("not found") {
+                    problem.message +=
+                        ". The base has only what git tracks, on `PATH` too: list ignored tools and data in `shared`";
+                }
+                return Err(problem);
+            }
         };
         if !opened.is_empty() {
             // An editor or an indexer may have opened them, but would not do so again on cue.

@@ -50,6 +50,16 @@ pub fn reconcile(mut agreed: Vec<Entry>, proposed: Vec<Entry>, allowed: bool) ->
     plan
 }
 
+/// For a manifest that the target branch lacks. If it has lost one elsewhere, this may be that one, moved.
+pub fn first_manifest(entries: Vec<Entry>, vanished: &[String], allowed: bool) -> Plan {
+    let mut plan = reconcile(Vec::new(), entries, allowed);
+    if !vanished.is_empty() {
+        let description = format!("{} was moved or removed, so its rules no longer apply", words::list(vanished, 5));
+        plan.changes.insert(0, GateChange { workload: "all".to_owned(), description, loosens: true, blocks: !allowed });
+    }
+    plan
+}
+
 pub fn unreadable(entries: Vec<Entry>, error: &anyhow::Error) -> Plan {
     let description = format!("the earlier gate cannot be read: {error:#}");
     Plan {
@@ -82,6 +92,7 @@ fn held_to(old: Entry, new: Entry) -> Entry {
     workload.policy.rules = changes::binding_rules(&agreed.policy, &proposed.policy);
     workload.schedule.timeout = proposed.schedule.timeout;
     workload.ncu.path = proposed.ncu.path;
+    workload.program.shared.retain(|path| agreed.program.shared.contains(path));
     if workload.program.check.is_empty() {
         workload.program.check = agreed.program.check;
     }
@@ -96,6 +107,9 @@ fn of_measuring(old: &Workload, new: &Workload) -> impl Iterator<Item = Change> 
         let shown = |workload| value(workload).map_or("all".to_owned(), |count| count.to_string());
         Change::of_key(key, shown(old), shown(new), loosens)
     };
+    let variables = |workload: &Workload| {
+        words::list(workload.program.env.iter().map(|(name, value)| format!("{name}={value}")), 20)
+    };
     let modes = |workload: &Workload| {
         format!("{}, {}, {}", workload.ncu.clock_control, workload.ncu.cache_control, workload.ncu.replay_mode)
     };
@@ -105,6 +119,22 @@ fn of_measuring(old: &Workload, new: &Workload) -> impl Iterator<Item = Change> 
         Change::of_key("profiler_args", line(&old.profiler_args), line(&new.profiler_args), true),
         Change::of_key("ncu", modes(old), modes(new), true),
         count("runs", |workload| Some(workload.schedule.runs), new.schedule.runs < old.schedule.runs),
+        Change::of_key(
+            "shared",
+            words::list(&old.program.shared, 20),
+            words::list(&new.program.shared, 20),
+            new.program.shared.iter().any(|path| !old.program.shared.contains(path)),
+        ),
+        Change::of_key("command", line(&old.program.command), line(&new.program.command), false),
+        Change::of_key("env", variables(old), variables(new), false),
+        Change::of_key(
+            "stretch",
+            words::duration(old.recipe.stretch_ns),
+            words::duration(new.recipe.stretch_ns),
+            false,
+        ),
+        count("max_runs", |workload| Some(workload.schedule.max_runs), false),
+        count("warmup_runs", |workload| Some(workload.schedule.warmup_runs), false),
         count("warmup_launches", |workload| Some(workload.recipe.selection.warmup_launches), true),
         count("launch_skip", |workload| Some(workload.recipe.selection.launch_skip), true),
         count("launch_count", |workload| workload.recipe.selection.launch_count, true),

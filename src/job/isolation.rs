@@ -14,12 +14,15 @@ use std::time::SystemTime;
 
 use rustix::fs::inotify::{self, CreateFlags, ReadFlags, WatchFlags};
 
+use super::installs;
+use crate::git::Revision;
 use crate::manifest::{Program, Workload};
 use crate::model::report::Problem;
 use crate::model::words;
 
 const MOST_WATCHED: usize = 20_000;
 const SEARCH_PATHS: [&str; 4] = ["PATH", "PYTHONPATH", "LD_LIBRARY_PATH", "LD_PRELOAD"];
+const PYTHON_CACHE: &str = "PYTHONPYCACHEPREFIX";
 const FIX: &str = "Use relative paths or `{checkout}`; for an editable Python install, set `PYTHONPATH` to the package's folder under `{checkout}`. \
     List data that both sides may use in `shared`";
 
@@ -29,6 +32,7 @@ pub struct Border<'a> {
     base: &'a Path,
     /// Parts of the working tree that are not head's code.
     neutral: Vec<PathBuf>,
+    shared: Vec<PathBuf>,
     unwatched: Cell<bool>,
 }
 
@@ -43,30 +47,35 @@ fn is_environment(folder: &Path) -> bool {
 
 impl<'a> Border<'a> {
     /// Links what the workload lists as `shared` into the base's checkout.
-    pub fn new(head: &'a Path, base: &'a Path, workload: &Workload, out: &Path) -> Result<Self, Problem> {
-        let mut neutral: Vec<_> =
-            ["logs", "base-logs"].into_iter().filter_map(|logs| Some(out.canonicalize().ok()?.join(logs))).collect();
+    pub fn new(revision: &'a Revision, base: &'a Path, workload: &Workload, out: &Path) -> Result<Self, Problem> {
+        let head = &revision.root;
+        let mut shared = Vec::new();
         for name in &workload.program.shared {
-            let fault = |error: std::io::Error| Problem::not_measured(format!("`shared` names `{name}`: {error}"));
-            let named = workload.program.folder.join(name);
-            let (parent, last) = (
-                named.parent().unwrap_or(&named).canonicalize().map_err(fault)?,
-                named.file_name().unwrap_or_default(),
-            );
-            let path = parent.join(last);
-            neutral.push(path.canonicalize().map_err(fault)?);
-            if let Some(link) = path
-                .strip_prefix(head)
-                .ok()
-                .map(|relative| base.join(relative))
-                .filter(|link| link.symlink_metadata().is_err())
-            {
+            let fault = |error: std::io::Error| {
+                Problem::not_measured(format!("`shared` names `{name}`, which must exist before the builds: {error}"))
+            };
+            let path = workload.program.folder.join(name);
+            shared.push(path.canonicalize().map_err(fault)?);
+            let Ok(relative) = revision.relative(&path) else { continue };
+            if relative.as_os_str().is_empty() || revision.differs_from_head(&relative) {
+                return Err(leak(format!("`shared` names `{name}`, which differs between the revisions")));
+            }
+            let link = base.join(relative);
+            // Only what lies in the checkout itself is replaced, never what an earlier link leads to.
+            let inside = link
+                .ancestors()
+                .find_map(|existing| existing.canonicalize().ok())
+                .is_some_and(|real| real.starts_with(base));
+            if inside {
+                // The checkout may have Git LFS pointers there.
+                let _ = fs::remove_dir_all(&link).or_else(|_| fs::remove_file(&link));
                 fs::create_dir_all(link.parent().unwrap_or(base))
                     .and_then(|()| std::os::unix::fs::symlink(&path, link))
                     .map_err(fault)?;
             }
         }
-        Ok(Self { head, base, neutral, unwatched: Cell::new(false) })
+        let logs = ["logs", "base-logs"].into_iter().filter_map(|logs| Some(out.canonicalize().ok()?.join(logs)));
+        Ok(Self { head, base, neutral: logs.chain(shared.clone()).collect(), shared, unwatched: Cell::new(false) })
     }
 
     /// The part of a path below the working tree's root, if it leads to head's code.
@@ -91,7 +100,9 @@ impl<'a> Border<'a> {
                 .map(|entry| self.in_head(&entry).map_or(entry, |relative| self.base.join(relative)));
             Some((name.to_owned(), std::env::join_paths(entries).ok().filter(|moved| *moved != value)?))
         };
-        SEARCH_PATHS.into_iter().filter_map(moved).collect()
+        // With its compiled form kept elsewhere, Python would load a module without opening anything in the working tree.
+        let uncached = std::env::var_os(PYTHON_CACHE).map(|_| (PYTHON_CACHE.to_owned(), OsString::new()));
+        SEARCH_PATHS.into_iter().filter_map(moved).chain(uncached).collect()
     }
 
     pub fn check_settings(&self, program: &Program) -> Result<(), Problem> {
@@ -112,11 +123,8 @@ impl<'a> Border<'a> {
                 return Err(leak(format!("`{setting}` is a path into the working tree")));
             }
         }
-        let build = program.build.join(" ");
-        if build.contains("pip")
-            && build.contains(" install")
-            && !["--target", "--prefix", " -t ", "venv", " -r "].iter().any(|own| build.contains(own))
-        {
+        if installs::installs_in_one_place(&program.build) {
+            let build = words::command_line(&program.build);
             return Err(leak(format!(
                 "`{build}` installs both revisions in one place; give it `--target {{checkout}}/site`"
             )));
@@ -124,10 +132,11 @@ impl<'a> Border<'a> {
         Ok(())
     }
 
-    /// A build may read what is the same in both revisions.
+    /// A build may read what is the same in both revisions. What the base lacks was opened by something else.
     pub fn check_build(&self, opened: &BTreeSet<PathBuf>) -> Result<(), Problem> {
-        let differs =
-            |relative: &&PathBuf| fs::read(self.head.join(relative)).ok() != fs::read(self.base.join(relative)).ok();
+        let differs = |relative: &&PathBuf| {
+            fs::read(self.base.join(relative)).is_ok_and(|base| fs::read(self.head.join(relative)).ok() != Some(base))
+        };
         let differing: Vec<_> = opened.iter().filter(differs).map(|path| path.to_string_lossy()).collect();
         if differing.is_empty() {
             Ok(())
@@ -136,24 +145,16 @@ impl<'a> Border<'a> {
         }
     }
 
-    /// Finds a program outside both trees that head's build has just written.
-    pub fn check_overwritten(&self, program: &Program, since: SystemTime) -> Result<(), Problem> {
-        let search =
-            program.env.get("PATH").map(OsString::from).or_else(|| std::env::var_os("PATH")).unwrap_or_default();
-        let on_path =
-            |word: &String| std::env::split_paths(&search).map(|folder| folder.join(word)).find(|path| path.is_file());
-        let files = program.command.iter().filter_map(|word| {
-            if word.contains('/') { program.folder.join(word).canonicalize().ok() } else { on_path(word) }
-        });
-        // File times come from a clock that may lag by a tick.
-        let since = since - std::time::Duration::from_millis(10);
-        let is_fresh = |file: &PathBuf| {
-            fs::metadata(file)
-                .is_ok_and(|metadata| metadata.is_file() && metadata.modified().is_ok_and(|modified| modified >= since))
-        };
-        let mut outside = files
-            .filter(|file| !program.build.is_empty() && !file.starts_with(self.base) && !file.starts_with(self.head));
-        outside.find(is_fresh).map_or(Ok(()), |file| Err(leak(format!("both builds write `{}`", file.display()))))
+    /// After head's build, which began at `since`.
+    pub fn check_installs(&self, program: &Program, since: SystemTime) -> Result<(), Problem> {
+        if let Some(package) = installs::installed_copy(program, self.head) {
+            return Err(leak(format!("`{}` was installed from the working tree", package.display())));
+        }
+        let written = (!program.build.is_empty())
+            .then(|| installs::overwritten(program, [self.base, self.head], &self.shared, since));
+        written
+            .flatten()
+            .map_or(Ok(()), |file| Err(leak(format!("head's build writes `{}`, which the base uses", file.display()))))
     }
 
     /// Does `work`, and tells which of head's files anything opened meanwhile.

@@ -1,6 +1,6 @@
 //! `merge`: the reports of all shards in, one report out.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
@@ -53,7 +53,12 @@ pub fn merge(folders: &[PathBuf], out: &Path) -> Result<Merged> {
         }
     }
     let first = parts.values().next().context("there is no shard")?;
-    let (whole, changes) = (first.of.clone(), first.report.gate_changes.clone());
+    let whole = first.of.clone();
+    // Shards may have been given different approvals, and the strictest counts.
+    let mut changes: Vec<_> = parts.values().flat_map(|part| part.report.gate_changes.clone()).collect();
+    changes.sort_by_key(|change| !change.blocks);
+    let mut listed = HashSet::new();
+    changes.retain(|change| listed.insert((change.workload.clone(), change.description.clone())));
     let missing: Vec<_> = (1..=whole.shard.count)
         .filter(|index| !parts.contains_key(index))
         .map(|index| format!("{index}/{}", whole.shard.count))

@@ -7,6 +7,7 @@ pub mod compare;
 mod guard;
 pub mod init;
 pub mod inspect;
+mod installs;
 mod isolation;
 mod looks;
 pub mod merge;

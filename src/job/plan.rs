@@ -54,7 +54,11 @@ impl Request<'_> {
             Some(name) => {
                 let revision = Revision::find(&manifest::folder_of(self.manifest)?, name)?;
                 match self.entries_at(&revision) {
-                    Ok(agreed) => guard::reconcile(agreed, entries, self.allow_gate_changes),
+                    Ok(agreed) if agreed.is_empty() => {
+let moved = revision.vanished(self.manifest.file_name().unwrap_or_default())?;
+guard::first_manifest(entries, &moved, self.allow_gate_changes)
+}
+Ok(agreed) => guard::reconcile(agreed, entries, self.allow_gate_changes),
                     // A change must be able to mend a broken manifest or baseline.
                     Err(error) if self.allow_gate_changes => guard::unreadable(entries, &error),
                     Err(error) => return Err(error.context("the gate of the baseline's revision cannot be read, which only `--allow-gate-changes` gets past")),

@@ -130,7 +130,7 @@ fn builds_that_share_their_input_or_their_product_are_refused() {
             r#"["cp", "built", "{output}"]"#,
             "its build opened `source.csv`",
         ),
-        (r#"["cp", "source.csv", "NOTES/built"]"#, r#"["cp", "NOTES/built", "{output}"]"#, "both builds write"),
+        (r#"["cp", "source.csv", "NOTES/built"]"#, r#"["cp", "NOTES/built", "{output}"]"#, "which the base uses"),
         (r#"["pip", "install", "."]"#, r#"["true"]"#, "installs both revisions in one place"),
     ] {
         let branch = Branch::new("", "");
@@ -173,4 +173,37 @@ fn a_shallow_clone_gets_the_fetch_setting() {
     clone.perfgate(RUN).exits(2).says("fetch-depth: 0");
     clone.git("fetch -q --depth 1 origin main:refs/remotes/origin/main");
     clone.perfgate(RUN).exits(2).says("the merge base").says("fetch-depth: 0");
+}
+
+#[test]
+fn shared_paths_cannot_carry_heads_code_and_are_never_harmed() {
+    for (shared, expected) in [("source.csv", "differs between the revisions"), ("built", "which the base uses")] {
+        let Branch { project, notes: _notes } = Branch::new(PLAIN, &format!("shared = [{shared:?}]")).with_head(20_000);
+        project.write("built", "").perfgate(RUN).exits(3).says(expected);
+    }
+    let branch =
+        Branch::new(PLAIN, "shared = [\"data\", \"data/inner\"]\nmatrix = { n = [1, 2] }\nenv = { N = \"{n}\" }");
+    branch.project.write("data/inner/weights", "pointer").commit();
+    let Branch { project, notes: _notes } = branch.with_head(10_000);
+    project.write("data/inner/weights", "real").perfgate(RUN).exits(0);
+    assert_eq!(project.read("data/inner/weights"), "real");
+}
+
+#[test]
+fn a_copy_that_pip_installed_is_refused_until_the_change_sets_pythonpath() {
+    let branch = Branch::new("", "");
+    let python = branch.notes.path("env/bin/python");
+    branch.notes.write("env/bin/activate", "");
+    std::os::unix::fs::symlink("/bin/sh", &python).unwrap();
+    let origin = format!("{{\"url\": \"file://{}\", \"dir_info\": {{}}}}", branch.project.path("").display())
+        .replace("a project ", "a%20project%20");
+    branch.notes.write("env/lib/python3.12/site-packages/ours-1.dist-info/direct_url.json", &origin);
+    let manifest = manifest(PLAIN, "").replace("\"sh\"", &format!("{python:?}"));
+    branch.project.write("perfgate.toml", &manifest).commit();
+    let Branch { project, notes: _notes } = branch.with_head(20_000);
+    project.perfgate(RUN).exits(3).says("was installed from the working tree");
+    project
+        .write("perfgate.toml", &format!("{manifest}env = {{ PYTHONPATH = \"{{checkout}}\" }}"))
+        .perfgate(RUN)
+        .exits(1);
 }

@@ -3,6 +3,7 @@
 use crate::project::{OUT, Project, REPLAY};
 
 const RULE: &str = "[[workload.rule]]\nkernel = \"a\"\nmetric = \"launches\"";
+const STRICT: &str = "threshold = \"10%\"\n[[workload.rule]]\nthreshold = \"1%\"\n";
 const RUN: &str = "run --baseline-ref main";
 const ALLOWED: &str = "run --baseline-ref main --allow-gate-changes";
 
@@ -44,6 +45,12 @@ fn a_loosened_manifest_hides_no_regression_and_needs_approval() {
         ("check = [\"true\"]", "", "`check` went from `true` to nothing"),
         (&format!("{RULE}\nmax = 10"), &format!("{RULE}\nmax = 99"), "from max 10 to max 99"),
         (RULE, "", "to no rule"),
+        ("", "shared = [\"build\"]", "`shared` went from none to `build`"),
+        (
+            STRICT,
+            &format!("{STRICT}[[workload.rule]]\nkernel = \"a\"\nthreshold = \"10%\""),
+            "from no rule to threshold 10%",
+        ),
     ] {
         let project = on_main(before);
         project.settings(after);
@@ -113,4 +120,28 @@ fn a_revision_that_cannot_be_read_stops_the_job() {
     project.perfgate("run --baseline-ref nope").exits(2).says("there is no revision `nope`");
     project.perfgate("run --baseline-ref main --baseline /elsewhere").exits(2).says("outside the repository");
     assert!(!project.path(&format!("{OUT}/report.json")).exists());
+}
+
+#[test]
+fn links_and_moves_do_not_shake_off_the_target_branch() {
+    let project = on_main("");
+    project.settings("threshold = \"500%\"");
+    project.kernels(&[("a", 20_000), ("b", 10_000)]).perfgate("record").exits(0);
+    for (name, moved) in [("baseline", "elsewhere"), ("perfgate.toml", "other.toml")] {
+        std::fs::rename(project.path(name), project.path(moved)).unwrap();
+        std::os::unix::fs::symlink(moved, project.path(name)).unwrap();
+    }
+    project.perfgate(RUN).exits(1);
+    // Once they are merged, the revision's own links are followed.
+    project.commit();
+    assert!(!project.perfgate(RUN).exits(0).stdout.contains("Change to the gate"));
+
+    project
+        .write("moved/perfgate.toml", &project.read("other.toml"))
+        .write("moved/runs/last.csv", &project.read("runs/last.csv"));
+    std::fs::remove_file(project.path("perfgate.toml")).unwrap();
+    project
+        .perfgate(&format!("{RUN} --manifest moved/perfgate.toml"))
+        .exits(4)
+        .says("`perfgate.toml` was moved or removed");
 }

@@ -90,3 +90,14 @@ fn jobs_that_share_a_card_take_turns() {
         Done::from(job.wait_with_output().unwrap()).exits(0);
     }
 }
+
+#[test]
+fn an_approval_that_one_shard_lacked_does_not_count() {
+    let project = five_workloads();
+    project.commit();
+    project.write("perfgate.toml", &format!("{}\nthreshold = \"50%\"", project.read("perfgate.toml")));
+    project.perfgate("run --baseline-ref main --shard 1/2 --out shards/1 --allow-gate-changes").exits(0);
+    project.perfgate("run --baseline-ref main --shard 2/2 --out shards/2").exits(4);
+    project.perfgate("merge shards").exits(4);
+    assert_eq!(project.report()["gate_changes"].as_array().unwrap().len(), 5);
+}

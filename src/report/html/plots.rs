@@ -88,8 +88,8 @@ pub fn roofline(kernels: &[(Option<RooflinePoint>, Option<RooflinePoint>)]) -> R
                 [(left, left * bandwidth), (peak / bandwidth, peak), (right, peak)],
                 INK,
             ))?;
-            let (x, y) = chart.backend_coord(&(right, peak));
-            area.draw(&Text::new(words::number(peak), (x - 42, y - 14), text.clone()))?;
+            let (x, y) = chart.backend_coord(&(peak / bandwidth, peak));
+            area.draw(&Text::new(words::number(peak), (x - 46, y - 9), text.clone()))?;
         }
         for (number, (base, head)) in (1..).zip(kernels) {
             let pixel = |point: &Option<RooflinePoint>| {
