@@ -1,16 +1,16 @@
 //! `run --against`: builds another revision beside this one, and interleaves their runs on one card.
 
 use std::fs;
-use std::time::{Instant, SystemTime};
+use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
 use tempfile::TempDir;
 
-use super::Job;
 use super::isolation::{self, Border};
 use super::looks::{self, Judged, Trial};
 use super::plan::Request;
 use super::sampler::Sampler;
+use super::{Job, installs};
 use crate::gate::{self, Look};
 use crate::git::{Checkout, Revision};
 use crate::interrupt;
@@ -79,7 +79,7 @@ impl BaseTree {
         // Head is built last, so that whatever a build installs is left as a plain run would leave it.
         let (built, opened) = border.watching(|| base.build());
         border.check_build(&opened)?;
-        let head_build_began = SystemTime::now();
+        let head_build_began = installs::mark();
         head.build()?;
         border.check_installs(&base_workload.program, head_build_began)?;
 

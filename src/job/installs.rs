@@ -64,11 +64,16 @@ pub fn installed_copy(program: &Program, head: &Path) -> Option<PathBuf> {
     })
 }
 
+/// A time between all earlier writes and all later ones, though files are stamped by a clock that lags by up to a tick.
+pub fn mark() -> SystemTime {
+    let now = SystemTime::now();
+    std::thread::sleep(Duration::from_millis(20));
+    now
+}
+
 /// A file that the base would use and that was written after `since`: one that its command names outside
 /// `own` checkouts, or any under `shared`.
 pub fn overwritten(program: &Program, own: [&Path; 2], shared: &[PathBuf], since: SystemTime) -> Option<PathBuf> {
-    // File times come from a clock that may lag by a tick.
-    let since = since - Duration::from_millis(10);
     let named =
         named_files(program).into_iter().filter_map(|file| file.canonicalize().ok()).filter(|file| file.is_file());
     let mut queue: Vec<_> =

@@ -99,6 +99,7 @@ fn files_of_format_1_still_open() {
     let project = Project::empty();
     project.perfgate(&format!("compare --base '{fixtures}/baseline' --head '{fixtures}/measurement.json'")).exits(1);
     assert_eq!(project.row("scale_kernel")["verdict"], "regressed");
+    project.perfgate(&format!("inspect '{fixtures}/with-counters'")).exits(0).says("bottleneck memory-bound");
     project.perfgate(&format!("accept --from '{fixtures}'")).exits(0);
     project.perfgate(&format!("compare --base baseline --head '{fixtures}' --threshold 5%")).exits(0);
 }

@@ -159,11 +159,11 @@ fn record_profiles_the_hottest_first_and_run_only_what_changed() {
 
 #[test]
 fn a_failed_pass_for_counters_never_changes_the_verdict() {
-    for (failure, expected) in [
-        ("echo '==ERROR== ERR_NVGPUCTRPERM' >&2; exit 1", "NVreg_RestrictProfilingToAdminUsers"),
-        ("sleep 600", "raise `cuda.counter_timeout`"),
+    for (failure, timeout, expected) in [
+        ("echo '==ERROR== ERR_NVGPUCTRPERM' >&2; exit 1", "5m", "NVreg_RestrictProfilingToAdminUsers"),
+        ("sleep 600", "300ms", "raise `cuda.counter_timeout`"),
     ] {
-        let project = two_stages("cuda = { counter_timeout = \"300ms\" }");
+        let project = two_stages(&format!("cuda = {{ counter_timeout = {timeout:?} }}"));
         let steps = |ns| format!("if [ $PERFGATE_RUN = 0 ]; then {failure}; fi; gpu k:3:{ns}");
         project.write("steps", &steps(5000)).perfgate("record").exits(0).says(expected);
         project
