@@ -8,20 +8,13 @@ use crate::manifest::Workload;
 use crate::model::filter::LaunchSelection;
 use crate::model::measurement::{Profile, rounded};
 use crate::model::report::Problem;
-use crate::model::run::{Launch, Run, Trace};
+use crate::model::run::{GridAndBlock, Run, Trace};
 use crate::stats;
-
-type Size = (Option<[u32; 3]>, Option<[u32; 3]>);
-
-fn size_of(launch: &Launch, run: &Run) -> Size {
-    let shape = run.shapes[launch.shape as usize];
-    (shape.grid, shape.block)
-}
 
 /// The launches of a kernel that can stand for it.
 struct Candidates<'a> {
     symbol: &'a str,
-    size: Size,
+    size: GridAndBlock,
     /// Counted from 1 within one process, as ncu does.
     invocations: BTreeSet<usize>,
 }
@@ -31,12 +24,12 @@ fn candidates<'a>(trace: &'a Trace, run: &Run, selection: LaunchSelection) -> Op
     let lane = trace.launches.first()?.lane;
     let launches: Vec<_> = trace.launches.iter().filter(|launch| launch.lane == lane).collect();
     let timed = || selection.timed(launches.len()).map(|at| (at + 1, launches[at]));
-    let mut times = BTreeMap::<Size, f64>::new();
+    let mut times = BTreeMap::<GridAndBlock, f64>::new();
     for (_, launch) in timed() {
-        *times.entry(size_of(launch, run)).or_default() += launch.duration_ns;
+        *times.entry(run.size_of(launch)).or_default() += launch.duration_ns;
     }
     let (size, _) = times.into_iter().max_by(|a, b| a.1.total_cmp(&b.1))?;
-    let of_size = || timed().filter(|(_, launch)| size_of(launch, run) == size);
+    let of_size = || timed().filter(|(_, launch)| run.size_of(launch) == size);
     let long = stats::quantile(&mut of_size().map(|(_, launch)| launch.duration_ns).collect::<Vec<_>>(), 0.8)?;
     let invocations =
         of_size().filter(|(_, launch)| launch.duration_ns >= 0.8 * long).map(|(invocation, _)| invocation);
@@ -90,7 +83,7 @@ pub fn profile(
 
     let of_kernel = |kernel: &Candidates| {
         let trace = profiled.traces.iter().find(|trace| trace.symbol == kernel.symbol)?;
-        let of_size = trace.launches.iter().enumerate().filter(|(_, launch)| size_of(launch, &profiled) == kernel.size);
+        let of_size = trace.launches.iter().enumerate().filter(|(_, launch)| profiled.size_of(launch) == kernel.size);
         let (at, _) = of_size.max_by(|a, b| a.1.duration_ns.total_cmp(&b.1.duration_ns))?;
         let values = trace.metrics.iter().filter_map(|(name, column)| {
             Some((name.clone(), rounded(*column.get(at).filter(|value| value.is_finite())?)))

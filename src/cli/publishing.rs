@@ -7,7 +7,7 @@ use clap::Args;
 
 use crate::gate::Setting;
 use crate::github::Step;
-use crate::job::{self, publish};
+use crate::job::publish;
 use crate::model::report::WorkloadReport;
 use crate::{interrupt, manifest, report, terminal};
 
@@ -40,7 +40,7 @@ impl Publishing {
         };
         gate().inspect_err(|error| {
             if let Some(step) = step.as_ref().filter(|_| interrupt::received().is_none()) {
-                job::publish::publish_error(error, step);
+                publish::publish_error(error, step);
             }
         })
     }

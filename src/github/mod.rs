@@ -10,6 +10,7 @@ use std::path::{Path, PathBuf};
 
 pub use self::annotations::{annotations, command};
 pub use self::comment::Comment;
+use crate::model::words;
 
 const TOKEN_VARIABLES: [&str; 2] = ["PERFGATE_GITHUB_TOKEN", "GITHUB_TOKEN"];
 /// GitHub drops a step's summary whole beyond this.
@@ -62,7 +63,7 @@ impl Step {
         let folder = format!("perf-reports/ci-{run}");
         let words =
             ["gh", "run", "download", &run, "--repo", self.repository.as_ref()?, "--dir", &folder].map(str::to_owned);
-        let name = artifact.map(|name| crate::model::words::flag("--name", name)).unwrap_or_default();
+        let name = artifact.map(|name| words::flag("--name", name)).unwrap_or_default();
         Some((words.into_iter().chain(name).collect(), folder))
     }
 

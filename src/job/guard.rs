@@ -5,6 +5,7 @@ use crate::gate::changes::{self, Change};
 use crate::manifest::Workload;
 use crate::model::policy::Policy;
 use crate::model::report::GateChange;
+use crate::model::run::Kind;
 use crate::model::words;
 
 pub fn reconcile(mut agreed: Vec<Entry>, proposed: Vec<Entry>, allowed: bool) -> Plan {
@@ -69,9 +70,10 @@ pub fn unreadable(entries: Vec<Entry>, error: &anyhow::Error) -> Plan {
 }
 
 fn extent(entry: &Entry) -> String {
-    let kernels = entry.baselines.iter().map(|baseline| {
-        baseline.kernels.iter().filter(|series| series.kind == crate::model::run::Kind::Kernel).count()
-    });
+    let kernels = entry
+        .baselines
+        .iter()
+        .map(|baseline| baseline.kernels.iter().filter(|series| series.kind == Kind::Kernel).count());
     kernels.max().map(|kernels| format!(", and with it {}", words::count(kernels, "kernel"))).unwrap_or_default()
 }
 

@@ -11,6 +11,7 @@ use crate::git::Checkout;
 use crate::manifest::{self, BackendKind, Choices};
 use crate::model::inspection::Inspection;
 use crate::model::report::{Outcome, Problem};
+use crate::model::words;
 use crate::reduce::inspection;
 use crate::report::text::one_line;
 use crate::{interrupt, report, store, terminal};
@@ -53,7 +54,7 @@ pub fn init(path: &Path, command: &[String], backend: Option<BackendKind>, out: 
             found.targets.join(", "),
             share * 100.0,
             found.kernels.len(),
-            crate::model::words::count(all, "kernel")
+            words::count(all, "kernel")
         ));
         terminal::show(&report::inspection::table(&found));
         hot = found.kernels.into_iter().map(|kernel| kernel.name).collect();

@@ -1,6 +1,7 @@
 //! Which kernels get a pass for counters.
 
 use crate::gate;
+use crate::model::kernel_name::KernelName;
 use crate::model::measurement::Measurement;
 use crate::model::metric;
 use crate::model::policy::Policy;
@@ -33,7 +34,7 @@ pub fn changed(report: &WorkloadReport) -> Vec<String> {
 pub fn ruled(measurement: &Measurement, policy: &Policy) -> Vec<String> {
     let rules: Vec<_> = policy.rules.iter().filter(|rule| metric::needs_counters(&rule.metric)).collect();
     let is_ruled = |symbol: &str| {
-        let name = crate::model::kernel_name::KernelName::of(symbol);
+        let name = KernelName::of(symbol);
         rules.iter().any(|rule| rule.kernel.as_ref().is_none_or(|pattern| pattern.matches(symbol, &name)))
     };
     let kernels = measurement.kernels.iter().filter(|series| series.kind == Kind::Kernel && !rules.is_empty());

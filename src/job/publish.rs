@@ -7,7 +7,7 @@ use anyhow::Result;
 use super::output;
 use crate::gate::{self, Setting};
 use crate::github::{self, Step};
-use crate::model::report::{Outcome, Report, Verdict, WorkloadReport};
+use crate::model::report::{Outcome, Report, Row, Verdict, WorkloadReport};
 use crate::report::{markdown, text};
 use crate::terminal;
 
@@ -26,7 +26,7 @@ pub fn publish(workloads: &[WorkloadReport], mut setting: Setting, out: &Path, s
     if let Some(step) = step {
         terminal::show(&github::annotations(&report));
         let regressions = report.workloads.iter().map(|workload| {
-            let regressed = |row: &&crate::model::report::Row| row.gated && row.verdict == Verdict::Regressed;
+            let regressed = |row: &&Row| row.gated && row.verdict == Verdict::Regressed;
             // The total counts only where no kernel explains it.
             workload.kernels.iter().filter(regressed).count().max(workload.total.iter().filter(regressed).count())
         });

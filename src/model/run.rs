@@ -30,6 +30,8 @@ pub struct Shape {
     pub dynamic_shared_bytes: Option<u32>,
 }
 
+pub type GridAndBlock = (Option<[u32; 3]>, Option<[u32; 3]>);
+
 /// Kept small: a trace holds millions.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Launch {
@@ -149,6 +151,11 @@ impl Run {
             }
             self.traces.push(trace);
         }
+    }
+
+    pub fn size_of(&self, launch: &Launch) -> GridAndBlock {
+        let shape = &self.shapes[launch.shape as usize];
+        (shape.grid, shape.block)
     }
 
     pub fn target(&self) -> Target {

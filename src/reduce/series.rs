@@ -6,10 +6,8 @@ use super::{Kernel, Recipe, picked};
 use crate::model::filter::LaunchSelection;
 use crate::model::measurement::{MOST_SIZES, PerRun, RunFacts, Series, Size, rounded};
 use crate::model::metric;
-use crate::model::run::{Kind, Run, Shape, Trace};
+use crate::model::run::{GridAndBlock, Kind, Run, Shape, Trace};
 use crate::stats::{self, strays};
-
-type GridAndBlock = (Option<[u32; 3]>, Option<[u32; 3]>);
 
 /// Some of one run's launches, trace by trace.
 type Picked<'a> = Vec<(&'a Trace, Vec<usize>)>;
@@ -51,7 +49,7 @@ pub fn reduce(kernel: &Kernel, runs: &[Run], recipe: &Recipe, facts: &mut [RunFa
 
 /// The warm launches, and the last warm-up launch of any size that would otherwise go unmeasured.
 fn timed(trace: &Trace, run: &Run, selection: LaunchSelection) -> Vec<usize> {
-    let size = |at: &usize| size_of(&run.shapes[trace.launches[*at].shape as usize]);
+    let size = |at: &usize| run.size_of(&trace.launches[*at]);
     let mut timed = picked(trace, |count| selection.timed(count));
     let mut cold = picked(trace, |count| selection.counted(count).start..selection.timed(count).start);
     while let Some(last) = cold.pop() {
@@ -63,18 +61,12 @@ fn timed(trace: &Trace, run: &Run, selection: LaunchSelection) -> Vec<usize> {
     timed
 }
 
-fn size_of(shape: &Shape) -> GridAndBlock {
-    (shape.grid, shape.block)
-}
-
 /// For each size, the durations of each run.
 fn by_size(timed: &[Picked], runs: &[Run]) -> BTreeMap<GridAndBlock, Vec<Vec<f64>>> {
     let mut sizes = BTreeMap::new();
     for (index, run) in runs.iter().enumerate() {
         for launch in each(&timed[index], |trace, at| trace.launches[at]) {
-            let durations = sizes
-                .entry(size_of(&run.shapes[launch.shape as usize]))
-                .or_insert_with(|| vec![Vec::new(); runs.len()]);
+            let durations = sizes.entry(run.size_of(&launch)).or_insert_with(|| vec![Vec::new(); runs.len()]);
             durations[index].push(launch.duration_ns);
         }
     }

@@ -9,7 +9,7 @@ use serde_json::{Value as Json, json};
 use super::lines::{self, Line};
 use super::text::{clean, one_line};
 use super::tuning;
-use crate::model::report::{ChecklistItem, Report, Row, Verdict, WorkloadReport};
+use crate::model::report::{ChecklistItem, Pair, Problem, Report, Row, Verdict, WorkloadReport};
 use crate::model::{metric, words};
 
 pub fn render(report: &Report) -> Result<String> {
@@ -49,7 +49,7 @@ fn workload(workload: &WorkloadReport) -> Result<Json> {
         .filter_map(|row| row.tuning.as_ref())
         .map(|tuning| (tuning.base_point, tuning.head_point))
         .collect();
-    let problem = |problem: &crate::model::report::Problem| json!({ "text": plain(&format!("{}: {}", problem.kind.title(), problem.message)), "log": problem.log.as_ref().map(|log| clean(&log.tail)) });
+    let problem = |problem: &Problem| json!({ "text": plain(&format!("{}: {}", problem.kind.title(), problem.message)), "log": problem.log.as_ref().map(|log| clean(&log.tail)) });
     let sides = [("Base", &workload.base), ("Head", &workload.head)];
     let origins =
         sides.into_iter().filter_map(|(name, side)| Some(format!("{name}: {}", lines::origin(side.as_ref()?))));
@@ -105,7 +105,7 @@ fn metrics(row: &Row) -> Vec<Json> {
     };
     let mut metrics: Vec<_> = row.metrics.iter().collect();
     metrics.sort_by_key(|(name, _)| order(name));
-    let entry = |(name, pair): (&String, &crate::model::report::Pair)| {
+    let entry = |(name, pair): (&String, &Pair)| {
         let shown = |value: Option<f64>| value.map_or("-".to_owned(), |value| words::rounded_value(name, value));
         let change =
             pair.base.zip(pair.head).filter(|(base, head)| base != head).map(|(base, head)| (head - base) / base.abs());
