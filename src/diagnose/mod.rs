@@ -69,18 +69,17 @@ fn add_tuning(report: &mut WorkloadReport, build: &[String]) {
         .iter_mut()
         .filter(|row| row.kind == Kind::Kernel && View::head(row).get(metric::DURATION).is_some())
         .collect();
-    rows.sort_by(|a, b| b.share.unwrap_or(0.0).total_cmp(&a.share.unwrap_or(0.0)));
+    rows.sort_by(|a, b| a.hottest_first(b));
     let (mut covered, mut tuned) = (0.0, 0);
     for row in rows {
         row.hot = covered < limits.hot_share;
         covered += row.share.unwrap_or(0.0);
-        let changed = matches!(row.time_verdict(), Some(Verdict::Regressed | Verdict::Improved));
         // A kernel that did not change is not profiled again.
         let from_baseline = row.time_verdict() == Some(Verdict::Unchanged)
             && View::head(row).get(metric::INSTRUCTIONS).is_none()
             && View::base(row).get(metric::INSTRUCTIONS).is_some();
         let view = if from_baseline { View::base(row) } else { View::head(row) };
-        if (row.hot || changed)
+        if (row.hot || row.time_changed())
             && tuned < limits.most_kernels
             && view.get(metric::BLOCK_THREADS).or(view.get(metric::INSTRUCTIONS)).is_some()
         {

@@ -79,11 +79,7 @@ fn judge_with(
     problems.extend(remarks::unrecorded_metrics(&subjects, &judge));
     let mut kernels: Vec<_> = subjects.iter().map(|subject| judge.row(subject)).collect();
     let total = kernels.pop_if(|row| row.kind == Kind::Total);
-    kernels.sort_by(|a, b| {
-        (!a.gated, a.verdict)
-            .cmp(&(!b.gated, b.verdict))
-            .then(b.share.unwrap_or(0.0).total_cmp(&a.share.unwrap_or(0.0)))
-    });
+    kernels.sort_by(|a, b| (!a.gated, a.verdict).cmp(&(!b.gated, b.verdict)).then(a.hottest_first(b)));
 
     let mut report = WorkloadReport {
         name: head.workload.clone(),

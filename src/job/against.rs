@@ -10,7 +10,7 @@ use super::isolation::{self, Border};
 use super::looks::{self, Judged, Trial};
 use super::plan::Request;
 use super::sampler::Sampler;
-use super::{Job, installs};
+use super::{Job, installs, output};
 use crate::gate::{self, Look};
 use crate::git::{Checkout, Revision};
 use crate::interrupt;
@@ -71,10 +71,10 @@ impl BaseTree {
         let border = Border::new(&self.revision, &self.checkout.root, workload, &job.out)?;
         border.check_settings(&base_workload.program)?;
 
-        let logs = job.out.join("base-logs");
+        let logs = job.out.join(output::BASE_LOGS);
         let mut base =
             Sampler::new(&base_workload, &self.checkout, &logs, progress)?.into_side("base", border.inherited_paths());
-        let head = Sampler::new(workload, &job.checkout, &job.out.join("logs"), progress)?
+        let head = Sampler::new(workload, &job.checkout, &job.out.join(output::LOGS), progress)?
             .into_side("head", Default::default());
         // Head is built last, so that whatever a build installs is left as a plain run would leave it.
         let (built, opened) = border.watching(|| base.build());
@@ -162,14 +162,12 @@ impl Trial for Interleaved<'_> {
         // Built elsewhere, the base has other hashes in its symbols.
         let names: Vec<_> = symbols.iter().map(|symbol| KernelName::of(symbol).qualified).collect();
         let traces = self.base.runs().last().into_iter().flat_map(|run| &run.traces);
-        let mut of_base: Vec<_> = traces
-            .filter_map(|trace| {
-                Some((
-                    names.iter().position(|name| *name == KernelName::of(&trace.symbol).qualified)?,
-                    trace.symbol.clone(),
-                ))
-            })
-            .collect();
+        let place = |symbol: &str| {
+            let qualified = KernelName::of(symbol).qualified;
+            names.iter().position(|name| *name == qualified)
+        };
+        let mut of_base: Vec<_> =
+            traces.filter_map(|trace| Some((place(&trace.symbol)?, trace.symbol.clone()))).collect();
         of_base.sort();
         let of_base: Vec<_> = of_base.into_iter().map(|(_, symbol)| symbol).collect();
         self.head.diagnose(symbols).or_else(|| self.base.diagnose(&of_base)).into_iter().collect()

@@ -14,7 +14,7 @@ use std::time::SystemTime;
 
 use rustix::fs::inotify::{self, CreateFlags, ReadFlags, WatchFlags};
 
-use super::installs;
+use super::{installs, output};
 use crate::git::Revision;
 use crate::manifest::{Program, Workload};
 use crate::model::report::Problem;
@@ -74,7 +74,8 @@ impl<'a> Border<'a> {
                     .map_err(fault)?;
             }
         }
-        let logs = ["logs", "base-logs"].into_iter().filter_map(|logs| Some(out.canonicalize().ok()?.join(logs)));
+        let logs =
+            [output::LOGS, output::BASE_LOGS].into_iter().filter_map(|logs| Some(out.canonicalize().ok()?.join(logs)));
         Ok(Self { head, base, neutral: logs.chain(shared.clone()).collect(), shared, unwatched: Cell::new(false) })
     }
 

@@ -11,6 +11,8 @@ use crate::model::report::{REPORT_FORMAT, Report};
 use crate::report::{html, junit, markdown, text};
 use crate::store::{measurements, write_atomically};
 
+pub const LOGS: &str = "logs";
+pub const BASE_LOGS: &str = "base-logs";
 pub const JSON: &str = "report.json";
 pub const JUNIT: &str = "junit.xml";
 const HTML: &str = "report.html";

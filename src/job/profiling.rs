@@ -5,13 +5,13 @@ use crate::model::kernel_name::KernelName;
 use crate::model::measurement::Measurement;
 use crate::model::metric;
 use crate::model::policy::Policy;
-use crate::model::report::{Row, Verdict, WorkloadReport};
+use crate::model::report::{Row, WorkloadReport};
 use crate::model::run::Kind;
 
 /// The hottest first.
 fn symbols<'a>(rows: impl Iterator<Item = &'a Row>) -> Vec<String> {
     let mut rows: Vec<_> = rows.filter(|row| row.kind == Kind::Kernel).collect();
-    rows.sort_by(|a, b| b.share.unwrap_or(0.0).total_cmp(&a.share.unwrap_or(0.0)));
+    rows.sort_by(|a, b| a.hottest_first(b));
     rows.into_iter().map(|row| row.symbol.clone()).collect()
 }
 
@@ -22,12 +22,9 @@ pub fn all(measurement: &Measurement, policy: &Policy) -> Vec<String> {
 
 /// Those whose time changed, where the gate saw a change. A run with no base may become one, so it gets all.
 pub fn changed(report: &WorkloadReport) -> Vec<String> {
-    let moved = |row: &&Row| {
-        row.time_verdict().is_some_and(|verdict| matches!(verdict, Verdict::Regressed | Verdict::Improved))
-    };
     let is_sound = report.head.as_ref().is_some_and(|head| !head.disturbed);
-    let matters = report.rows().filter(moved).any(|row| row.gated);
-    symbols(report.kernels.iter().filter(|row| is_sound && (report.base.is_none() || (matters && moved(row)))))
+    let matters = report.rows().any(|row| row.gated && row.time_changed());
+    symbols(report.kernels.iter().filter(|row| is_sound && (report.base.is_none() || (matters && row.time_changed()))))
 }
 
 /// Those that a rule holds to a counter.

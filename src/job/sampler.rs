@@ -6,7 +6,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use super::{Job, profiling};
+use super::{Job, output, profiling};
 use crate::backends::nvml::{self, Watch};
 use crate::backends::{self, Attempt, Backend, counters};
 use crate::formats::ReadOptions;
@@ -44,7 +44,7 @@ pub struct Sampler<'a> {
 impl<'a> Sampler<'a> {
     /// Ready for its first run. The cards are the workload's own for as long as the locks are kept.
     pub fn start(workload: &'a Workload, job: &'a Job, progress: &'a Progress) -> Result<(Self, Locks), Problem> {
-        let sampler = Self::new(workload, &job.checkout, &job.out.join("logs"), progress)?;
+        let sampler = Self::new(workload, &job.checkout, &job.out.join(output::LOGS), progress)?;
         sampler.build()?;
         let turn = sampler.take_turn()?;
         sampler.warm_up()?;

@@ -239,6 +239,16 @@ pub struct Row {
 }
 
 impl Row {
+    /// Orders rows by their share of the time, the largest first.
+    pub fn hottest_first(&self, other: &Self) -> std::cmp::Ordering {
+        other.share.unwrap_or(0.0).total_cmp(&self.share.unwrap_or(0.0))
+    }
+
+    /// Whether it got slower or faster.
+    pub fn time_changed(&self) -> bool {
+        matches!(self.time_verdict(), Some(Verdict::Regressed | Verdict::Improved))
+    }
+
     /// The verdict on the duration alone, of the whole or of any size.
     pub fn time_verdict(&self) -> Option<Verdict> {
         let of_time = self

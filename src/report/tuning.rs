@@ -26,7 +26,7 @@ pub fn explained(workload: &WorkloadReport) -> impl Iterator<Item = &Row> {
 /// The hottest first.
 pub fn by_share(workload: &WorkloadReport, wanted: impl Fn(&Row) -> bool) -> Vec<&Row> {
     let mut rows: Vec<_> = workload.kernels.iter().filter(|row| wanted(row)).collect();
-    rows.sort_by(|a, b| b.share.unwrap_or(0.0).total_cmp(&a.share.unwrap_or(0.0)));
+    rows.sort_by(|a, b| a.hottest_first(b));
     rows
 }
 
