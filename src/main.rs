@@ -15,6 +15,7 @@ mod model;
 mod process;
 mod reduce;
 mod report;
+mod sim;
 mod stats;
 mod store;
 mod terminal;

@@ -5,6 +5,7 @@ pub mod counters;
 mod cuda;
 mod ncu;
 pub mod nvml;
+mod sim;
 
 use std::path::{Path, PathBuf};
 
@@ -23,6 +24,7 @@ pub fn open(workload: &Workload) -> Result<Box<dyn Backend>, Problem> {
     Ok(match workload.backend {
         BackendKind::Cuda => Box::new(cuda::Cuda::new(workload)?),
         BackendKind::Ncu => Box::new(ncu::Ncu::new(workload)),
+        BackendKind::Sim => Box::new(sim::Sim::new(workload)?),
         BackendKind::Command => Box::new(command::Command),
     })
 }
@@ -33,6 +35,8 @@ pub struct Attempt {
     pub program: Invocation,
     /// What `PERFGATE_OUTPUT` names.
     pub output: PathBuf,
+    /// What `{checkout}` stands for.
+    pub checkout: PathBuf,
     pub read_options: ReadOptions,
 }
 

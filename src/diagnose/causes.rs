@@ -284,6 +284,7 @@ fn lost_reuse(change: &Change) -> Option<String> {
 fn low_occupancy(change: &Change) -> Option<String> {
     let resources = [
         ("registers", change.metric(REGISTERS)),
+        ("estimated registers", change.metric(ESTIMATED_REGISTERS)),
         ("shared bytes", change.both(|side| side.shared_bytes())),
         ("threads a block", change.metric(BLOCK_THREADS)),
     ];

@@ -161,8 +161,12 @@ fn improvement(workloads: &[&WorkloadReport]) -> Answer {
     let speed_ups = rows_with(workloads, |row| row.verdict == Verdict::Improved)
         .map_or("no speed-up".to_owned(), |names| format!("improved: {names}"));
     uncompared(workloads).unwrap_or_else(|| {
-        if gated(workloads).any(|(_, row)| row.change.is_some() && row.interval.is_none()) {
+        if gated(workloads)
+            .any(|(workload, row)| row.change.is_some() && row.interval.is_none() && !workload.is_modelled())
+        {
             Answer::new(Status::NotMeasured, format!("one run gives no interval; {speed_ups}"))
+        } else if workloads.iter().all(|workload| workload.is_modelled()) {
+            Answer::new(Status::Met, format!("modelled times have no noise; {speed_ups}"))
         } else {
             Answer::new(Status::Met, format!("every interval is tight enough to decide; {speed_ups}"))
         }

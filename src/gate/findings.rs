@@ -25,6 +25,7 @@ pub struct Judge<'a> {
     pub floor_ns: f64,
     pub fresh_from: Option<usize>,
     pub disturbed: bool,
+    pub is_modelled: bool,
 }
 
 /// One metric to compare with the baseline.
@@ -171,9 +172,10 @@ impl Judge<'_> {
             );
             if question.metric == metric::DURATION && findings[0].verdict != Verdict::Regressed {
                 // A size is a smaller sample than its kernel, and differs more between cards.
+                let several = if self.is_modelled { 1.0 } else { SEVERAL };
                 let bar = Bar {
-                    threshold: bar.threshold + (SEVERAL - 1.0) * question.threshold.unwrap_or(self.policy.threshold),
-                    floor: SEVERAL * self.floor_ns,
+                    threshold: bar.threshold + (several - 1.0) * question.threshold.unwrap_or(self.policy.threshold),
+                    floor: several * self.floor_ns,
                 };
                 let of_size = |(before, now): (&Size, &Size)| {
                     let difference = self.difference(&question, base, &before.duration_ns, &now.duration_ns)?;
@@ -209,8 +211,11 @@ impl Judge<'_> {
     }
 
     fn bar(&self, question: &Question, difference: &Difference, subject: &Subject, base: &Series) -> Bar {
-        let usual =
-            if difference.interval.is_some() { self.policy.threshold } else { self.policy.single_run_threshold };
+        let usual = if difference.interval.is_some() || self.is_modelled {
+            self.policy.threshold
+        } else {
+            self.policy.single_run_threshold
+        };
         let threshold = match question.threshold {
             // What a sum inherits from its members only ever loosens it.
             Some(inherited) if matches!(base.kind, Kind::Group | Kind::Total) && !self.names(base, question) => {

@@ -75,6 +75,7 @@ fn judge_with(
         floor_ns: policy.floors.of(&head.target),
         fresh_from: look.fresh_from,
         disturbed: disturbance.is_some(),
+        is_modelled: head.target.is_modelled(),
     };
     problems.extend(remarks::unrecorded_metrics(&subjects, &judge));
     let mut kernels: Vec<_> = subjects.iter().map(|subject| judge.row(subject)).collect();

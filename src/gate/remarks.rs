@@ -6,7 +6,7 @@ use super::findings::Judge;
 use super::subjects::{self, Subject};
 use crate::model::measurement::Measurement;
 use crate::model::policy::{Better, Policy};
-use crate::model::report::{Finding, Problem, ProblemKind, Side, Verdict, WorkloadReport};
+use crate::model::report::{Finding, Problem, ProblemKind, Row, Side, Verdict, WorkloadReport};
 use crate::model::run::Kind;
 use crate::model::{metric, words};
 use crate::stats;
@@ -30,7 +30,8 @@ pub fn side(measurement: &Measurement, disturbed: bool) -> Side {
         tools: measurement.tools.clone(),
         sm_clock_mhz: stats::median(&mut clocks).map(|clock| clock as u32),
         temperature_c: health().filter_map(|health| health.temperature_c).max(),
-        warmed_up: measurement.warmup_runs > 0
+        warmed_up: measurement.target.is_modelled()
+            || measurement.warmup_runs > 0
             || selection.launch_skip > 0
             || selection.keep_last.is_some()
             || (selection.warmup_launches > 0 && repeated),
@@ -77,6 +78,7 @@ pub fn add(report: &mut WorkloadReport, base: Option<&Measurement>, head: &Measu
             words::count(strays, "stray launch")
         ));
     }
+    report.notes.extend(judge.is_modelled.then(|| sample(report)));
     let Some(base) = base else { return };
     explain_rows(report);
     // A profiler's file tells nothing of its command.
@@ -85,8 +87,9 @@ pub fn add(report: &mut WorkloadReport, base: Option<&Measurement>, head: &Measu
     report.warnings.extend(report.differences.iter().cloned());
     report.warnings.extend(timeline_warning(report));
 
-    if let Some(side) =
-        [("the baseline", base), ("this measurement", head)].into_iter().find(|(_, side)| side.runs.len() == 1)
+    if let Some(side) = [("the baseline", base), ("this measurement", head)]
+        .into_iter()
+        .find(|(_, side)| side.runs.len() == 1 && !judge.is_modelled)
     {
         let threshold = words::percent(judge.policy.single_run_threshold);
         report.notes.push(format!(
@@ -117,6 +120,20 @@ pub fn add(report: &mut WorkloadReport, base: Option<&Measurement>, head: &Measu
     if capped(head) && !capped(base) {
         report.notes.push("the card reached its power cap, which it did not for the baseline".to_owned());
     }
+}
+
+/// What a simulated measurement rests on.
+fn sample(report: &WorkloadReport) -> String {
+    const MOST_NAMED: usize = 8;
+    let of_kernel = |row: &Row| {
+        let head = |name| row.metrics.get(name)?.head;
+        Some(format!("{:.0} of {:.0} for `{}`", head(metric::SAMPLED_BLOCKS)?, head(metric::BLOCKS)?, row.name))
+    };
+    let mut samples: Vec<_> = report.kernels.iter().filter_map(of_kernel).collect();
+    if samples.len() > MOST_NAMED {
+        samples.splice(MOST_NAMED.., ["the others in report.json".to_owned()]);
+    }
+    format!("times are modelled, not measured. Blocks simulated: {}", samples.join(", "))
 }
 
 /// Where a baseline's own noise would keep any run from a verdict.

@@ -14,7 +14,7 @@ use super::{Job, installs, output};
 use crate::gate::{self, Look};
 use crate::git::{Checkout, Revision};
 use crate::interrupt;
-use crate::manifest::{self, Workload};
+use crate::manifest::{self, BackendKind, Workload};
 use crate::model::kernel_name::KernelName;
 use crate::model::report::{Problem, ProblemKind};
 use crate::terminal::Progress;
@@ -61,7 +61,11 @@ impl BaseTree {
 
     pub fn judge(&self, job: &Job, workload: &Workload, progress: &Progress) -> Result<Judged, Problem> {
         // The base builds and starts its program its own way, but is measured as head is.
-        let own = self.workloads.iter().find(|base| base.name == workload.name && base.skip.is_none());
+        let can_run = |base: &&Workload| match workload.backend {
+            BackendKind::Sim => base.program.simulation.is_some(),
+            _ => !base.program.command.is_empty(),
+        };
+        let own = self.workloads.iter().filter(can_run).find(|base| base.name == workload.name && base.skip.is_none());
         let mut base_workload = Workload { program: own.unwrap_or(workload).program.clone(), ..workload.clone() };
         base_workload.program.folder.clone_from(&self.folder);
         // So that the change which adds such a setting already gains by it.

@@ -4,7 +4,7 @@ use anyhow::{Result, bail};
 
 use super::{Job, record, show_problem, unskipped};
 use crate::gate::{Look, calibration};
-use crate::manifest::Workload;
+use crate::manifest::{BackendKind, Workload};
 use crate::model::report::Outcome;
 use crate::stats::looks;
 use crate::{interrupt, report, terminal};
@@ -23,6 +23,10 @@ pub fn calibrate(job: &Job, workloads: &[Workload], samples: Option<usize>) -> R
     }
     let mut outcome = Outcome::Pass;
     for workload in workloads {
+        if workload.backend == BackendKind::Sim {
+            terminal::say(&format!("Workload {}: the simulator has no noise to calibrate", workload.name));
+            continue;
+        }
         let schedule = workload.schedule;
         let measured = record::measure(job, workload, samples.unwrap_or(SIDES * schedule.runs), false);
         interrupt::check()?;

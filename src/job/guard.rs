@@ -94,6 +94,11 @@ fn held_to(old: Entry, new: Entry) -> Entry {
     workload.policy.rules = changes::binding_rules(&agreed.policy, &proposed.policy);
     workload.schedule.timeout = proposed.schedule.timeout;
     workload.ncu.path = proposed.ncu.path;
+    (workload.sim.nvcc, workload.sim.max_instructions) = (proposed.sim.nvcc, proposed.sim.max_instructions);
+    workload.program.simulation = workload.program.simulation.or(agreed.program.simulation);
+    if workload.program.command.is_empty() {
+        workload.program.command = agreed.program.command;
+    }
     workload.program.shared.retain(|path| agreed.program.shared.contains(path));
     if workload.program.check.is_empty() {
         workload.program.check = agreed.program.check;
@@ -120,6 +125,8 @@ fn of_measuring(old: &Workload, new: &Workload) -> impl Iterator<Item = Change> 
         Change::of_key("check", line(&old.program.check), line(&new.program.check), !old.program.check.is_empty()),
         Change::of_key("profiler_args", line(&old.profiler_args), line(&new.profiler_args), true),
         Change::of_key("ncu", modes(old), modes(new), true),
+        Change::of_key("sim.device", old.sim.device.clone(), new.sim.device.clone(), true),
+        count("sim.sample_blocks", |workload| Some(workload.sim.sample_blocks as usize), true),
         count("runs", |workload| Some(workload.schedule.runs), new.schedule.runs < old.schedule.runs),
         Change::of_key(
             "shared",
@@ -127,7 +134,7 @@ fn of_measuring(old: &Workload, new: &Workload) -> impl Iterator<Item = Change> 
             words::list(&new.program.shared, 20),
             new.program.shared.iter().any(|path| !old.program.shared.contains(path)),
         ),
-        Change::of_key("command", line(&old.program.command), line(&new.program.command), false),
+        Change::of_key("command", line(&old.command()), line(&new.command()), false),
         Change::of_key("env", variables(old), variables(new), false),
         Change::of_key(
             "stretch",

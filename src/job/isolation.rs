@@ -112,6 +112,7 @@ impl<'a> Border<'a> {
             .into_iter()
             .flatten()
             .chain(program.env.values())
+            .chain(program.simulation.iter().flat_map(|simulation| simulation.flags.iter().chain([&simulation.source])))
             .chain([&program.cwd]);
         for setting in settings {
             // A path may stand anywhere in a flag or a script, and the root itself may hold spaces.

@@ -29,9 +29,11 @@ pub fn record(job: &Job, workloads: &[Workload], folder: &Path, append: bool) ->
             .transpose()?
             .flatten();
         stored.workloads.extend(measured.iter().cloned());
-        let baseline = measured.and_then(|measurement| match previous.filter(|_| append) {
-            Some(previous) => pooled(previous, &measurement),
-            None => Ok(measurement),
+        let baseline = measured.and_then(|measurement| match previous {
+            // The file stays as it is, so that recording again leaves nothing to commit.
+            Some(previous) if measurement.target.is_modelled() && previous.has_figures_of(&measurement) => Ok(previous),
+            Some(previous) if append && !measurement.target.is_modelled() => pooled(previous, &measurement),
+            _ => Ok(measurement),
         });
         match baseline {
             Ok(baseline) => {

@@ -88,6 +88,9 @@ impl<'a> Sampler<'a> {
 
     /// Waits until no other perfgate job is measuring on a card that the workload may use.
     pub fn take_turn(&self) -> Result<Locks, Problem> {
+        if self.workload.backend == BackendKind::Sim {
+            return Ok(Locks::default());
+        }
         let visible = self.visible_devices()?.or_else(|| self.given_devices());
         let mut cards = nvml::card_names(visible.as_deref());
         if cards.is_empty() && self.workload.backend != BackendKind::Command {
@@ -100,7 +103,9 @@ impl<'a> Sampler<'a> {
     }
 
     pub fn warm_up(&self) -> Result<(), Problem> {
-        self.unmeasured(&self.workload.program.check, "check", "the check failed")?;
+        if !self.workload.skips_check() {
+            self.unmeasured(&self.workload.program.check, "check", "the check failed")?;
+        }
         (1..=self.workload.schedule.warmup_runs).try_for_each(|run| {
             self.unmeasured(&self.workload.program.command, &format!("warmup-{run}"), &format!("warm-up run {run}"))
         })
@@ -195,6 +200,11 @@ impl<'a> Sampler<'a> {
     fn one_run(&mut self) -> Result<Run, Problem> {
         self.started += 1;
         let attempt = self.attempt(&self.workload.program.command, &format!("run-{}", self.started), self.started)?;
+        if self.workload.backend == BackendKind::Sim {
+            let measured = self.backend.measure(&attempt);
+            return measured
+                .map_err(|problem| Problem { message: format!("{}{}", self.side, problem.message), ..problem });
+        }
         self.watch
             .around(|| self.backend.measure(&attempt))
             .map_err(|problem| self.during(&format!("run {}", self.started), problem))
@@ -231,6 +241,7 @@ impl<'a> Sampler<'a> {
                 one_run: true,
             },
             output,
+            checkout: self.checkout.root.clone(),
         })
     }
 
@@ -245,7 +256,7 @@ impl<'a> Sampler<'a> {
             commit: self.checkout.commit.clone(),
             dirty: self.checkout.dirty,
             measured_at: jiff::Timestamp::from_second(jiff::Timestamp::now().as_second()).ok(),
-            command: workload.program.command.clone(),
+            command: workload.command(),
             env: workload.program.env.clone(),
             warmup_runs: workload.schedule.warmup_runs,
             ..reduced
@@ -274,7 +285,9 @@ impl<'a> Sampler<'a> {
 
     fn visible_devices(&self) -> Result<Option<String>, Problem> {
         let wanted = &self.workload.program.devices;
-        (!wanted.is_empty()).then(|| visible_devices(wanted, self.given_devices().as_deref())).transpose()
+        (!wanted.is_empty() && self.workload.backend != BackendKind::Sim)
+            .then(|| visible_devices(wanted, self.given_devices().as_deref()))
+            .transpose()
     }
 }
 

@@ -6,6 +6,7 @@ use serde::Deserialize;
 use toml::Spanned;
 
 use super::BackendKind;
+use super::launches::LaunchTable;
 use super::values::{Count, Expectation, Limit, List, Patterns, Percent, Share, Skip, Span, Text, Words};
 use crate::model::policy::{Better, OnInconclusive, Scope};
 
@@ -71,6 +72,7 @@ layered!(Layer {
         rule: Vec<Spanned<RuleTable>>,
         ncu: NcuTable,
         cuda: CudaTable,
+        sim: SimTable,
     }
 });
 
@@ -90,6 +92,19 @@ layered!(NcuTable {
 });
 
 layered!(CudaTable { plain { cupti: Text, counter_kernels: Count<0>, counter_timeout: Span, } merged {} });
+
+layered!(SimTable {
+    plain {
+        device: Text,
+        source: Text,
+        flags: Words,
+        nvcc: Text,
+        sample_blocks: Count<1>,
+        max_instructions: Count<1>,
+        launch: Vec<LaunchTable>,
+    }
+    merged {}
+});
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields, expecting = "a table")]

@@ -1,7 +1,11 @@
 //! TOML in, resolved workloads out. Every mistake is found here, before anything runs.
 
+mod arithmetic;
+mod combination;
+mod launches;
 mod layer;
 mod resolve;
+mod simulation;
 mod source;
 pub mod values;
 mod workload;
@@ -15,7 +19,7 @@ use serde::Deserialize;
 pub use self::layer::Layer;
 use self::source::Source;
 use self::values::{Percent, Span};
-pub use self::workload::{BackendKind, NcuSettings, Program, Workload, fill};
+pub use self::workload::{BackendKind, NcuSettings, Program, SimSettings, Simulation, Workload, fill};
 use crate::input;
 use crate::model::policy::Policy;
 use crate::model::words;

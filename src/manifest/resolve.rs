@@ -1,62 +1,19 @@
 //! Merged settings in, workloads out: one for each combination of a matrix.
 
-use std::cell::RefCell;
-use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use anyhow::Result;
 
-use super::BuiltIn;
+use super::combination::{Combination, combinations};
 use super::layer::{Layer, NcuTable, RuleTable};
 use super::source::Source;
-use super::values::{List, Patterns, Span, Text, Words};
-use super::workload::{CudaSettings, NcuSettings, Program, Schedule, Workload, fill};
-use crate::model::filter::{KernelFilter, LaunchSelection, Pattern};
+use super::values::{Patterns, Span};
+use super::workload::{BackendKind, CudaSettings, NcuSettings, Program, Schedule, Workload};
+use super::{BuiltIn, simulation};
+use crate::model::filter::{KernelFilter, LaunchSelection};
 use crate::model::metric;
 use crate::model::policy::{Floors, Group, Policy, Rule};
 use crate::reduce::Recipe;
-
-const MOST_COMBINATIONS: usize = 10_000;
-
-/// One combination of a matrix, which notes the keys that it was asked for.
-#[derive(Default)]
-struct Combination {
-    values: BTreeMap<String, String>,
-    used: RefCell<BTreeSet<String>>,
-}
-
-impl Combination {
-    fn fill(&self, text: &str) -> String {
-        fill(text, |key| {
-            self.used.borrow_mut().insert(key.to_owned());
-            self.values.get(key).cloned()
-        })
-    }
-
-    fn words(&self, words: &Option<Words>) -> Vec<String> {
-        words.iter().flat_map(|words| &words.0).map(|word| self.fill(word)).collect()
-    }
-
-    fn list(&self, list: &Option<List>) -> Vec<String> {
-        list.iter().flat_map(|list| &list.0).map(|item| self.fill(item)).collect()
-    }
-
-    fn text(&self, text: &Option<Text>) -> Option<String> {
-        text.as_ref().map(|text| self.fill(&text.0))
-    }
-
-    fn patterns(&self, patterns: Option<&Patterns>) -> Result<Vec<Pattern>, String> {
-        patterns.iter().flat_map(|patterns| &patterns.0).map(|text| self.fill(text).parse()).collect()
-    }
-
-    /// `transpose[n=1024]`, unless the name places the value itself.
-    fn name(&self, declared: &str) -> String {
-        let unplaced = self.values.iter().filter(|(key, _)| !declared.contains(&format!("{{{key}}}")));
-        let suffix: Vec<_> = unplaced.map(|(key, value)| format!("{key}={value}")).collect();
-        let name = self.fill(declared);
-        if suffix.is_empty() { name } else { format!("{name}[{}]", suffix.join(",")) }
-    }
-}
 
 /// `given` is all that the user set; `at` is where the workload's table starts.
 pub fn workloads(
@@ -93,37 +50,19 @@ pub fn workloads(
                 rule(table.get_ref(), &combination).map_err(|message| source.error(table.span().start, message))?;
             workload.policy.rules.push(rule);
         }
-        let unused = combination.values.keys().find(|key| !combination.used.borrow().contains(*key));
-        if let (Some(key), None) = (unused, &workload.skip) {
+        simulation::add(&mut workload, &given.sim, &combination)
+            .map_err(|(place, message)| source.error(place.unwrap_or(at), message))?;
+        if let (Some(key), None) = (combination.unused_key(), &workload.skip) {
             return Err(source.error(
                 matrix_at,
-                format!("the matrix key `{key}` changes nothing; put `{{{key}}}` in the command, or remove it"),
+                format!(
+                    "the matrix key `{key}` changes nothing; put `{{{key}}}` in the command or a launch, or remove it"
+                ),
             ));
         }
         workloads.push(Workload { line: Some(source.line(at)), ..workload });
     }
     Ok(workloads)
-}
-
-fn combinations(given: &Layer) -> Result<Vec<Combination>, String> {
-    let mut combinations = vec![BTreeMap::new()];
-    for (key, List(values)) in given.matrix.iter().flat_map(|matrix| matrix.get_ref()) {
-        if ["checkout", "output"].contains(&key.as_str()) {
-            return Err(format!("`{{{key}}}` is perfgate's own; give the matrix key another name"));
-        }
-        if values.is_empty() {
-            return Err(format!("the matrix key `{key}` has no values"));
-        }
-        if combinations.len() * values.len() > MOST_COMBINATIONS {
-            return Err(format!("the matrix has more than {MOST_COMBINATIONS} combinations"));
-        }
-        let extended = |partial: &BTreeMap<String, String>, value: &String| {
-            partial.clone().into_iter().chain([(key.clone(), value.clone())]).collect()
-        };
-        combinations =
-            combinations.iter().flat_map(|partial| values.iter().map(|value| extended(partial, value))).collect();
-    }
-    Ok(combinations.into_iter().map(|values| Combination { values, ..Default::default() }).collect())
 }
 
 fn workload(
@@ -136,9 +75,11 @@ fn workload(
     let layer = given.clone().over(&built_in.defaults);
     let skip = layer.skip.clone().and_then(|skip| skip.0);
     let command = combination.words(&layer.command);
-    if skip.is_none() && command.first().is_none_or(String::is_empty) {
+    let backend = layer.backend.unwrap_or_default();
+    if skip.is_none() && backend != BackendKind::Sim && command.first().is_none_or(String::is_empty) {
+        let other = if layer.sim.launch.is_some() { ", or `backend = \"sim\"` to simulate its launches" } else { "" };
         return Err(format!(
-            "the workload `{name}` needs a `command`, as in `command = [\"./program\", \"argument\"]`"
+            "the workload `{name}` needs a `command`, as in `command = [\"./program\", \"argument\"]`{other}"
         ));
     }
     if let Some(variable) = layer.env.keys().find(|variable| variable.is_empty() || variable.contains(['=', '\0'])) {
@@ -150,7 +91,6 @@ fn workload(
         exclude: combination.patterns(layer.exclude.as_ref())?,
     };
     policy.filter = recipe.filter.clone();
-    let backend = layer.backend.unwrap_or_default();
     let ncu = ncu(&layer.ncu, combination);
     check_modes(&ncu)?;
     Ok(Workload {
@@ -167,6 +107,7 @@ fn workload(
             cwd: combination.text(&layer.cwd).unwrap_or_default(),
             devices: combination.list(&layer.devices),
             shared: combination.list(&layer.shared),
+            simulation: None,
         },
         schedule: schedule(given, &layer)?,
         profiler_args: combination.words(&layer.profiler_args),
@@ -176,6 +117,7 @@ fn workload(
             counter_kernels: layer.cuda.counter_kernels.unwrap_or_default().0,
             counter_timeout: layer.cuda.counter_timeout.unwrap_or_default().0,
         },
+        sim: simulation::settings(&layer.sim, folder, combination),
         recipe,
         policy,
     })

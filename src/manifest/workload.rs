@@ -7,6 +7,7 @@ use std::time::Duration;
 use serde::Deserialize;
 
 use crate::model::policy::Policy;
+use crate::model::sim_launch::SimLaunch;
 use crate::reduce::Recipe;
 
 #[derive(Clone, Debug)]
@@ -21,8 +22,26 @@ pub struct Workload {
     pub profiler_args: Vec<String>,
     pub ncu: NcuSettings,
     pub cuda: CudaSettings,
+    pub sim: SimSettings,
     pub recipe: Recipe,
     pub policy: Policy,
+}
+
+impl Workload {
+    /// What is measured, as a baseline records it.
+    pub fn command(&self) -> Vec<String> {
+        match self.program.simulation.as_ref().filter(|_| self.backend == BackendKind::Sim) {
+            Some(Simulation { source, flags, launches }) => {
+                [source].into_iter().chain(flags).cloned().chain(launches.iter().map(SimLaunch::to_string)).collect()
+            }
+            None => self.program.command.clone(),
+        }
+    }
+
+    /// A `check` beside a `command` needs the device as much as that does.
+    pub fn skips_check(&self) -> bool {
+        self.backend == BackendKind::Sim && !self.program.command.is_empty() && !self.program.check.is_empty()
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, clap::ValueEnum)]
@@ -35,6 +54,8 @@ pub enum BackendKind {
     Ncu,
     /// What the program writes to $PERFGATE_OUTPUT, or else its wall time
     Command,
+    /// perfgate's own PTX simulator, which needs no GPU
+    Sim,
 }
 
 impl BackendKind {
@@ -43,6 +64,7 @@ impl BackendKind {
             Self::Cuda => "cuda",
             Self::Ncu => "ncu",
             Self::Command => "command",
+            Self::Sim => crate::model::target::SIMULATOR,
         }
     }
 }
@@ -62,6 +84,31 @@ pub struct Program {
     pub devices: Vec<String>,
     /// Paths that another revision's checkout borrows from the working tree.
     pub shared: Vec<String>,
+    /// What the `sim` backend runs in place of `command`.
+    pub simulation: Option<Simulation>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Simulation {
+    pub source: String,
+    pub flags: Vec<String>,
+    pub launches: Vec<SimLaunch>,
+}
+
+impl Simulation {
+    pub fn is_cuda(&self) -> bool {
+        crate::input::has_extension(self.source.as_ref(), &["cu"])
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct SimSettings {
+    /// A built-in device's name, or a path as it was written.
+    pub device: String,
+    pub device_file: Option<PathBuf>,
+    pub nvcc: String,
+    pub sample_blocks: u64,
+    pub max_instructions: u64,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -42,6 +42,13 @@ pub struct Measurement {
     pub kernels: Vec<Series>,
 }
 
+impl Measurement {
+    /// Equal but for when, and at which commit, it was made.
+    pub fn has_figures_of(&self, other: &Self) -> bool {
+        *self == Self { commit: self.commit.clone(), dirty: self.dirty, measured_at: self.measured_at, ..other.clone() }
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct RunFacts {

@@ -11,5 +11,6 @@ pub mod policy;
 pub mod report;
 pub mod run;
 pub mod shard;
+pub mod sim_launch;
 pub mod target;
 pub mod words;

@@ -121,6 +121,10 @@ impl WorkloadReport {
         self.kernels.iter().chain(&self.total)
     }
 
+    pub fn is_modelled(&self) -> bool {
+        self.head.as_ref().is_some_and(|head| head.target.is_modelled())
+    }
+
     pub fn has_problem(&self, kind: ProblemKind) -> bool {
         self.problems.iter().any(|problem| problem.kind == kind)
     }

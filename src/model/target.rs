@@ -8,6 +8,8 @@ use serde::{Deserialize, Serialize};
 /// The mode of a `command` run that wrote no output and was timed from outside.
 pub const WALL_TIME: (&str, &str) = ("timer", "wall");
 
+pub const SIMULATOR: &str = "sim";
+
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Target {
     pub backend: String,
@@ -21,6 +23,11 @@ pub struct Target {
 impl Target {
     pub fn is_wall_time(&self) -> bool {
         self.modes.get(WALL_TIME.0).is_some_and(|timer| timer == WALL_TIME.1)
+    }
+
+    /// Its times come from a model, and so have no noise.
+    pub fn is_modelled(&self) -> bool {
+        self.backend == SIMULATOR
     }
 
     /// Equal in all that both know: a profiler's file may name neither its device nor its modes.

@@ -13,6 +13,7 @@ use super::file_stem;
 use crate::interrupt;
 
 /// Released when dropped.
+#[derive(Default)]
 pub struct Locks {
     _files: Vec<File>,
 }

@@ -1,0 +1,147 @@
+//! The `sim` backend: reads or compiles the source, and runs each launch in the simulator.
+
+mod nvcc;
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::time::Instant;
+
+use super::{Attempt, Backend};
+use crate::manifest::{SimSettings, Simulation, Workload, fill};
+use crate::model::report::Problem;
+use crate::model::run::{self, Kind, Launch, Run};
+use crate::model::sim_launch::SimLaunch;
+use crate::model::target::SIMULATOR;
+use crate::model::words;
+use crate::sim::{self, Assembled, Device, Fault, Files, Kernel, Limits};
+use crate::{input, interrupt};
+
+pub struct Sim {
+    simulation: Simulation,
+    settings: SimSettings,
+    folder: PathBuf,
+    device: Device,
+}
+
+/// The PTX to run.
+struct Code {
+    /// As an error names it.
+    name: String,
+    text: String,
+    /// By symbol; empty unless ptxas has seen it.
+    assembled: BTreeMap<String, Assembled>,
+}
+
+impl Sim {
+    pub fn new(workload: &Workload) -> Result<Self, Problem> {
+        let settings = workload.sim.clone();
+        let device = match &settings.device_file {
+            None => Device::built_in(&settings.device),
+            Some(file) => input::read_text(file)
+                .map_err(|error| format!("{error:#}"))
+                .and_then(|text| Device::parse(&text))
+                .map_err(|reason| format!("the device file {}: {reason}", settings.device)),
+        };
+        Ok(Self {
+            simulation: workload.program.simulation.clone().unwrap_or_default(),
+            folder: workload.program.folder.clone(),
+            device: device.map_err(Problem::not_measured)?,
+            settings,
+        })
+    }
+
+    fn path(&self, written: &str, attempt: &Attempt) -> PathBuf {
+        self.folder.join(with_checkout(written, attempt))
+    }
+
+    fn code(&self, attempt: &Attempt) -> Result<Code, Problem> {
+        let (name, path) = (&self.simulation.source, self.path(&self.simulation.source, attempt));
+        if !path.is_file() {
+            return Err(Problem::not_measured(format!(
+                "`{name}` was not found in {}; correct `sim.source`, or add a `build` that makes it",
+                self.folder.display()
+            )));
+        }
+        if self.simulation.is_cuda() {
+            return nvcc::compile(self, &path, attempt);
+        }
+        Ok(Code { name: name.clone(), text: read_ptx(&path)?, assembled: BTreeMap::new() })
+    }
+
+    fn files(&self, attempt: &Attempt) -> Result<Files, Problem> {
+        let read = |name: &str| match std::fs::read(self.path(name, attempt)) {
+            Ok(bytes) => Ok((name.to_owned(), bytes.into())),
+            Err(error) => {
+                Err(Problem::not_measured(format!("cannot read `{name}`, which a launch's `file` names: {error}")))
+            }
+        };
+        self.simulation.launches.iter().flat_map(SimLaunch::files).map(read).collect()
+    }
+
+    fn empty_run(&self, code: &Code) -> Run {
+        let mut run = Run::new(SIMULATOR);
+        run.devices.insert(run::Device { model: Some(self.device.name.clone()), ..run::Device::default() });
+        run.modes.insert("model".to_owned(), sim::MODEL.to_string());
+        // Other figures would pass for a change in the kernels.
+        if self.settings.device_file.is_some() {
+            run.modes
+                .insert("figures".to_owned(), format!("{:08x}", words::stable_hash(&format!("{:?}", self.device))));
+        }
+        run.tools.extend(nvcc::version(&code.text).map(|version| ("nvcc".to_owned(), version.to_owned())));
+        run
+    }
+}
+
+fn with_checkout(text: &str, attempt: &Attempt) -> String {
+    fill(text, |name| (name == "checkout").then(|| attempt.checkout.display().to_string()))
+}
+
+/// Comments and file names may be in any encoding.
+fn read_ptx(path: &Path) -> Result<String, Problem> {
+    let mut bytes = Vec::new();
+    let read = input::open_text(path).and_then(|mut text| Ok(text.read_to_end(&mut bytes)?));
+    read.map_err(|error| Problem::not_measured(format!("{}: {error:#}", path.display())))?;
+    Ok(String::from_utf8_lossy(&bytes).into_owned())
+}
+
+fn explained(fault: Fault, code: &Code, kernel: Option<&str>) -> Problem {
+    let line = fault.line.map(|line| format!(", line {line}")).unwrap_or_default();
+    let kernel = kernel.map(|kernel| format!(", kernel `{kernel}`")).unwrap_or_default();
+    let way_out = match fault.is_unsupported {
+        true => {
+            ". To leave this workload to hardware, set `skip = \"needs a GPU\"` in it, or in its `[workload.profile.NAME]` for the profile that selects the simulator"
+        }
+        false => "",
+    };
+    Problem::not_measured(format!("{}{line}{kernel}: {}{way_out}", code.name, fault.message))
+}
+
+impl Backend for Sim {
+    fn measure(&self, attempt: &Attempt) -> Result<Run, Problem> {
+        let (code, files) = (self.code(attempt)?, self.files(attempt)?);
+        let module = sim::parse(&code.text).map_err(|fault| explained(fault, &code, None))?;
+        let (began, timeout) = (Instant::now(), attempt.program.timeout);
+        let check = || match interrupt::received() {
+            Some(_) => Err("interrupted".to_owned()),
+            None if began.elapsed() > timeout => Err(format!(
+                "timed out after {}; raise `timeout` if it needs longer",
+                humantime::format_duration(timeout)
+            )),
+            None => Ok(()),
+        };
+        let SimSettings { sample_blocks, max_instructions, .. } = self.settings;
+        let limits = Limits { sample_blocks, block_instructions: max_instructions, check: &check };
+        let mut run = self.empty_run(&code);
+        for launch in &self.simulation.launches {
+            let failed = |fault| explained(fault, &code, Some(&launch.kernel));
+            let kernel = Kernel::find(&module, &launch.kernel).map_err(failed)?;
+            let assembled = code.assembled.get(kernel.symbol()).copied();
+            let simulated = kernel.simulate(launch, &files, &self.device, assembled, &limits).map_err(failed)?;
+            let trace = run.trace_index(kernel.symbol(), Kind::Kernel);
+            let trace =
+                run.push(trace, simulated.shape, Launch { duration_ns: simulated.duration_ns, ..Launch::default() });
+            simulated.counters.into_iter().for_each(|(name, value)| trace.set_metric(name, value));
+        }
+        Ok(run)
+    }
+}

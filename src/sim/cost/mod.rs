@@ -1,0 +1,42 @@
+//! A sample's tallies in; the whole launch's counters and modelled time out.
+
+mod counters;
+mod occupancy;
+mod time;
+mod traffic;
+
+pub use self::occupancy::Occupancy;
+use super::device::Device;
+use super::meter::{BlockTally, Counts};
+use super::sample::Sampled;
+
+pub struct Observed<'a> {
+    pub device: &'a Device,
+    pub grid: [u32; 3],
+    pub occupancy: Occupancy,
+    pub buffer_bytes: Vec<f64>,
+    /// Of one thread.
+    pub stack_bytes: f64,
+    pub blocks: Vec<(Sampled, BlockTally)>,
+    /// For the whole grid.
+    pub total: Counts,
+    pub most_atomics_on_a_line: f64,
+}
+
+impl Observed<'_> {
+    fn grid_blocks(&self) -> f64 {
+        self.grid.into_iter().map(f64::from).product()
+    }
+
+    fn resident(&self) -> f64 {
+        self.occupancy.resident(self.device, self.grid_blocks())
+    }
+
+    /// The duration in nanoseconds, and the counters.
+    pub fn model(&self) -> (f64, Vec<(&'static str, f64)>) {
+        let traffic = traffic::of(self);
+        let bounds = time::bounds(self, &traffic);
+        let duration_ns = bounds.all / self.device.cycles_per_ns() + self.device.launch.overhead_ns;
+        (duration_ns, counters::of(self, &traffic, &bounds, duration_ns * self.device.cycles_per_ns()))
+    }
+}

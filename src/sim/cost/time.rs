@@ -1,0 +1,96 @@
+//! The modelled time: a soft maximum of what each resource would need by itself.
+
+use super::Observed;
+use super::traffic::Traffic;
+use crate::sim::device::{Pipe, SCHEDULERS};
+use crate::sim::meter::{Count, Counts, SECTOR_BYTES, Time};
+
+/// In cycles.
+#[derive(Clone, Copy, Debug)]
+pub struct Bounds {
+    /// The issue slots, or the busiest arithmetic pipe.
+    pub compute: f64,
+    pub l1: f64,
+    pub l2: f64,
+    pub dram: f64,
+    pub atomics: f64,
+    pub launching: f64,
+    /// The waves of blocks, one after another.
+    pub latency: f64,
+    /// Without the launch's fixed overhead.
+    pub all: f64,
+}
+
+/// A time under the launch's own mix of hits and misses in L2.
+pub fn mixed(time: Time, traffic: &Traffic) -> f64 {
+    time.0[Time::FROM_L2] + traffic.miss_share * (time.0[Time::FROM_DRAM] - time.0[Time::FROM_L2])
+}
+
+pub fn bounds(launch: &Observed, traffic: &Traffic) -> Bounds {
+    let (device, total, blocks) = (launch.device, &launch.total, launch.grid_blocks());
+    let (resident, on_fullest) = (launch.resident(), (blocks / f64::from(device.multiprocessors)).ceil());
+    let warps = resident * launch.occupancy.warps_per_block as f64;
+    // The fullest multiprocessor sets the time, unless one block is far above the rest.
+    let on_one = |cycles: &dyn Fn(&Counts) -> f64| {
+        launch.blocks.iter().map(|(_, tally)| cycles(&tally.counts)).fold(cycles(total) / blocks * on_fullest, f64::max)
+    };
+    let of_pipe = |pipe: Pipe| on_one(&|counts| counts[pipe] * device.speed(pipe).cycles);
+    let per_scheduler = (warps / SCHEDULERS).ceil();
+    let arithmetic = [Pipe::Fp32, Pipe::Integer, Pipe::Fp64, Pipe::Special, Pipe::Tensor].map(of_pipe);
+    let issue = on_one(&|counts| counts[Count::Instructions] / SCHEDULERS);
+    let compute = arithmetic.into_iter().fold(issue, f64::max) * per_scheduler * SCHEDULERS / warps;
+    let l1 = of_pipe(Pipe::L1).max(of_pipe(Pipe::Barrier));
+
+    // A multiprocessor has its own share of the paths to L2, and no more.
+    let cycles_per_ns = device.cycles_per_ns();
+    let of_sectors = |count: Count, bytes_per_ns: f64| total[count] * SECTOR_BYTES as f64 / bytes_per_ns;
+    let l2_ns = of_sectors(Count::L2ReadSectors, device.l2.read_bytes_per_ns)
+        .max(of_sectors(Count::L2WriteSectors, device.l2.write_bytes_per_ns))
+        .max(total[Count::L2Requests] / device.l2.requests_per_ns)
+        + total[Count::L2AtomicSectors] / device.l2.atomic_sectors_per_ns;
+    let l2 = l2_ns * cycles_per_ns * (f64::from(device.multiprocessors) / blocks).max(1.0);
+
+    let (read, written) = (traffic.read_bytes * traffic.miss_share, traffic.written_bytes * traffic.miss_share);
+    let both_ways = 2.0 * read.min(written);
+    let dram_ns =
+        both_ways / device.dram.two_way_bytes_per_ns + (read + written - both_ways) / device.dram.one_way_bytes_per_ns;
+
+    let durations = || launch.blocks.iter().map(|(block, tally)| (block.weight, mixed(tally.duration, traffic)));
+    let mean = durations().map(|(weight, cycles)| weight * cycles).sum::<f64>() / blocks;
+    let waves = on_fullest / resident;
+    // A last wave that is not full still takes a block's whole time, where there are few.
+    let waves = if waves < 4.0 { (waves + waves.ceil()) / 2.0 } else { waves };
+    let latency = durations()
+        .map(|(_, cycles)| cycles)
+        .fold(waves * mean + (waves - 1.0) * device.launch.turnover_cycles, f64::max);
+
+    let mut bounds = Bounds {
+        compute,
+        l1,
+        l2,
+        dram: dram_ns * cycles_per_ns,
+        atomics: launch.most_atomics_on_a_line * device.l2.contended_atomic_cycles,
+        launching: blocks / device.launch.blocks_per_ns * cycles_per_ns,
+        latency,
+        all: 0.0,
+    };
+    let power = |cycles: f64| libm::pow(cycles, device.model.overlap);
+    // The latency already has each warp's own use of its scheduler.
+    let contention = power(compute) - power(compute / per_scheduler);
+    let memory = bounds.l2.max(bounds.dram).max(bounds.atomics);
+    let sum = contention + [l1, memory, bounds.launching, latency].map(power).iter().sum::<f64>();
+    bounds.all = libm::pow(sum, 1.0 / device.model.overlap).max(compute).max(1.0);
+    if std::env::var_os("SIM_TERMS").is_some() {
+        eprintln!(
+            "TERMS {{\"compute\":{compute},\"ps\":{per_scheduler},\"l1\":{l1},\"l2\":{l2},\"dram\":{},\"atomics\":{},\"launching\":{},\"latency\":{latency},\"waves\":{waves},\"mean\":{mean},\"resident\":{resident},\"warps\":{warps},\"issue\":{issue},\"miss\":{},\"l2r\":{},\"l2w\":{},\"wf\":{}}}",
+            bounds.dram,
+            bounds.atomics,
+            bounds.launching,
+            traffic.miss_share,
+            total[Count::L2ReadSectors],
+            total[Count::L2WriteSectors],
+            total[Pipe::L1]
+        );
+    }
+    bounds
+}

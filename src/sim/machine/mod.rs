@@ -1,0 +1,95 @@
+//! Runs a kernel's blocks one at a time, and tells the meter all that they do.
+
+mod access;
+mod arguments;
+mod barriers;
+mod buffer;
+mod memory;
+mod paths;
+mod warp;
+
+pub use self::arguments::{Files, bind};
+use self::barriers::Barriers;
+use self::buffer::Buffer;
+pub use self::memory::Memory;
+use self::warp::Warp;
+use super::meter::Meter;
+use super::ops::Thread;
+use super::program::Program;
+use super::registers::{LANES, Registers};
+use super::{Fault, Limits};
+
+const MOST_WRITTEN_BYTES: usize = 4 << 30;
+
+pub struct Machine<'a> {
+    program: &'a Program,
+    pub memory: Memory,
+    pub meter: Meter<'a>,
+    /// The first thread of the block that is running.
+    thread: Thread,
+    barriers: Barriers,
+    /// Register files that can be used again, by routine.
+    spare: Vec<Vec<Registers>>,
+}
+
+impl<'a> Machine<'a> {
+    pub fn new(program: &'a Program, memory: Memory, meter: Meter<'a>, thread: Thread) -> Self {
+        let spare = vec![Vec::new(); program.routines.len()];
+        Self { program, memory, meter, thread, barriers: Barriers::default(), spare }
+    }
+
+    /// Warps take short turns, so that they meet the caches in much the order that they would on the device.
+    pub fn run_block(&mut self, block_index: [u32; 3], limits: &Limits) -> Result<(), Fault> {
+        self.thread.block_index = block_index;
+        self.barriers = Barriers::default();
+        self.memory.shared.fill(0);
+        let threads = self.thread.block.iter().product::<u32>() as usize;
+        let mut warps = Vec::new();
+        for index in 0..threads.div_ceil(LANES) {
+            warps.push(Warp::new(self, index, threads - index * LANES)?);
+        }
+        let mut executed = 0;
+        while warps.iter().any(|warp| !warp.has_ended()) {
+            let mut busiest = None;
+            for warp in warps.iter_mut().filter(|warp| warp.can_run()) {
+                let turn = warp.take_turn(self)?;
+                executed += turn;
+                busiest = busiest.max(Some((turn, warp.line)));
+            }
+            let released = self.release_barriers(&mut warps);
+            match busiest {
+                None if !released => return Err(self.deadlock(&warps)),
+                Some((_, line)) if executed > limits.block_instructions => {
+                    return Err(endless(line, block_index, limits));
+                }
+                Some((_, line))
+                    if self.memory.buffers.iter().map(Buffer::written_bytes).sum::<usize>() > MOST_WRITTEN_BYTES =>
+                {
+                    return Err(Fault::at(
+                        line,
+                        "the sampled blocks write to more than 4 GiB; give the kernel a smaller problem",
+                    ));
+                }
+                Some((_, line)) => (limits.check)().map_err(|reason| Fault::at(line, reason))?,
+                None => {}
+            }
+        }
+        Ok(())
+    }
+}
+
+fn triple([x, y, z]: [u32; 3]) -> String {
+    format!("({x}, {y}, {z})")
+}
+
+fn endless(line: u32, block: [u32; 3], limits: &Limits) -> Fault {
+    Fault::at(
+        line,
+        format!(
+            "block {} was still running here after {} warp instructions. The loop may be endless for these `args`, or wait for \
+             another block, which the simulator runs before or after it, if at all. If it is only long, raise `sim.max_instructions`",
+            triple(block),
+            limits.block_instructions
+        ),
+    )
+}

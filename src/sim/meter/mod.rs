@@ -1,0 +1,182 @@
+//! Turns what the warps do into counts and latencies, block by block.
+
+mod cache;
+mod coalescing;
+mod counts;
+mod requests;
+mod timer;
+
+use rustc_hash::FxHashMap;
+
+use self::cache::Cache;
+pub use self::coalescing::{LINE_BYTES, SECTOR_BYTES};
+pub use self::counts::{BlockTally, BufferUse, Count, Counts};
+pub use self::requests::{Direction, Request};
+pub use self::timer::Time;
+use self::timer::Timer;
+use super::device::{Device, Pipe};
+use super::native::Cost;
+use super::program::{Block, Instruction, Program};
+use super::registers::{LANES, Mask, Register};
+
+/// The atomic operations on one line.
+#[derive(Default)]
+struct Heat {
+    sampled: f64,
+    extrapolated: f64,
+    blocks: usize,
+    latest_block: usize,
+}
+
+impl Heat {
+    fn add(&mut self, block: usize, weight: f64, operations: f64) {
+        self.blocks += usize::from(std::mem::replace(&mut self.latest_block, block) != block);
+        self.sampled += operations;
+        self.extrapolated += operations * weight;
+    }
+}
+
+pub struct Meter<'a> {
+    device: &'a Device,
+    costs: &'a [Cost],
+    /// Where each routine's rows start in a timer.
+    first_rows: Vec<usize>,
+    timers: Vec<Timer>,
+    cache: Cache,
+    atomic_lines: FxHashMap<u64, Heat>,
+    /// The running block's number in the sample, from 1, and the number of blocks that it stands for.
+    block: usize,
+    weight: f64,
+    began: Time,
+    counts: Counts,
+    /// For each instruction, its runs in this block and their active lanes.
+    runs: Vec<[u64; 2]>,
+}
+
+impl<'a> Meter<'a> {
+    /// `l1_bytes` is one block's share.
+    pub fn new(
+        program: &Program,
+        costs: &'a [Cost],
+        device: &'a Device,
+        warps: usize,
+        l1_bytes: u64,
+        buffers: usize,
+    ) -> Self {
+        let mut rows = 0;
+        let first_row = |routine: &super::program::Routine| {
+            rows += routine.rows as usize;
+            rows - routine.rows as usize
+        };
+        let first_rows = program.routines.iter().map(first_row).collect();
+        Self {
+            device,
+            costs,
+            first_rows,
+            timers: vec![Timer::new(rows); warps],
+            cache: Cache::new(l1_bytes, buffers),
+            atomic_lines: FxHashMap::default(),
+            block: 0,
+            weight: 1.0,
+            began: Time::default(),
+            counts: Counts::default(),
+            runs: vec![[0; 2]; costs.len()],
+        }
+    }
+
+    pub fn start_block(&mut self, weight: f64) {
+        // Long enough after the last block for all its loads to have landed.
+        self.began = self.latest(0..self.timers.len()) + 64.0 * self.device.latency_cycles.dram;
+        self.timers.iter_mut().for_each(|timer| timer.start_block(self.began));
+        self.cache.start_block();
+        (self.block, self.weight) = (self.block + 1, weight);
+    }
+
+    pub fn end_block(&mut self) -> BlockTally {
+        let mut counts = std::mem::take(&mut self.counts);
+        for (cost, runs) in self.costs.iter().zip(&mut self.runs).filter(|(_, runs)| runs[0] > 0) {
+            let [warps, lanes] = std::mem::take(runs).map(|count| count as f64);
+            let Cost { fp32, fp64, spills: [stored, loaded], .. } = *cost;
+            Pipe::ALL.into_iter().for_each(|pipe| counts[pipe] += warps * cost.uses[pipe as usize]);
+            let spill_sectors = warps * (LANES * 4) as f64 / SECTOR_BYTES as f64;
+            for (count, amount) in [
+                (Count::Instructions, warps * cost.instructions),
+                (Count::LaneInstructions, lanes * cost.instructions),
+                (Count::Fp32Flops, lanes * (fp32.plain + 2.0 * fp32.fused)),
+                (Count::Fp64Flops, lanes * (fp64.plain + 2.0 * fp64.fused)),
+                (Count::TensorFlops, warps * cost.tensor_flops),
+                (Count::FloatInstructions, lanes * (fp32.plain + fp32.fused + fp64.plain + fp64.fused)),
+                (Count::FusedInstructions, lanes * (fp32.fused + fp64.fused)),
+                (Count::LocalStoreSectors, spill_sectors * stored),
+                (Count::L2WriteSectors, spill_sectors * stored),
+                (Count::LocalLoadSectors, spill_sectors * loaded),
+            ] {
+                counts[count] += amount;
+            }
+        }
+        let sum =
+            |time: &dyn Fn(&Timer) -> Time| self.timers.iter().map(time).fold(Time::default(), |sum, time| sum + time);
+        BlockTally {
+            counts,
+            buffers: self.cache.buffers.clone(),
+            duration: self.latest(0..self.timers.len()) - self.began,
+            lifetimes: sum(&|timer| timer.clock - self.began),
+            barrier_waits: sum(&|timer| timer.barrier_waits),
+        }
+    }
+
+    /// The operations on the busiest line in the whole launch. One that few blocks of the sample use is their own.
+    pub fn most_atomics_on_a_line(&self) -> f64 {
+        let of_line = |heat: &Heat| if 2 * heat.blocks > self.block { heat.extrapolated } else { heat.sampled };
+        self.atomic_lines.values().map(of_line).fold(0.0, f64::max)
+    }
+
+    #[inline(always)]
+    fn note_run(&mut self, id: usize, mask: Mask) {
+        let [warps, lanes] = &mut self.runs[id];
+        *warps += 1;
+        *lanes += if mask == Mask::MAX { LANES as u64 } else { mask.count_ones().into() };
+    }
+
+    #[inline(always)]
+    pub fn retire(&mut self, warp: usize, routine: usize, instruction: &Instruction, mask: Mask) {
+        self.note_run(instruction.id, mask);
+        let first = self.first_rows[routine];
+        let row = |register: &Register| first + register.low as usize;
+        self.timers[warp].issue(
+            &self.costs[instruction.id],
+            instruction.reads.iter().map(row),
+            instruction.writes.iter().map(row),
+        );
+    }
+
+    pub fn branch(&mut self, warp: usize, routine: usize, block: &Block, mask: Mask) {
+        self.note_run(block.id, mask);
+        let condition = block.end.reads().map(|register| self.first_rows[routine] + register.low as usize);
+        self.timers[warp].branch(self.costs[block.id].instructions, condition, self.device.latency_cycles.branch);
+    }
+
+    pub fn timer(&mut self, warp: usize) -> &mut Timer {
+        &mut self.timers[warp]
+    }
+
+    pub fn clock(&self, warp: usize) -> u64 {
+        self.timers[warp].clock.0[Time::FROM_L2] as u64
+    }
+
+    fn latest(&self, warps: impl Iterator<Item = usize>) -> Time {
+        warps.fold(Time::default(), |latest, warp| latest.max(self.timers[warp].clock))
+    }
+
+    /// When a barrier lets these warps go.
+    pub fn meeting_time(&self, warps: &[usize]) -> Time {
+        let barrier = &self.device.pipes.barrier;
+        self.latest(warps.iter().copied()) + (barrier.latency + barrier.cycles * warps.len() as f64)
+    }
+
+    pub fn wait_until(&mut self, warp: usize, time: Time) {
+        let timer = &mut self.timers[warp];
+        timer.barrier_waits = timer.barrier_waits + (time.max(timer.clock) - timer.clock);
+        timer.wait_until(time);
+    }
+}

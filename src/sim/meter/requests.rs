@@ -1,0 +1,186 @@
+//! Counts one warp's access to memory as Nsight Compute would, and works out its latency.
+
+use super::Meter;
+use super::coalescing::{LINE_BYTES, Lines, SECTOR_BYTES, most_alike, wavefronts};
+use super::counts::Count;
+use super::timer::{Pending, Time};
+use crate::sim::address::Space;
+use crate::sim::device::Pipe;
+use crate::sim::native::Access;
+use crate::sim::registers::{LANES, Lanes, Mask, lanes, mask_of};
+
+/// L1 looks up this many lines a cycle.
+const TAGS: f64 = 4.0;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Direction {
+    Load,
+    Store,
+    Atomic {
+        is_float: bool,
+    },
+    /// Either side of `cp.async`.
+    Copy,
+}
+
+#[derive(Clone, Copy)]
+pub struct Request<'a> {
+    pub direction: Direction,
+    pub space: Space,
+    pub addresses: &'a Lanes<u64>,
+    pub mask: Mask,
+    /// For each lane.
+    pub bytes: usize,
+    pub bypasses_l1: bool,
+    pub is_read_only: bool,
+    /// Each lane fetches a row for other lanes, so two never share a pass.
+    pub is_matrix: bool,
+}
+
+impl Meter<'_> {
+    /// `id` is the instruction's.
+    pub fn count(&mut self, warp: usize, id: usize, request: Request) {
+        let change = self.costs[id].access;
+        let latency = match request.space {
+            _ if request.mask == 0 => return,
+            Space::Shared => self.shared(request, change),
+            Space::Global => self.global(request, change),
+            Space::Local => self.local(warp, request),
+            Space::Constant if self.costs[id].instructions == 0.0 => return,
+            Space::Constant => self.constant(request),
+        };
+        let pending = &mut self.timers[warp].pending;
+        *pending = Some(Pending {
+            latency: pending.map_or(latency, |earlier| earlier.latency.max(latency)),
+            follows_stores: !request.is_read_only,
+            is_store: matches!(request.direction, Direction::Store | Direction::Atomic { .. }),
+            is_global: matches!(request.space, Space::Global | Space::Local),
+            is_copy: request.direction == Direction::Copy,
+        });
+    }
+
+    fn on_chip(&self, passes: f64) -> Time {
+        let l1 = &self.device.pipes.l1;
+        let cycles = l1.latency + (passes - 1.0).max(0.0) * 2.0 * l1.cycles;
+        Time([cycles, cycles, cycles, 0.0])
+    }
+
+    fn shared(&mut self, request: Request, change: Access) -> Time {
+        let Request { addresses, mask, bytes, .. } = request;
+        let (passes, ideal) = match (request.direction, change) {
+            (_, Access::Absorbed) => return self.on_chip(1.0),
+            (_, Access::Widened { shift, bytes }) => {
+                wavefronts(&addresses.map(|address| address.wrapping_add_signed(shift)), mask, bytes, true)
+            }
+            (Direction::Atomic { is_float }, Access::AsWritten) => {
+                let in_one_bank = most_alike(addresses, mask, |address| address % LINE_BYTES);
+                // A float sum is a loop of a load and a compare-and-swap, in which one contender wins each round.
+                let rounds = if is_float { 2.5 + most_alike(addresses, mask, |address| address) / 2.0 } else { 1.0 };
+                (in_one_bank * rounds, if is_float { 3.0 } else { 1.0 })
+            }
+            _ => wavefronts(addresses, mask, bytes, !request.is_matrix),
+        };
+        let counts = &mut self.counts;
+        counts[Pipe::L1] += passes;
+        counts[Count::SharedWavefronts] += passes;
+        counts[Count::IdealSharedWavefronts] += ideal;
+        match request.direction {
+            Direction::Load if !request.is_matrix => counts[Count::SharedLoadWavefronts] += passes,
+            Direction::Store if !request.is_matrix => counts[Count::SharedStoreWavefronts] += passes,
+            _ => {}
+        }
+        self.on_chip(passes)
+    }
+
+    /// Constant memory serves one address at a time.
+    fn constant(&mut self, Request { addresses, mut mask, .. }: Request) -> Time {
+        let mut passes = 0.0;
+        while let Some(first) = lanes(mask).next() {
+            mask &= mask_of(|lane| addresses[lane] != addresses[first]);
+            passes += 1.0;
+        }
+        self.counts[Pipe::L1] += (passes - 1.0) * 2.0;
+        self.on_chip(passes)
+    }
+
+    fn global(&mut self, request: Request, change: Access) -> Time {
+        let Request { addresses, mask, bytes, .. } = request;
+        let lines = Lines::of(addresses, mask);
+        let (sectors, counts) = (lines.sectors(), &mut self.counts);
+        counts[Count::GlobalSectors] += sectors;
+        counts[Count::IdealGlobalSectors] +=
+            sectors.min((f64::from(mask.count_ones()) * bytes as f64 / SECTOR_BYTES as f64).ceil());
+        let (requests, of_kind) = match request.direction {
+            Direction::Load | Direction::Copy => (Count::LoadRequests, Count::LoadSectors),
+            Direction::Store => (Count::StoreRequests, Count::StoreSectors),
+            Direction::Atomic { is_float } => return self.global_atomic(request, &lines, is_float, change),
+        };
+        counts[requests] += 1.0;
+        counts[of_kind] += sectors;
+        let in_banks =
+            if lines.all().len() == 1 && bytes <= 4 { 1.0 } else { wavefronts(addresses, mask, bytes, true).0 };
+        self.through_l1(request, &lines, in_banks)
+    }
+
+    fn global_atomic(&mut self, request: Request, lines: &Lines, is_float: bool, change: Access) -> Time {
+        let contenders = most_alike(request.addresses, request.mask, |address| address);
+        // L2 adds two integers to one address in the time of one float.
+        let rounds = if change == Access::Aggregated {
+            1.0
+        } else if is_float {
+            contenders
+        } else {
+            (contenders / 2.0).ceil()
+        };
+        for &(line, sectors) in lines.all() {
+            self.cache.touch(line, sectors, [true, true], false);
+            let heat = self.atomic_lines.entry(line).or_default();
+            heat.add(self.block, self.weight, rounds * f64::from(sectors.count_ones()));
+        }
+        self.counts[Count::L2AtomicSectors] += lines.sectors() + rounds - 1.0;
+        self.counts[Pipe::L1] += (lines.all().len() as f64).max(rounds);
+        self.off_chip(true, rounds)
+    }
+
+    /// The device interleaves the threads' local memory word by word.
+    fn local(&mut self, warp: usize, request: Request) -> Time {
+        let mut latency = Time::default();
+        for word in 0..request.bytes.div_ceil(4) as u64 {
+            let mut lines = Lines::default();
+            for lane in lanes(request.mask) {
+                let row = Space::Local.own(request.addresses[lane]) / 4 + word;
+                lines.add(Space::Local.generic((((warp as u64) << 17 | row) * LANES as u64 + lane as u64) * 4));
+            }
+            let count =
+                if request.direction == Direction::Load { Count::LocalLoadSectors } else { Count::LocalStoreSectors };
+            self.counts[count] += lines.sectors();
+            latency = latency.max(self.through_l1(request, &lines, 1.0));
+        }
+        latency
+    }
+
+    /// Every store goes on to L2.
+    fn through_l1(&mut self, request: Request, lines: &Lines, in_banks: f64) -> Time {
+        let stores = request.direction == Direction::Store;
+        let (mut onward_sectors, mut onward_lines) = (0, 0);
+        for &(line, sectors) in lines.all() {
+            let lacking = self.cache.touch(line, sectors, [!stores, stores], !request.bypasses_l1);
+            let onward = if stores { sectors } else { lacking };
+            onward_sectors += onward.count_ones();
+            onward_lines += u32::from(onward != 0);
+        }
+        let passes = in_banks.max(lines.all().len() as f64 / TAGS);
+        // Sectors that arrive from L2 are written into the same banks.
+        let fills = if stores || request.direction == Direction::Copy { 0.0 } else { f64::from(onward_sectors) / 4.0 };
+        self.counts[Pipe::L1] += passes + fills;
+        self.counts[if stores { Count::L2WriteSectors } else { Count::L2ReadSectors }] += f64::from(onward_sectors);
+        self.counts[Count::L2Requests] += f64::from(onward_lines);
+        self.off_chip(onward_lines > 0, passes)
+    }
+
+    fn off_chip(&self, misses: bool, passes: f64) -> Time {
+        let (latency, queued) = (&self.device.latency_cycles, (passes - 1.0) * 2.0 * self.device.pipes.l1.cycles);
+        let (from_dram, from_l2) = if misses { (latency.dram, latency.l2) } else { (latency.l1, latency.l1) };
+        Time([from_dram + queued, from_l2 + queued, 0.0, 0.0])
+    }
+}

@@ -1,0 +1,83 @@
+//! How many registers are alive at each instruction.
+
+use rustc_hash::FxHashSet;
+
+use super::facts::Facts;
+use super::{Cost, Program};
+use crate::sim::device::{Device, Pipe};
+use crate::sim::program::{Block, Routine};
+use crate::sim::ptx::Bounds;
+use crate::sim::registers::Register;
+
+const MOST_REGISTERS: u64 = 255;
+/// The stack pointer, and the two that the device keeps.
+const RESERVED: u32 = 3;
+
+/// By the instructions' ids.
+pub struct Pressure(Vec<u32>);
+
+impl Pressure {
+    pub fn of(program: &Program) -> Self {
+        let mut alive = vec![0; program.instructions];
+        program.routines.iter().for_each(|routine| measure(routine, &mut alive));
+        Self(alive)
+    }
+
+    /// For PTX that no compiler has assembled.
+    pub fn estimate(&self, bounds: Bounds, threads: u64, device: &Device) -> u32 {
+        let resident =
+            bounds.most_threads.unwrap_or(threads).saturating_mul(bounds.least_blocks.unwrap_or(1)).clamp(1, 1 << 20);
+        let most = bounds
+            .most_registers
+            .unwrap_or(MOST_REGISTERS)
+            .min(u64::from(device.limits.registers) / resident.next_multiple_of(128) / 8 * 8);
+        (self.0.iter().max().unwrap_or(&0) + RESERVED).min(most.clamp(16, MOST_REGISTERS) as u32)
+    }
+
+    /// ptxas tells how many words it spills but not where, so they are spread over the instructions with the most alive.
+    pub fn add_spills(&self, costs: &mut [Cost], [stored, loaded]: [f64; 2]) {
+        let peak = self.0.iter().max().copied().unwrap_or(0);
+        let is_crowded = |alive: &&u32| f64::from(**alive) >= 0.8 * f64::from(peak);
+        let crowded = self.0.iter().filter(is_crowded).count() as f64;
+        for (cost, _) in costs.iter_mut().zip(&self.0).filter(|(_, alive)| is_crowded(alive)) {
+            cost.spills = [stored / crowded, loaded / crowded];
+            cost.instructions += (stored + loaded) / crowded;
+            cost.uses[Pipe::L1 as usize] += (stored + loaded) / crowded;
+        }
+    }
+}
+
+fn measure(routine: &Routine, alive: &mut [u32]) {
+    let facts = Facts::of(routine);
+    let predicates: FxHashSet<_> = routine.predicates.iter().copied().collect();
+    let takes_room = |register: &&Register| {
+        !facts.is_operand(**register) && !facts.is_special(**register) && !predicates.contains(*register)
+    };
+    let words = |register: &Register| 1 + u32::from(register.is_wide());
+    let mut at_entry = vec![FxHashSet::<Register>::default(); routine.blocks.len()];
+    let mut walk = |block: &Block, at_entry: &[FxHashSet<Register>]| {
+        let mut live: FxHashSet<_> =
+            block.end.successors().into_iter().flat_map(|next| &at_entry[next]).copied().collect();
+        let mut count: u32 = live.iter().map(words).sum();
+        for instruction in block.instructions.iter().rev() {
+            alive[instruction.id] = count;
+            count -= instruction.writes.iter().filter(|target| live.remove(*target)).map(words).sum::<u32>();
+            count += instruction
+                .reads
+                .iter()
+                .filter(takes_room)
+                .filter(|source| live.insert(**source))
+                .map(words)
+                .sum::<u32>();
+        }
+        live
+    };
+    let mut changed = true;
+    while std::mem::take(&mut changed) {
+        for (index, block) in routine.blocks.iter().enumerate().rev() {
+            let live = walk(block, &at_entry);
+            changed |= live.len() != at_entry[index].len();
+            at_entry[index] = live;
+        }
+    }
+}

@@ -1,0 +1,115 @@
+//! PTX text in, a syntax tree out. Opcodes stay text, so that an unknown one fails only the kernels that reach it.
+
+mod lexer;
+mod operands;
+mod parser;
+
+pub use self::parser::parse;
+
+#[derive(Debug, Default)]
+pub struct Module {
+    pub functions: Vec<Function>,
+    pub variables: Vec<Variable>,
+}
+
+#[derive(Debug, Default)]
+pub struct Function {
+    pub name: String,
+    pub line: u32,
+    pub is_kernel: bool,
+    pub results: Vec<Variable>,
+    pub parameters: Vec<Variable>,
+    pub bounds: Bounds,
+    /// Absent for a function that is only declared.
+    pub body: Option<Vec<Statement>>,
+}
+
+/// What `__launch_bounds__` and the like become.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Bounds {
+    pub most_threads: Option<u64>,
+    pub required_block: Option<[u64; 3]>,
+    pub least_blocks: Option<u64>,
+    pub most_registers: Option<u64>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Storage {
+    Register,
+    Parameter,
+    Local,
+    Shared,
+    Constant,
+    Global,
+}
+
+#[derive(Clone, Debug)]
+pub struct Variable {
+    pub name: String,
+    pub line: u32,
+    pub storage: Storage,
+    /// As in `f32`.
+    pub type_name: String,
+    pub element_bytes: u64,
+    /// Zero for an array of no stated length.
+    pub bytes: u64,
+    pub alignment: u64,
+    /// `%r<8>` declares `%r0` to `%r7`.
+    pub numbered: Option<u64>,
+    pub initial: Vec<Operand>,
+}
+
+#[derive(Debug)]
+pub enum Statement {
+    OpenScope,
+    CloseScope,
+    Declare(Variable),
+    Label(String),
+    /// The table of an indexed branch.
+    Targets(String, Vec<String>),
+    NoUnroll,
+    Instruction(Instruction),
+}
+
+#[derive(Debug)]
+pub struct Instruction {
+    pub line: u32,
+    pub guard: Option<Operand>,
+    /// With its modifiers, as in `ld.global.f32`.
+    pub opcode: String,
+    pub operands: Vec<Operand>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Operand {
+    Name(String),
+    Integer(u64),
+    Single(u32),
+    Double(u64),
+    Not(Box<Operand>),
+    Plus(Box<Operand>, u64),
+    /// `p|q`
+    Pair(Box<Operand>, Box<Operand>),
+    /// `{a, b}`
+    Vector(Vec<Operand>),
+    /// `[a]`, and with coordinates for textures and tensors.
+    Address(Vec<Operand>),
+    /// `(a, b)`
+    List(Vec<Operand>),
+    /// `generic(a)`, or a mask as in `0xFF00(a)`.
+    Applied(Box<Operand>, Box<Operand>),
+}
+
+impl Operand {
+    pub fn each_name<'a>(&'a self, visit: &mut impl FnMut(&'a str)) {
+        match self {
+            Self::Name(name) => visit(name),
+            Self::Integer(_) | Self::Single(_) | Self::Double(_) => {}
+            Self::Not(inner) | Self::Plus(inner, _) | Self::Applied(_, inner) => inner.each_name(visit),
+            Self::Pair(first, second) => [first, second].into_iter().for_each(|part| part.each_name(visit)),
+            Self::Vector(parts) | Self::Address(parts) | Self::List(parts) => {
+                parts.iter().for_each(|part| part.each_name(visit));
+            }
+        }
+    }
+}
