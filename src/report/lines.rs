@@ -74,7 +74,9 @@ impl Line<'_> {
     }
 
     pub fn sentence(&self) -> String {
-        let mut parts = vec![format!("{} to {}", self.base(), self.head())];
+        let modelled =
+            if self.workload.is_modelled() && self.finding.metric == metric::DURATION { "modelled " } else { "" };
+        let mut parts = vec![format!("{modelled}{} to {}", self.base(), self.head())];
         parts.extend(self.finding.change.map(words::change));
         parts.extend(self.finding.interval.map(|_| format!("interval {}", self.interval())));
         parts.extend(self.finding.threshold.map(|threshold| format!("threshold {}", words::percent(threshold))));
@@ -85,13 +87,9 @@ impl Line<'_> {
 
     /// The sentence, with the likeliest cause.
     pub fn with_cause(&self) -> String {
-        self.sentence()
-            + &self
-                .row
-                .causes
-                .first()
-                .map(|cause| format!(". Cause: {}", super::tuning::cause(cause)))
-                .unwrap_or_default()
+        let cause = self.row.causes.first().map(|cause| format!(". Cause: {}", super::tuning::cause(cause)));
+        let moved = super::tuning::moved_counters(self.workload, self.row).map(|moved| format!("; {moved}"));
+        [Some(self.sentence()), cause, moved].into_iter().flatten().collect()
     }
 }
 

@@ -55,7 +55,7 @@ fn page(report: &Report, caps: Caps) -> String {
     let mut page = title(report) + &gate_changes(report, caps.urgent) + &table(&notable, several, caps.urgent);
     let explained =
         || report.workloads.iter().flat_map(|workload| tuning::explained(workload).map(move |row| (workload, row)));
-    page += &capped(explained().filter_map(|(workload, row)| why(several.then_some(workload), row)), caps.urgent);
+    page += &capped(explained().filter_map(|(workload, row)| why(workload, row, several)), caps.urgent);
     page += &capped(report.workloads.iter().flat_map(problems), caps.urgent);
     page += &capped(report.workloads.iter().flat_map(remarks), caps.urgent);
     for step in &report.next_steps {
@@ -119,15 +119,15 @@ fn table(lines: &[Line], with_workload: bool, cap: usize) -> String {
         return String::new();
     }
     let with_reason = lines.iter().any(|line| !line.reason().is_empty());
+    let is_modelled = lines.iter().all(|line| line.workload.is_modelled());
     let row = |cells: [&str; 9]| {
-        let shown = cells
-            .into_iter()
-            .enumerate()
-            .filter(|(column, _)| (*column != 1 || with_workload) && (*column != 8 || with_reason));
+        let shown = cells.into_iter().enumerate().filter(|(column, _)| {
+            (*column != 1 || with_workload) && (*column != 6 || !is_modelled) && (*column != 8 || with_reason)
+        });
         format!("| {} |\n", shown.map(|(_, cell)| cell).collect::<Vec<_>>().join(" | "))
     };
-    let mut header =
-        row(["Verdict", "Workload", "Kernel", "Base", "Head", "Change", "Interval", "Share of time", "Note"]);
+    let [base, head] = if is_modelled { ["Base (modelled)", "Head (modelled)"] } else { ["Base", "Head"] };
+    let mut header = row(["Verdict", "Workload", "Kernel", base, head, "Change", "Interval", "Share of time", "Note"]);
     header += &row(["---", "---", "---", "--:", "--:", "--:", "--:", "--:", "---"]);
     let entries = lines.iter().map(|line| {
         let strong = |text: &str| {
@@ -176,13 +176,20 @@ fn remarks(workload: &WorkloadReport) -> impl Iterator<Item = String> {
     all.map(|(label, remark)| format!("- {label}, {}: {}\n", code(&workload.name), prose(remark)))
 }
 
-fn why(workload: Option<&WorkloadReport>, row: &Row) -> Option<String> {
-    let (first, further) = row.causes.split_first()?;
-    let name = workload
-        .map(|workload| format!("{} in {}", code(&row.name), code(&workload.name)))
-        .unwrap_or_else(|| code(&row.name));
-    let further: String = further.iter().map(|cause| format!("  - also {}\n", prose(&tuning::cause(cause)))).collect();
-    Some(format!("- {name}: {}\n{further}", prose(&tuning::cause(first))))
+fn why(workload: &WorkloadReport, row: &Row, names_workload: bool) -> Option<String> {
+    let place = if names_workload { format!(" in {}", code(&workload.name)) } else { String::new() };
+    let causes = row
+        .causes
+        .iter()
+        .enumerate()
+        .map(|(rank, cause)| format!("{}{}", if rank > 0 { "also " } else { "" }, tuning::cause(cause)));
+    let mut reasons = causes.chain(tuning::moved_counters(workload, row)).map(|reason| prose(&reason));
+    let first = reasons.next()?;
+    Some(format!(
+        "- {}{place}: {first}\n{}",
+        code(&row.name),
+        reasons.map(|reason| format!("  - {reason}\n")).collect::<String>()
+    ))
 }
 
 fn hot_lines(row: &Row) -> Option<String> {

@@ -45,7 +45,12 @@ pub fn render_problem(problem: &Problem) -> String {
 fn render_workload(workload: &WorkloadReport, plain: &Style) -> String {
     let context = workload.head.as_ref().map(|head| {
         let against = workload.base.as_ref().map(|base| format!(" against {}", base.runs)).unwrap_or_default();
-        format!(": {}, {}{against}", head.target, words::count(head.runs, "run"))
+        let runs = if workload.is_modelled() {
+            "modelled times".to_owned()
+        } else {
+            words::count(head.runs, "run") + &against
+        };
+        format!(": {}, {runs}", head.target)
     });
     let mut text = format!(
         "Workload {}{}\n",
@@ -69,6 +74,8 @@ fn render_workload(workload: &WorkloadReport, plain: &Style) -> String {
         text.extend(
             row.causes.first().map(|cause| format!("  why {}: {}\n", one_line(&row.name), tuning::cause(cause))),
         );
+        let subject = if row.causes.is_empty() { format!("{}: ", one_line(&row.name)) } else { "  ".to_owned() };
+        text.extend(tuning::moved_counters(workload, row).map(|moved| format!("  {subject}{moved}\n")));
     }
     let hidden = (quiet > MOST_QUIET_ROWS)
         .then(|| format!("and {} in summary.md", words::count(quiet - MOST_QUIET_ROWS, "more row")));

@@ -11,6 +11,47 @@ pub fn cause(cause: &Cause) -> String {
     format!("{} ({}){advice}", cause.title, cause.evidence)
 }
 
+/// What a modelled regression rests on, since its time is no evidence by itself. The largest changes come first.
+pub fn moved_counters(workload: &WorkloadReport, row: &Row) -> Option<String> {
+    use metric::*;
+    const MOST: usize = 5;
+    let counted = [
+        INSTRUCTIONS,
+        ACTIVE_THREADS,
+        GLOBAL_LOAD_SECTORS,
+        GLOBAL_STORE_SECTORS,
+        SHARED_WAVEFRONTS,
+        LOCAL_LOAD_SECTORS,
+        LOCAL_STORE_SECTORS,
+        DRAM_BYTES,
+        FP32_FLOPS,
+        FP64_FLOPS,
+        TENSOR_FLOPS,
+        BLOCKS,
+        BLOCK_THREADS,
+        THEORETICAL_OCCUPANCY,
+    ];
+    // Where no count moved, the order of the instructions or the addresses did.
+    let waits =
+        [STALL_WAIT, STALL_BARRIER, STALL_LONG_SCOREBOARD, STALL_SHORT_SCOREBOARD, STALL_MIO, STALL_MATH, CYCLES];
+    let moved = |names: &[&'static str]| {
+        let pairs =
+            names.iter().filter_map(|name| Some((*name, row.metrics.get(*name)?.base?, row.metrics.get(*name)?.head?)));
+        let size = |(_, base, head): &(&str, f64, f64)| (head - base).abs() / head.max(*base);
+        let mut moved: Vec<_> = pairs.filter(|pair| size(pair) >= 0.01).collect();
+        moved.sort_by(|a, b| size(b).total_cmp(&size(a)));
+        let shown = |&(name, base, head): &(&str, f64, f64)| {
+            format!("{name} {} to {}", words::rounded_value(name, base), words::rounded_value(name, head))
+        };
+        (!moved.is_empty()).then(|| moved.iter().take(MOST).map(shown).collect::<Vec<_>>().join(", "))
+    };
+    let applies = workload.is_modelled() && row.kind == Kind::Kernel && row.time_verdict() == Some(Verdict::Regressed);
+    applies
+        .then(|| moved(&counted).or_else(|| moved(&waits)))
+        .flatten()
+        .map(|moved| format!("counters that moved: {moved}"))
+}
+
 pub fn source_line(line: &SourceLine) -> String {
     format!("`{}:{}`, {:.0}% of samples: `{}`", line.file, line.line, line.share * 100.0, line.text.replace('`', "'"))
 }
@@ -20,7 +61,10 @@ pub fn explained(workload: &WorkloadReport) -> impl Iterator<Item = &Row> {
     let sum_regressed =
         workload.rows().any(|row| row.gated && row.kind != Kind::Kernel && row.verdict == Verdict::Regressed);
     let has_lines = |row: &Row| !row.hot_lines.is_empty() && row.time_verdict() == Some(Verdict::Regressed);
-    workload.rows().filter(move |row| (row.gated || sum_regressed) && (!row.causes.is_empty() || has_lines(row)))
+    workload.rows().filter(move |row| {
+        (row.gated || sum_regressed)
+            && (!row.causes.is_empty() || has_lines(row) || moved_counters(workload, row).is_some())
+    })
 }
 
 /// The hottest first.

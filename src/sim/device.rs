@@ -32,10 +32,10 @@ figures! {
     Speed { cycles: f64, latency: f64 }
     Latencies { branch: f64, l1: f64, l2: f64, dram: f64 }
     L2 {
-        read_bytes_per_ns: f64, write_bytes_per_ns: f64, requests_per_ns: f64, atomic_sectors_per_ns: f64,
+        read_bytes_per_ns: f64, write_bytes_per_ns: f64, reads_per_ns: f64, writes_per_ns: f64,
         contended_atomic_cycles: f64, keeps_bytes: f64, loses_bytes: f64
     }
-    Dram { peak_bytes_per_ns: f64, one_way_bytes_per_ns: f64, two_way_bytes_per_ns: f64 }
+    Dram { peak_bytes_per_ns: f64, one_way_bytes_per_ns: f64, two_way_bytes_per_ns: f64, scattered_bytes_per_ns: f64 }
     Model { overlap: f64 }
 }
 

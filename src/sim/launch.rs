@@ -16,7 +16,7 @@ use crate::model::sim_launch::SimLaunch;
 use crate::model::{metric, words};
 
 /// The sample grows this many times where its blocks differ in their work by more than `EVEN`.
-const UNEVEN_GROWTH: u64 = 4;
+const UNEVEN_GROWTH: u64 = 8;
 const EVEN: f64 = 1.02;
 
 pub struct Limits<'a> {
@@ -100,7 +100,7 @@ impl<'a> Kernel<'a> {
     ) -> Result<Simulated, Fault> {
         let prepared = self.prepare(launch, files, device, assembled)?;
         let mut run = self.run(&prepared, limits.sample_blocks, limits)?;
-        if run.0.iter().any(|(block, _)| block.weight > 1.0) && is_uneven(&run.0) {
+        if run.0.iter().any(|(block, _)| block.weight > 1.0) && is_uneven(launch.grid, &run.0) {
             run = self.run(&prepared, limits.sample_blocks * UNEVEN_GROWTH, limits)?;
         }
         let (blocks, machine) = run;
@@ -177,9 +177,9 @@ impl<'a> Kernel<'a> {
     ) -> Result<(Vec<(Sampled, BlockTally)>, Machine<'m>), Fault> {
         let Prepared { launch: &SimLaunch { grid, block, dynamic_shared_bytes, .. }, device, occupancy, .. } =
             *prepared;
-        let l1_bytes = occupancy.l1_bytes(device, grid.into_iter().map(f64::from).product());
+        let l1 = occupancy.l1(device, grid.into_iter().map(f64::from).product());
         let (warps, buffers) = (occupancy.warps_per_block as usize, prepared.memory.buffers.len());
-        let meter = Meter::new(&self.program, &prepared.costs, device, warps, l1_bytes, buffers);
+        let meter = Meter::new(&self.program, &prepared.costs, device, warps, l1, buffers);
         let multiprocessors = device.multiprocessors;
         let thread = Thread { number: 0, block_index: [0; 3], block, grid, dynamic_shared_bytes, multiprocessors };
         let mut machine = Machine::new(&self.program, prepared.memory.clone(), meter, thread);
@@ -213,9 +213,14 @@ impl<'a> Kernel<'a> {
     }
 }
 
-fn is_uneven(blocks: &[(Sampled, BlockTally)]) -> bool {
+fn is_uneven(grid: [u32; 3], blocks: &[(Sampled, BlockTally)]) -> bool {
     [Count::Instructions, Count::GlobalSectors, Count::SharedWavefronts].into_iter().any(|count| {
-        let counts = || blocks.iter().map(|(_, tally)| tally.counts[count]);
+        let counts = || {
+            blocks
+                .iter()
+                .filter(|(block, _)| sample::should_be_typical(grid, block.index))
+                .map(|(_, tally)| tally.counts[count])
+        };
         counts().fold(0.0, f64::max) > EVEN * counts().fold(f64::INFINITY, f64::min)
     })
 }

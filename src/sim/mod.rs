@@ -16,6 +16,7 @@ mod program;
 mod ptx;
 mod registers;
 mod sample;
+mod spans;
 
 pub use self::device::Device;
 pub use self::launch::{Assembled, Kernel, Limits};

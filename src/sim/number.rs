@@ -146,6 +146,14 @@ fn power_of_two(exponent: i64) -> f64 {
     f64::from_bits(((exponent + 1023) as u64) << 52)
 }
 
+/// Without a branch, so that it vectorises.
+#[inline(always)]
+fn half_to_single(bits: u32) -> f32 {
+    let shifted = (bits & 0x7fff) << 13;
+    let rebiased = (f32::from_bits(shifted) * f32::from_bits((127 + 127 - 15) << 23)).to_bits();
+    f32::from_bits(if shifted >> 23 == 0x1f { shifted | 0xff << 23 } else { rebiased } | (bits & 0x8000) << 16)
+}
+
 impl Format {
     fn bias(self) -> i64 {
         (1 << (self.exponent_bits - 1)) - 1
@@ -170,9 +178,16 @@ impl Format {
 
     #[inline(always)]
     pub fn decode(self, bits: u64) -> f64 {
-        if self == F64 {
-            return f64::from_bits(bits);
+        match self {
+            F64 => f64::from_bits(bits),
+            F32 => f32::from_bits(bits as u32).into(),
+            BF16 => f32::from_bits((bits as u32) << 16).into(),
+            F16 => half_to_single(bits as u32).into(),
+            _ => self.widen(bits),
         }
+    }
+
+    fn widen(self, bits: u64) -> f64 {
         let bits = bits >> self.padding;
         let magnitude = bits & (self.sign_bit() - 1);
         let value = if magnitude > self.largest() {
@@ -182,11 +197,20 @@ impl Format {
         } else {
             f64::from_bits((magnitude << (52 - self.fraction_bits)) + (((1023 - self.bias()) as u64) << 52))
         };
-        if bits & self.sign_bit() == 0 { value } else { -value }
+        f64::from_bits(value.to_bits() | u64::from(bits & self.sign_bit() != 0) << 63)
     }
 
+    /// The usual cases get copies of their own, in which the format and the mode are constants.
     pub fn encode(self, value: impl Into<Exact>, rounding: Rounding) -> u64 {
-        let Exact { nearest, error } = value.into();
+        match (self, rounding) {
+            (F16, Rounding::Nearest) => F16.round(value.into(), Rounding::Nearest),
+            (BF16, Rounding::Nearest) => BF16.round(value.into(), Rounding::Nearest),
+            _ => self.round(value.into(), rounding),
+        }
+    }
+
+    #[inline(always)]
+    pub fn round(self, Exact { nearest, error }: Exact, rounding: Rounding) -> u64 {
         if nearest.is_nan() {
             return if self == F64 { 0xfff8 << 48 } else { (self.sign_bit() - 1) << self.padding };
         }
@@ -210,7 +234,7 @@ impl Format {
             let dropped = (i64::from(52 - self.fraction_bits) + (1 - exponent).max(0)).min(62);
             let (kept, rest, half) = (significand >> dropped, significand & ((1 << dropped) - 1), 1 << (dropped - 1));
             let rounds_up = match rounding {
-                Rounding::Nearest => rest > half || (rest == half && kept & 1 == 1),
+                Rounding::Nearest => rest + (kept & 1) > half,
                 Rounding::NearestAway => rest >= half,
                 _ => !truncates && rest != 0,
             };

@@ -1,7 +1,5 @@
 //! A warp's registers: rows of 32 words, a word a lane.
 
-use std::array::from_fn;
-
 pub const LANES: usize = 32;
 pub type Lanes<T> = [T; LANES];
 
@@ -9,6 +7,7 @@ pub type Lanes<T> = [T; LANES];
 pub type Mask = u32;
 pub const ALL_LANES: Mask = u32::MAX;
 
+#[inline(always)]
 pub fn lanes(mut mask: Mask) -> impl Iterator<Item = usize> {
     std::iter::from_fn(move || {
         let lane = mask.trailing_zeros() as usize;
@@ -17,8 +16,23 @@ pub fn lanes(mut mask: Mask) -> impl Iterator<Item = usize> {
     })
 }
 
+#[inline(always)]
 pub fn mask_of(is_in: impl Fn(usize) -> bool) -> Mask {
-    (0..LANES).fold(0, |mask, lane| mask | Mask::from(is_in(lane)) << lane)
+    let mut mask = 0;
+    for lane in 0..LANES {
+        mask |= if is_in(lane) { 1 << lane } else { 0 };
+    }
+    mask
+}
+
+/// Unlike the standard library's array functions, this is always inlined, and so vectorised.
+#[inline(always)]
+pub fn per_lane<T: Copy>(value: impl Fn(usize) -> T) -> Lanes<T> {
+    let mut values = [value(0); LANES];
+    for (lane, slot) in values.iter_mut().enumerate() {
+        *slot = value(lane);
+    }
+    values
 }
 
 /// Where an operand lies. Immediates and special registers have rows too, and a predicate's words are 0 or 1.
@@ -86,14 +100,14 @@ impl Registers {
     #[inline(always)]
     pub fn read<T: Value>(&self, register: Register) -> Lanes<T> {
         let (low, high) = (&self.0[register.low as usize], &self.0[register.high as usize]);
-        from_fn(|lane| T::from_raw(u64::from(low[lane]) | if T::IS_WIDE { u64::from(high[lane]) << 32 } else { 0 }))
+        per_lane(|lane| T::from_raw(u64::from(low[lane]) | if T::IS_WIDE { u64::from(high[lane]) << 32 } else { 0 }))
     }
 
     #[inline(always)]
     pub fn write<T: Value>(&mut self, register: Register, mask: Mask, values: &Lanes<T>) {
-        self.write_row(register.low, mask, &from_fn(|lane| values[lane].to_raw() as u32));
+        self.write_row(register.low, mask, &per_lane(|lane| values[lane].to_raw() as u32));
         if register.is_wide() {
-            self.write_row(register.high, mask, &from_fn(|lane| (values[lane].to_raw() >> 32) as u32));
+            self.write_row(register.high, mask, &per_lane(|lane| (values[lane].to_raw() >> 32) as u32));
         }
     }
 
@@ -122,7 +136,10 @@ impl Registers {
         mask: Mask,
         function: impl Fn([A; N]) -> D,
     ) {
-        let rows = sources.map(|source| (&self.0[source.low as usize], &self.0[source.high as usize]));
+        let mut rows = [(&self.0[0], &self.0[0]); N];
+        for (rows, source) in rows.iter_mut().zip(sources) {
+            *rows = (&self.0[source.low as usize], &self.0[source.high as usize]);
+        }
         let mut results = [D::from_raw(0); LANES];
         for (lane, result) in results.iter_mut().enumerate() {
             let mut inputs = [A::from_raw(0); N];

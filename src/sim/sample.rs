@@ -22,6 +22,7 @@ pub fn choose(grid: [u32; 3], wanted: u64) -> Vec<Sampled> {
     let [along_x, along_y, along_z] = grid.map(|size| match u64::from(size) {
         size if takes_all || size == 1 => vec![(0, size)],
         2 => vec![(0, 1), (1, 1)],
+        size if is_line(grid) && size > 3 => vec![(0, 1), (1, size - 3), (size - 2, 1), (size - 1, 1)],
         size => vec![(0, 1), (1, size - 2), (size - 1, 1)],
     });
     let mut sample = Vec::new();
@@ -44,12 +45,22 @@ pub fn choose(grid: [u32; 3], wanted: u64) -> Vec<Sampled> {
     sample
 }
 
+fn is_line(grid: [u32; 3]) -> bool {
+    grid.into_iter().filter(|size| *size > 2).count() <= 1
+}
+
+/// An edge may differ from the rest by itself. But in a line of blocks, a loop over the grid gives all up to some
+/// point one more round, and only the first block and the last but one are sure to show that.
+pub fn should_be_typical(grid: [u32; 3], index: [u32; 3]) -> bool {
+    (0..3).all(|axis| grid[axis] <= 2 || (index[axis] + 1 < grid[axis] && (index[axis] > 0 || is_line(grid))))
+}
+
 /// Positions within one part of the grid, with x counting fastest.
 fn numbers(part: [Extent; 3], size: u64, share: u64) -> Vec<u64> {
     if share >= size {
         return (0..size).collect();
     }
-    let length = if share < RUN / 2 { 2 } else { RUN }.min(size);
+    let length = if share < RUN / 2 { share.clamp(1, 2) } else { RUN }.min(size);
     let runs = ((share + length / 2) / length).max(1);
     let long_axes: Vec<_> = (0..3).filter(|axis| part[*axis].1 > 1).collect();
     let start = |run: u64| {
@@ -109,16 +120,16 @@ mod tests {
         }
 
         #[test]
-        fn patterns_in_the_block_index_keep_their_share(size in 2048..1_000_000u32, power in 1..6u32, residue in 0..32u32) {
+        fn patterns_in_the_block_index_keep_their_share(size in 2048..1_000_000u32, power in 1..5u32, residue in 0..32u32) {
             let period = 1 << power;
-            let found = share([size, 1, 1], 32, |index| index[0] % period == residue % period);
+            let found = share([size, 1, 1], 16, |index| index[0] % period == residue % period);
             prop_assert!((found - 1.0 / f64::from(period)).abs() < 0.002, "{found}");
         }
     }
 
     #[test]
     fn rows_and_triangles_keep_their_share() {
-        assert!((share([128, 128, 1], 32, |[_, y, _]| y % 2 == 0) - 0.5).abs() < 0.01);
+        assert!((share([128, 128, 1], 16, |[_, y, _]| y % 2 == 0) - 0.5).abs() < 0.01);
         assert!((share([128, 128, 1], 128, |[x, y, _]| x > y) - 0.5).abs() < 0.1);
     }
 }

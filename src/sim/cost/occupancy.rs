@@ -1,6 +1,7 @@
 //! How many blocks share a multiprocessor, by the rules of NVIDIA's occupancy calculator.
 
 use crate::sim::device::{Device, SCHEDULERS};
+use crate::sim::meter::L1;
 use crate::sim::registers::LANES;
 
 const REGISTER_UNIT: u64 = 256;
@@ -42,9 +43,12 @@ impl Occupancy {
         (grid_blocks / f64::from(device.multiprocessors)).ceil().min(self.blocks() as f64)
     }
 
-    /// One block's share of what shared memory leaves of L1.
-    pub fn l1_bytes(&self, device: &Device, grid_blocks: f64) -> u64 {
-        let left = u64::from(device.limits.l1_bytes).saturating_sub(self.blocks() * self.shared_bytes);
-        left / self.resident(device, grid_blocks) as u64
+    /// What shared memory leaves of it.
+    pub fn l1(&self, device: &Device, grid_blocks: f64) -> L1 {
+        L1 {
+            bytes: u64::from(device.limits.l1_bytes).saturating_sub(self.blocks() * self.shared_bytes),
+            resident_blocks: self.resident(device, grid_blocks) as u64,
+            is_warm: grid_blocks >= 4.0 * f64::from(device.multiprocessors),
+        }
     }
 }

@@ -14,9 +14,6 @@ pub struct Bounds {
     pub l2: f64,
     pub dram: f64,
     pub atomics: f64,
-    pub launching: f64,
-    /// The waves of blocks, one after another.
-    pub latency: f64,
     /// Without the launch's fixed overhead.
     pub all: f64,
 }
@@ -44,16 +41,20 @@ pub fn bounds(launch: &Observed, traffic: &Traffic) -> Bounds {
     // A multiprocessor has its own share of the paths to L2, and no more.
     let cycles_per_ns = device.cycles_per_ns();
     let of_sectors = |count: Count, bytes_per_ns: f64| total[count] * SECTOR_BYTES as f64 / bytes_per_ns;
-    let l2_ns = of_sectors(Count::L2ReadSectors, device.l2.read_bytes_per_ns)
-        .max(of_sectors(Count::L2WriteSectors, device.l2.write_bytes_per_ns))
-        .max(total[Count::L2Requests] / device.l2.requests_per_ns)
-        + total[Count::L2AtomicSectors] / device.l2.atomic_sectors_per_ns;
+    let reading = of_sectors(Count::L2ReadSectors, device.l2.read_bytes_per_ns)
+        .max(total[Count::L2ReadRequests] / device.l2.reads_per_ns);
+    let writing = of_sectors(Count::L2WriteSectors, device.l2.write_bytes_per_ns)
+        .max((total[Count::L2WriteRequests] + total[Count::L2AtomicSectors]) / device.l2.writes_per_ns);
+    let l2_ns = libm::hypot(reading, writing);
     let l2 = l2_ns * cycles_per_ns * (f64::from(device.multiprocessors) / blocks).max(1.0);
 
     let (read, written) = (traffic.read_bytes * traffic.miss_share, traffic.written_bytes * traffic.miss_share);
     let both_ways = 2.0 * read.min(written);
-    let dram_ns =
-        both_ways / device.dram.two_way_bytes_per_ns + (read + written - both_ways) / device.dram.one_way_bytes_per_ns;
+    let dram_ns = both_ways / device.dram.two_way_bytes_per_ns
+        + (read + written - both_ways) / device.dram.one_way_bytes_per_ns
+        + traffic.scattered_bytes
+            * traffic.miss_share
+            * (1.0 / device.dram.scattered_bytes_per_ns - 1.0 / device.dram.one_way_bytes_per_ns).max(0.0);
 
     let durations = || launch.blocks.iter().map(|(block, tally)| (block.weight, mixed(tally.duration, traffic)));
     let mean = durations().map(|(weight, cycles)| weight * cycles).sum::<f64>() / blocks;
@@ -64,33 +65,11 @@ pub fn bounds(launch: &Observed, traffic: &Traffic) -> Bounds {
         .map(|(_, cycles)| cycles)
         .fold(waves * mean + (waves - 1.0) * device.launch.turnover_cycles, f64::max);
 
-    let mut bounds = Bounds {
-        compute,
-        l1,
-        l2,
-        dram: dram_ns * cycles_per_ns,
-        atomics: launch.most_atomics_on_a_line * device.l2.contended_atomic_cycles,
-        launching: blocks / device.launch.blocks_per_ns * cycles_per_ns,
-        latency,
-        all: 0.0,
-    };
+    let (dram, atomics) = (dram_ns * cycles_per_ns, launch.most_atomics_on_a_line * device.l2.contended_atomic_cycles);
+    let launching = blocks / device.launch.blocks_per_ns * cycles_per_ns;
     let power = |cycles: f64| libm::pow(cycles, device.model.overlap);
     // The latency already has each warp's own use of its scheduler.
     let contention = power(compute) - power(compute / per_scheduler);
-    let memory = bounds.l2.max(bounds.dram).max(bounds.atomics);
-    let sum = contention + [l1, memory, bounds.launching, latency].map(power).iter().sum::<f64>();
-    bounds.all = libm::pow(sum, 1.0 / device.model.overlap).max(compute).max(1.0);
-    if std::env::var_os("SIM_TERMS").is_some() {
-        eprintln!(
-            "TERMS {{\"compute\":{compute},\"ps\":{per_scheduler},\"l1\":{l1},\"l2\":{l2},\"dram\":{},\"atomics\":{},\"launching\":{},\"latency\":{latency},\"waves\":{waves},\"mean\":{mean},\"resident\":{resident},\"warps\":{warps},\"issue\":{issue},\"miss\":{},\"l2r\":{},\"l2w\":{},\"wf\":{}}}",
-            bounds.dram,
-            bounds.atomics,
-            bounds.launching,
-            traffic.miss_share,
-            total[Count::L2ReadSectors],
-            total[Count::L2WriteSectors],
-            total[Pipe::L1]
-        );
-    }
-    bounds
+    let sum = contention + [l1, l2.max(dram).max(atomics), launching, latency].map(power).iter().sum::<f64>();
+    Bounds { compute, l1, l2, dram, atomics, all: libm::pow(sum, 1.0 / device.model.overlap).max(compute).max(1.0) }
 }

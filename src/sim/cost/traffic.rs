@@ -10,6 +10,8 @@ pub struct Traffic {
     /// With an empty L2 at the start, as Nsight Compute measures.
     pub read_bytes: f64,
     pub written_bytes: f64,
+    /// The part of those that is spread thinly over a buffer.
+    pub scattered_bytes: f64,
     /// The share of these that a launch still moves when it follows another like it.
     pub miss_share: f64,
 }
@@ -30,14 +32,19 @@ pub fn of(launch: &Observed) -> Traffic {
         Traffic { written_bytes: local_stores * lost_share(device, 1.25 * local_footprint), ..Traffic::default() };
     let mut footprint = local_footprint;
     for (buffer, &size) in launch.buffer_bytes.iter().enumerate() {
-        let touched = |bytes: fn(&BufferUse) -> f64| {
-            launch.blocks.iter().map(|(block, tally)| block.weight * bytes(&tally.buffers[buffer])).sum::<f64>()
+        let touched = |bytes: fn(&BufferUse) -> u64| {
+            launch.blocks.iter().map(|(block, tally)| block.weight * bytes(&tally.buffers[buffer]) as f64).sum::<f64>()
         };
         let (read, written) = (touched(|used| used.read_bytes), touched(|used| used.written_bytes));
         // Blocks share data, so what the sample suggests can be far more than there is.
         let distinct = read.max(written).min(size);
-        let most = swept_bytes(launch, buffer).unwrap_or(f64::INFINITY).max(size);
+        let swept = swept_bytes(launch, buffer);
+        let most = swept.unwrap_or(f64::INFINITY).max(size);
         let moved = |bytes: f64| bytes.min(size) + (bytes.min(most) - size).max(0.0) * lost_share(device, distinct);
+        let uses_half_lines = read.max(written) < 0.6 * touched(|used| used.fresh_lines) * LINE_BYTES as f64;
+        if swept.is_none() && uses_half_lines {
+            traffic.scattered_bytes += moved(read) + moved(written);
+        }
         footprint += distinct;
         traffic.read_bytes += moved(read);
         traffic.written_bytes += moved(written);

@@ -1,7 +1,5 @@
 //! Carries out a warp's loads, stores, atomics and copies.
 
-use std::array::from_fn;
-
 use super::{Machine, triple};
 use crate::model::words;
 use crate::sim::Fault;
@@ -9,7 +7,8 @@ use crate::sim::address::Space;
 use crate::sim::meter::{Direction, Request};
 use crate::sim::ops::{Action, AsyncCopy, Atomic, Place, Thread, Transfer};
 use crate::sim::program::Instruction;
-use crate::sim::registers::{LANES, Lanes, Mask, Registers, lanes, mask_of};
+use crate::sim::registers::{LANES, Lanes, Mask, Registers, lanes, mask_of, per_lane};
+use crate::sim::spans::Spans;
 
 pub struct Access<'a, 'm> {
     pub machine: &'a mut Machine<'m>,
@@ -41,11 +40,12 @@ macro_rules! sized {
     };
 }
 
+#[inline(always)]
 fn addresses(place: Place, registers: &Registers) -> Lanes<u64> {
-    let own = registers.read::<u64>(place.base).map(|base| base.wrapping_add(place.offset));
+    let bases = registers.read::<u64>(place.base);
     match place.space {
-        None | Some(Space::Global) => own,
-        Some(space) => own.map(|address| space.generic(address)),
+        None | Some(Space::Global) => per_lane(|lane| bases[lane].wrapping_add(place.offset)),
+        Some(space) => per_lane(|lane| space.generic(bases[lane].wrapping_add(place.offset))),
     }
 }
 
@@ -60,13 +60,17 @@ fn by_space(place: Place, addresses: &Lanes<u64>, mut mask: Mask) -> impl Iterat
     })
 }
 
+/// `SIZE` bytes from `start` on.
 #[inline(always)]
-fn element<const BYTES: usize>(bytes: &[u8; BYTES], start: usize, size: usize) -> u64 {
-    let from = |size: usize| bytes[start..start + size].iter().rev().fold(0, |bits, byte| bits << 8 | u64::from(*byte));
-    match size.min(BYTES) {
-        4 => from(4),
-        size => from(size),
-    }
+fn element<const SIZE: usize>(bytes: &[u8], start: usize) -> u64 {
+    let mut word = [0; 8];
+    word[..SIZE].copy_from_slice(&bytes[start..start + SIZE]);
+    u64::from_le_bytes(word)
+}
+
+#[inline(always)]
+fn set_element<const SIZE: usize>(bytes: &mut [u8], start: usize, bits: u64) {
+    bytes[start..start + SIZE].copy_from_slice(&bits.to_le_bytes()[..SIZE]);
 }
 
 impl Access<'_, '_> {
@@ -128,21 +132,13 @@ impl Access<'_, '_> {
         }
     }
 
-    fn count(
-        &mut self,
-        id: usize,
-        direction: Direction,
-        transfer: &Transfer,
-        part: (Space, Mask),
-        addresses: &Lanes<u64>,
-    ) {
-        if !transfer.is_parameter {
-            let Transfer { bypasses_l1, is_read_only, is_matrix, .. } = *transfer;
-            let ((space, mask), bytes) = (part, transfer.bytes());
+    fn count(&mut self, id: usize, direction: Direction, transfer: &Transfer, space: Space, spans: Spans) {
+        let Transfer { bypasses_l1, is_read_only, is_matrix, is_parameter, .. } = *transfer;
+        if !is_parameter {
             self.machine.meter.count(
                 self.warp,
                 id,
-                Request { direction, space, addresses, mask, bytes, bypasses_l1, is_read_only, is_matrix },
+                Request { direction, space, spans, bypasses_l1, is_read_only, is_matrix },
             );
         }
     }
@@ -156,19 +152,33 @@ impl Access<'_, '_> {
     ) -> Result<(), Refused> {
         let (addresses, mut data) = (addresses(load.place, registers), [[0; BYTES]; LANES]);
         for (space, part) in by_space(load.place, &addresses, mask) {
-            let first = part.trailing_zeros() as usize;
-            if space != Space::Local && part == mask && addresses.iter().all(|address| *address == addresses[first]) {
-                self.read(first, space, addresses[first], &mut data[first])?;
-                data = [data[first]; LANES];
-            } else {
-                lanes(part).try_for_each(|lane| self.read(lane, space, addresses[lane], &mut data[lane]))?;
+            let spans = Spans::new(&addresses, part, BYTES);
+            for span in if space == Space::Local { spans.apart() } else { spans }.iter() {
+                let (first, data) = (span.first_lane, &mut data[span.first_lane..][..span.lanes]);
+                if span.is_shared {
+                    let mut bytes = [0; BYTES];
+                    self.read(first, space, span.address, &mut bytes)?;
+                    data.fill(bytes);
+                } else if span.address % BYTES as u64 != 0
+                    || self.machine.memory.read(&[], space, span.address, data.as_flattened_mut()).is_none()
+                {
+                    (first..).zip(data).try_for_each(|(lane, bytes)| self.read(lane, space, addresses[lane], bytes))?;
+                }
             }
-            self.count(id, Direction::Load, load, (space, part), &addresses);
+            self.count(id, Direction::Load, load, space, spans);
         }
         let size = BYTES / load.values.len();
         for (at, register) in load.values.iter().enumerate() {
-            let values: Lanes<u64> = from_fn(|lane| element(&data[lane], at * size, size));
-            let values = if load.element.is_signed() { values.map(|bits| load.element.extend(bits)) } else { values };
+            let start = if size == BYTES { 0 } else { at * size };
+            let mut values = match size {
+                1 => per_lane(|lane| element::<1>(&data[lane], start)),
+                2 => per_lane(|lane| element::<2>(&data[lane], start)),
+                4 => per_lane(|lane| element::<4>(&data[lane], start)),
+                _ => per_lane(|lane| element::<8>(&data[lane], start)),
+            };
+            if load.element.is_signed() {
+                values = per_lane(|lane| load.element.extend(values[lane]));
+            }
             registers.write(*register, mask, &values);
         }
         self.has_polled |= load.is_volatile;
@@ -185,13 +195,28 @@ impl Access<'_, '_> {
         let (addresses, mut data) = (addresses(store.place, registers), [[0; BYTES]; LANES]);
         let size = BYTES / store.values.len();
         for (at, register) in store.values.iter().enumerate() {
-            for (bytes, bits) in data.iter_mut().zip(registers.read::<u64>(*register)) {
-                bytes[at * size..][..size].iter_mut().zip(bits.to_le_bytes()).for_each(|(byte, new)| *byte = new);
+            let (start, pairs) = (at * size, data.iter_mut().zip(registers.read::<u64>(*register)));
+            match size {
+                1 => pairs.for_each(|(bytes, bits)| set_element::<1>(bytes, start, bits)),
+                2 => pairs.for_each(|(bytes, bits)| set_element::<2>(bytes, start, bits)),
+                4 => pairs.for_each(|(bytes, bits)| set_element::<4>(bytes, start, bits)),
+                _ => pairs.for_each(|(bytes, bits)| set_element::<8>(bytes, start, bits)),
             }
         }
         for (space, part) in by_space(store.place, &addresses, mask) {
-            lanes(part).try_for_each(|lane| self.write(lane, space, addresses[lane], &data[lane]))?;
-            self.count(id, Direction::Store, store, (space, part), &addresses);
+            let spans = Spans::new(&addresses, part, BYTES);
+            for span in spans.iter() {
+                let (first, data) = (span.first_lane, &data[span.first_lane..][..span.lanes]);
+                let is_one_write = !span.is_shared && space != Space::Local && span.address % BYTES as u64 == 0;
+                if !is_one_write
+                    || self.machine.memory.write(&mut [], space, span.address, data.as_flattened()).is_none()
+                {
+                    (first..)
+                        .zip(data)
+                        .try_for_each(|(lane, bytes)| self.write(lane, space, addresses[lane], bytes))?;
+                }
+            }
+            self.count(id, Direction::Store, store, space, spans);
         }
         Ok(())
     }
@@ -213,7 +238,7 @@ impl Access<'_, '_> {
                 registers.write(*result, part, &olds.map(u64::from_le_bytes));
             }
             let direction = Direction::Atomic { is_float: transfer.element.format().is_some() };
-            self.count(id, direction, transfer, (space, part), &addresses);
+            self.count(id, direction, transfer, space, Spans::new(&addresses, part, transfer.bytes()));
         }
         self.has_polled = true;
         Ok(())
@@ -238,8 +263,14 @@ impl Access<'_, '_> {
         }
         let (direction, bypasses_l1) = (Direction::Copy, copy.bypasses_l1);
         for (space, addresses, mask) in [(Space::Global, &from, reading), (Space::Shared, &to, mask)] {
-            let request =
-                Request { direction, space, addresses, mask, bytes, bypasses_l1, is_read_only: true, is_matrix: false };
+            let request = Request {
+                direction,
+                space,
+                spans: Spans::new(addresses, mask, bytes),
+                bypasses_l1,
+                is_read_only: true,
+                is_matrix: false,
+            };
             self.machine.meter.count(self.warp, id, request);
         }
         Ok(())

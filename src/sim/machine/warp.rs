@@ -1,7 +1,5 @@
 //! One warp: its calls, its branches, and the instructions between them.
 
-use std::array::from_fn;
-
 use super::Machine;
 use super::access::Access;
 use super::paths::{Path, Paths, State};
@@ -9,10 +7,10 @@ use crate::sim::Fault;
 use crate::sim::address::{self, Space};
 use crate::sim::ops::{Action, Call, Thread};
 use crate::sim::program::{Block, End, Instruction, Preset, Routine, Slot};
-use crate::sim::registers::{ALL_LANES, LANES, Lanes, Mask, Registers, lanes, mask_of};
+use crate::sim::registers::{ALL_LANES, LANES, Lanes, Mask, Registers, lanes, mask_of, per_lane};
 
 /// Instructions in a turn.
-const TURN: u64 = 256;
+const TURN: u64 = 128;
 /// More than a compare-and-swap loop needs when all 32 lanes contend.
 const MOST_POLLS: u32 = 40;
 const DEEPEST_CALL: usize = 256;
@@ -186,7 +184,10 @@ impl Warp {
             "vprintf" => return Ok(()),
             "__assertfail" => return Err(Fault::at(self.line, "an assertion failed; check the `args`")),
             name => {
-                return Err(Fault::unsupported(self.line, &format!("a call to `{name}`, whose code is not in the PTX")));
+                return Err(Fault::unsupported(
+                    self.line,
+                    &format!("a call to `{name}`, whose code is not in the PTX"),
+                ));
             }
         }
         let to = self.stacks[0].len();
@@ -210,7 +211,7 @@ impl Warp {
         for (register, preset) in &routine.presets {
             let values = match *preset {
                 Preset::Constant(bits) => [bits; LANES],
-                Preset::Special(special) => from_fn(|lane| special.value(&thread(lane)).into()),
+                Preset::Special(special) => per_lane(|lane| special.value(&thread(lane)).into()),
                 Preset::Frame(offset) => [Space::Local.generic(offset.wrapping_add(base as u64)); LANES],
             };
             registers.write(*register, ALL_LANES, &values);

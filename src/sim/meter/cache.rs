@@ -1,60 +1,91 @@
-//! Which lines the running block has in L1, and which the sample has touched at all.
+//! Which lines the running block finds in L1, and which the sample has touched at all.
+//!
+//! Neighbouring blocks run on different multiprocessors, so a block finds only its own lines, and those that every
+//! block uses. Each line of its own stands for one of every block that is resident with it.
 
 use rustc_hash::FxHashMap;
 
-use super::coalescing::{LINE_BYTES, SECTOR_BYTES};
+use super::coalescing::{LINE_BYTES, SECTOR_BYTES, count};
 use super::counts::BufferUse;
 use crate::sim::address;
 
+/// Adjacent lines are kept together, since they are mostly used together.
+const GROUP: u64 = 8;
 /// Beyond a gigabyte of data, the record starts afresh. Nothing that old is in any cache.
-const MOST_LINES: usize = 1 << 23;
+const MOST_GROUPS: usize = 1 << 20;
 
 #[derive(Clone, Copy, Default)]
 struct Line {
     /// When it was last used, counted in lines brought into L1.
     used_at: u64,
+    latest_block: u32,
+    /// Every block so far has used it.
+    is_common: bool,
     in_l1: u8,
     read: u8,
     written: u8,
 }
 
+/// A multiprocessor's L1.
+#[derive(Clone, Copy, Default)]
+pub struct L1 {
+    pub bytes: u64,
+    pub resident_blocks: u64,
+    /// So many blocks run on it that the first one's misses hardly count.
+    pub is_warm: bool,
+}
+
 #[derive(Default)]
 pub struct Cache {
-    lines: FxHashMap<u64, Line>,
-    /// The block's share of L1, in lines.
-    capacity: u64,
+    groups: FxHashMap<u64, [Line; GROUP as usize]>,
+    l1: L1,
+    block: u32,
     allocations: u64,
     pub buffers: Vec<BufferUse>,
 }
 
 impl Cache {
-    pub fn new(bytes: u64, buffers: usize) -> Self {
-        Self { capacity: (bytes / LINE_BYTES).max(1), buffers: vec![BufferUse::default(); buffers], ..Self::default() }
+    pub fn new(l1: L1, buffers: usize) -> Self {
+        Self { l1, buffers: vec![BufferUse::default(); buffers], ..Self::default() }
     }
 
-    /// Neighbouring blocks run on different multiprocessors, so each starts with an empty L1.
     pub fn start_block(&mut self) {
-        self.allocations += self.capacity;
+        self.block += 1;
         self.buffers.fill(BufferUse::default());
     }
 
     /// Returns the sectors that L1 lacked.
+    #[inline(always)]
     pub fn touch(&mut self, number: u64, sectors: u8, [reads, writes]: [bool; 2], uses_l1: bool) -> u8 {
-        if self.lines.len() >= MOST_LINES {
-            self.lines.clear();
+        if self.groups.len() >= MOST_GROUPS {
+            self.groups.clear();
         }
-        let line = self.lines.entry(number).or_default();
-        let held = if uses_l1 && self.allocations - line.used_at < self.capacity { line.in_l1 } else { 0 };
+        let line = &mut self.groups.entry(number / GROUP).or_default()[(number % GROUP) as usize];
+        let buffer = self.buffers.get_mut(address::in_buffer(number * LINE_BYTES).0);
+        if line.latest_block != self.block {
+            let follows = self.block == 1 || (line.is_common && line.latest_block + 1 == self.block);
+            (line.is_common, line.latest_block) = (follows && self.l1.is_warm && buffer.is_some(), self.block);
+            line.in_l1 *= u8::from(line.is_common);
+        }
+        let held =
+            if uses_l1 && (self.allocations - line.used_at) * LINE_BYTES < self.l1.bytes { line.in_l1 } else { 0 };
         if uses_l1 {
-            self.allocations += u64::from(held == 0);
+            self.allocations += if held != 0 {
+                0
+            } else if line.is_common {
+                1
+            } else {
+                self.l1.resident_blocks
+            };
             (line.used_at, line.in_l1) = (self.allocations, held | sectors);
         }
-        if let Some(buffer) = self.buffers.get_mut(address::in_buffer(number * LINE_BYTES).0) {
+        if let Some(buffer) = buffer {
             // DRAM is read two sectors at a time.
             let pairs = sectors | (sectors & 0b0101) << 1 | (sectors & 0b1010) >> 1;
             let (read, written) = (if reads { pairs } else { 0 }, if writes { sectors } else { 0 });
-            buffer.read_bytes += (u64::from((read & !(line.read | line.written)).count_ones()) * SECTOR_BYTES) as f64;
-            buffer.written_bytes += (u64::from((written & !line.written).count_ones()) * SECTOR_BYTES) as f64;
+            buffer.fresh_lines += u64::from(line.read | line.written == 0);
+            buffer.read_bytes += u64::from(count(read & !(line.read | line.written))) * SECTOR_BYTES;
+            buffer.written_bytes += u64::from(count(written & !line.written)) * SECTOR_BYTES;
             (line.read, line.written) = (line.read | read, line.written | written);
             buffer.lines =
                 Some(buffer.lines.map_or((number, number), |(first, last)| (first.min(number), last.max(number))));

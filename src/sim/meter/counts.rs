@@ -29,10 +29,11 @@ pub enum Count {
     L2ReadSectors,
     L2WriteSectors,
     L2AtomicSectors,
-    L2Requests,
+    L2ReadRequests,
+    L2WriteRequests,
 }
 
-const COUNTS: usize = Count::L2Requests as usize + 1;
+const COUNTS: usize = Count::L2WriteRequests as usize + 1;
 
 #[derive(Clone, Default)]
 pub struct Counts {
@@ -70,8 +71,9 @@ indexed!(Count => counts, Pipe => pipes);
 #[derive(Clone, Copy, Default)]
 pub struct BufferUse {
     /// What no earlier block of the sample had read, or written.
-    pub read_bytes: f64,
-    pub written_bytes: f64,
+    pub read_bytes: u64,
+    pub written_bytes: u64,
+    pub fresh_lines: u64,
     /// The first and the last line that it touched.
     pub lines: Option<(u64, u64)>,
 }

@@ -9,6 +9,8 @@ mod timer;
 use rustc_hash::FxHashMap;
 
 use self::cache::Cache;
+pub use self::cache::L1;
+use self::coalescing::Lines;
 pub use self::coalescing::{LINE_BYTES, SECTOR_BYTES};
 pub use self::counts::{BlockTally, BufferUse, Count, Counts};
 pub use self::requests::{Direction, Request};
@@ -43,6 +45,8 @@ pub struct Meter<'a> {
     first_rows: Vec<usize>,
     timers: Vec<Timer>,
     cache: Cache,
+    /// Of the access at hand.
+    lines: Lines,
     atomic_lines: FxHashMap<u64, Heat>,
     /// The running block's number in the sample, from 1, and the number of blocks that it stands for.
     block: usize,
@@ -54,15 +58,7 @@ pub struct Meter<'a> {
 }
 
 impl<'a> Meter<'a> {
-    /// `l1_bytes` is one block's share.
-    pub fn new(
-        program: &Program,
-        costs: &'a [Cost],
-        device: &'a Device,
-        warps: usize,
-        l1_bytes: u64,
-        buffers: usize,
-    ) -> Self {
+    pub fn new(program: &Program, costs: &'a [Cost], device: &'a Device, warps: usize, l1: L1, buffers: usize) -> Self {
         let mut rows = 0;
         let first_row = |routine: &super::program::Routine| {
             rows += routine.rows as usize;
@@ -74,7 +70,8 @@ impl<'a> Meter<'a> {
             costs,
             first_rows,
             timers: vec![Timer::new(rows); warps],
-            cache: Cache::new(l1_bytes, buffers),
+            cache: Cache::new(l1, buffers),
+            lines: Lines::default(),
             atomic_lines: FxHashMap::default(),
             block: 0,
             weight: 1.0,
@@ -100,7 +97,7 @@ impl<'a> Meter<'a> {
             Pipe::ALL.into_iter().for_each(|pipe| counts[pipe] += warps * cost.uses[pipe as usize]);
             let spill_sectors = warps * (LANES * 4) as f64 / SECTOR_BYTES as f64;
             for (count, amount) in [
-                (Count::Instructions, warps * cost.instructions),
+                (Count::Instructions, warps * (cost.instructions + cost.idle_issues)),
                 (Count::LaneInstructions, lanes * cost.instructions),
                 (Count::Fp32Flops, lanes * (fp32.plain + 2.0 * fp32.fused)),
                 (Count::Fp64Flops, lanes * (fp64.plain + 2.0 * fp64.fused)),

@@ -1,13 +1,14 @@
 //! Counts one warp's access to memory as Nsight Compute would, and works out its latency.
 
 use super::Meter;
-use super::coalescing::{LINE_BYTES, Lines, SECTOR_BYTES, most_alike, wavefronts};
+use super::coalescing::{LINE_BYTES, SECTOR_BYTES, count, most_alike, wavefronts};
 use super::counts::Count;
 use super::timer::{Pending, Time};
 use crate::sim::address::Space;
 use crate::sim::device::Pipe;
 use crate::sim::native::Access;
-use crate::sim::registers::{LANES, Lanes, Mask, lanes, mask_of};
+use crate::sim::registers::{LANES, lanes, mask_of, per_lane};
+use crate::sim::spans::Spans;
 
 /// L1 looks up this many lines a cycle.
 const TAGS: f64 = 4.0;
@@ -27,10 +28,7 @@ pub enum Direction {
 pub struct Request<'a> {
     pub direction: Direction,
     pub space: Space,
-    pub addresses: &'a Lanes<u64>,
-    pub mask: Mask,
-    /// For each lane.
-    pub bytes: usize,
+    pub spans: Spans<'a>,
     pub bypasses_l1: bool,
     pub is_read_only: bool,
     /// Each lane fetches a row for other lanes, so two never share a pass.
@@ -42,12 +40,12 @@ impl Meter<'_> {
     pub fn count(&mut self, warp: usize, id: usize, request: Request) {
         let change = self.costs[id].access;
         let latency = match request.space {
-            _ if request.mask == 0 => return,
+            _ if request.spans.mask == 0 => return,
             Space::Shared => self.shared(request, change),
             Space::Global => self.global(request, change),
             Space::Local => self.local(warp, request),
             Space::Constant if self.costs[id].instructions == 0.0 => return,
-            Space::Constant => self.constant(request),
+            Space::Constant => self.constant(request.spans),
         };
         let pending = &mut self.timers[warp].pending;
         *pending = Some(Pending {
@@ -66,19 +64,20 @@ impl Meter<'_> {
     }
 
     fn shared(&mut self, request: Request, change: Access) -> Time {
-        let Request { addresses, mask, bytes, .. } = request;
+        let spans = &request.spans;
         let (passes, ideal) = match (request.direction, change) {
             (_, Access::Absorbed) => return self.on_chip(1.0),
             (_, Access::Widened { shift, bytes }) => {
-                wavefronts(&addresses.map(|address| address.wrapping_add_signed(shift)), mask, bytes, true)
+                let addresses = per_lane(|lane| spans.addresses[lane].wrapping_add_signed(shift));
+                wavefronts(&Spans::new(&addresses, spans.mask, bytes), true)
             }
             (Direction::Atomic { is_float }, Access::AsWritten) => {
-                let in_one_bank = most_alike(addresses, mask, |address| address % LINE_BYTES);
+                let in_one_bank = most_alike(spans, |address| address % LINE_BYTES);
                 // A float sum is a loop of a load and a compare-and-swap, in which one contender wins each round.
-                let rounds = if is_float { 2.5 + most_alike(addresses, mask, |address| address) / 2.0 } else { 1.0 };
+                let rounds = if is_float { 2.5 + most_alike(spans, |address| address) / 2.0 } else { 1.0 };
                 (in_one_bank * rounds, if is_float { 3.0 } else { 1.0 })
             }
-            _ => wavefronts(addresses, mask, bytes, !request.is_matrix),
+            _ => wavefronts(spans, !request.is_matrix),
         };
         let counts = &mut self.counts;
         counts[Pipe::L1] += passes;
@@ -93,7 +92,7 @@ impl Meter<'_> {
     }
 
     /// Constant memory serves one address at a time.
-    fn constant(&mut self, Request { addresses, mut mask, .. }: Request) -> Time {
+    fn constant(&mut self, Spans { addresses, mut mask, .. }: Spans) -> Time {
         let mut passes = 0.0;
         while let Some(first) = lanes(mask).next() {
             mask &= mask_of(|lane| addresses[lane] != addresses[first]);
@@ -104,78 +103,72 @@ impl Meter<'_> {
     }
 
     fn global(&mut self, request: Request, change: Access) -> Time {
-        let Request { addresses, mask, bytes, .. } = request;
-        let lines = Lines::of(addresses, mask);
-        let (sectors, counts) = (lines.sectors(), &mut self.counts);
+        let spans = &request.spans;
+        self.lines.cover(spans);
+        let (sectors, counts) = (self.lines.sectors(), &mut self.counts);
+        let needed = (u64::from(spans.mask.count_ones()) * spans.bytes as u64).div_ceil(SECTOR_BYTES);
         counts[Count::GlobalSectors] += sectors;
-        counts[Count::IdealGlobalSectors] +=
-            sectors.min((f64::from(mask.count_ones()) * bytes as f64 / SECTOR_BYTES as f64).ceil());
+        counts[Count::IdealGlobalSectors] += sectors.min(needed as f64);
         let (requests, of_kind) = match request.direction {
             Direction::Load | Direction::Copy => (Count::LoadRequests, Count::LoadSectors),
             Direction::Store => (Count::StoreRequests, Count::StoreSectors),
-            Direction::Atomic { is_float } => return self.global_atomic(request, &lines, is_float, change),
+            Direction::Atomic { is_float } => return self.global_atomic(spans, is_float, change),
         };
         counts[requests] += 1.0;
         counts[of_kind] += sectors;
-        let in_banks =
-            if lines.all().len() == 1 && bytes <= 4 { 1.0 } else { wavefronts(addresses, mask, bytes, true).0 };
-        self.through_l1(request, &lines, in_banks)
+        // A copy passes the banks once, on its way into shared memory.
+        let in_banks = match request.direction {
+            Direction::Copy => 0.0,
+            _ if self.lines.all().len() == 1 && spans.bytes <= 4 => 1.0,
+            _ => wavefronts(spans, true).0,
+        };
+        self.through_l1(request, in_banks)
     }
 
-    fn global_atomic(&mut self, request: Request, lines: &Lines, is_float: bool, change: Access) -> Time {
-        let contenders = most_alike(request.addresses, request.mask, |address| address);
+    fn global_atomic(&mut self, spans: &Spans, is_float: bool, change: Access) -> Time {
+        let contenders = if change == Access::Aggregated { 1.0 } else { most_alike(spans, |address| address) };
         // L2 adds two integers to one address in the time of one float.
-        let rounds = if change == Access::Aggregated {
-            1.0
-        } else if is_float {
-            contenders
-        } else {
-            (contenders / 2.0).ceil()
-        };
-        for &(line, sectors) in lines.all() {
+        let rounds = if is_float { contenders } else { (contenders / 2.0).ceil() };
+        for &(line, sectors) in self.lines.all() {
             self.cache.touch(line, sectors, [true, true], false);
-            let heat = self.atomic_lines.entry(line).or_default();
-            heat.add(self.block, self.weight, rounds * f64::from(sectors.count_ones()));
+            self.atomic_lines.entry(line).or_default().add(self.block, self.weight, rounds * f64::from(count(sectors)));
         }
-        self.counts[Count::L2AtomicSectors] += lines.sectors() + rounds - 1.0;
-        self.counts[Pipe::L1] += (lines.all().len() as f64).max(rounds);
+        self.counts[Count::L2AtomicSectors] += self.lines.sectors() + rounds - 1.0;
+        self.counts[Pipe::L1] += (self.lines.all().len() as f64).max(rounds);
         self.off_chip(true, rounds)
     }
 
     /// The device interleaves the threads' local memory word by word.
     fn local(&mut self, warp: usize, request: Request) -> Time {
-        let mut latency = Time::default();
-        for word in 0..request.bytes.div_ceil(4) as u64 {
-            let mut lines = Lines::default();
-            for lane in lanes(request.mask) {
-                let row = Space::Local.own(request.addresses[lane]) / 4 + word;
-                lines.add(Space::Local.generic((((warp as u64) << 17 | row) * LANES as u64 + lane as u64) * 4));
+        let (mut latency, Spans { addresses, mask, bytes, .. }) = (Time::default(), request.spans);
+        for word in 0..bytes.div_ceil(4) as u64 {
+            self.lines.clear();
+            for lane in lanes(mask) {
+                let row = (warp as u64) << 17 | (Space::Local.own(addresses[lane]) / 4 + word);
+                self.lines.add(Space::Local.generic((row * LANES as u64 + lane as u64) * 4) / SECTOR_BYTES);
             }
-            let count =
-                if request.direction == Direction::Load { Count::LocalLoadSectors } else { Count::LocalStoreSectors };
-            self.counts[count] += lines.sectors();
-            latency = latency.max(self.through_l1(request, &lines, 1.0));
+            let loads = request.direction == Direction::Load;
+            self.counts[if loads { Count::LocalLoadSectors } else { Count::LocalStoreSectors }] += self.lines.sectors();
+            latency = latency.max(self.through_l1(request, 1.0));
         }
         latency
     }
 
     /// Every store goes on to L2.
-    fn through_l1(&mut self, request: Request, lines: &Lines, in_banks: f64) -> Time {
+    fn through_l1(&mut self, request: Request, in_banks: f64) -> Time {
         let stores = request.direction == Direction::Store;
         let (mut onward_sectors, mut onward_lines) = (0, 0);
-        for &(line, sectors) in lines.all() {
+        for &(line, sectors) in self.lines.all() {
             let lacking = self.cache.touch(line, sectors, [!stores, stores], !request.bypasses_l1);
             let onward = if stores { sectors } else { lacking };
-            onward_sectors += onward.count_ones();
+            onward_sectors += count(onward);
             onward_lines += u32::from(onward != 0);
         }
-        let passes = in_banks.max(lines.all().len() as f64 / TAGS);
-        // Sectors that arrive from L2 are written into the same banks.
-        let fills = if stores || request.direction == Direction::Copy { 0.0 } else { f64::from(onward_sectors) / 4.0 };
-        self.counts[Pipe::L1] += passes + fills;
+        let passes = in_banks.max(self.lines.all().len() as f64 / TAGS);
+        self.counts[Pipe::L1] += passes;
         self.counts[if stores { Count::L2WriteSectors } else { Count::L2ReadSectors }] += f64::from(onward_sectors);
-        self.counts[Count::L2Requests] += f64::from(onward_lines);
-        self.off_chip(onward_lines > 0, passes)
+        self.counts[if stores { Count::L2WriteRequests } else { Count::L2ReadRequests }] += f64::from(onward_lines);
+        self.off_chip(onward_lines > 0, passes.max(1.0))
     }
 
     fn off_chip(&self, misses: bool, passes: f64) -> Time {

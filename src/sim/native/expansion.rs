@@ -6,6 +6,7 @@ use crate::sim::device::{Device, Pipe};
 use crate::sim::number::{F32, F64, TF32, Type};
 use crate::sim::ops::{self, Action};
 use crate::sim::program::Instruction;
+use crate::sim::registers::Register;
 
 /// The operations of the `mma` that the device's figures are for.
 const REFERENCE_MMA_FLOPS: f64 = 2.0 * 16.0 * 8.0 * 16.0;
@@ -54,6 +55,8 @@ pub fn cost(instruction: &Instruction, facts: &Facts, device: &Device) -> Cost {
         !instruction.writes.is_empty() && instruction.writes.iter().all(|target| facts.readers(*target) == 0);
     let chain = match (instruction.name(), &instruction.action) {
         (_, Action::Compute(_)) if is_unused => chain,
+        // A parameter is an operand of some instructions, and is loaded for others.
+        (_, Action::Load(load)) if load.is_parameter => chain.aside(0.75),
         _ if instruction.writes.first().is_some_and(|target| facts.is_operand(*target)) => chain,
         (_, Action::Load(transfer) | Action::Store(transfer)) if transfer.is_parameter => chain,
         (_, Action::Atomic(atomic)) => {
@@ -80,7 +83,16 @@ pub fn cost(instruction: &Instruction, facts: &Facts, device: &Device) -> Cost {
         ("cvt", _) => conversion(chain, instruction, &types),
         ("setp" | "set" | "selp" | "slct" | "testp", _) if of.format() != Some(F64) => chain.on(Pipe::Integer, words),
         ("selp", _) => chain.on(Pipe::Integer, 2.0),
-        _ if of.format().is_some() => return floating(chain, instruction, of),
+        _ if of.format().is_some() => {
+            // An instruction holds only the upper word of a double.
+            let is_long =
+                |source: &&Register| of.bits == 64 && facts.constant(**source).is_some_and(|bits| bits as u32 != 0);
+            return floating(
+                chain.aside(1.5 * instruction.reads.iter().filter(is_long).count() as f64),
+                instruction,
+                of,
+            );
+        }
         ("add" | "sub" | "neg" | "shl" | "addc" | "subc", _) => chain.simple(words),
         ("mul" | "mad" | "madc" | "mul24" | "mad24" | "dp4a" | "dp2a", _) => match (of.bits, instruction.has("hi")) {
             (64, true) => chain.products(4.0).aside(4.0),

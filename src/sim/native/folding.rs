@@ -56,10 +56,15 @@ pub fn fuse(block: &Block, facts: &Facts, costs: &mut [Cost]) {
 pub fn branches(routine: &Routine, facts: &Facts, costs: &mut [Cost]) {
     let size =
         |block: &Block, costs: &[Cost]| block.instructions.iter().map(|each| costs[each.id].instructions).sum::<f64>();
+    let is_last = |block: usize| {
+        routine.blocks[block].instructions.is_empty() && matches!(routine.blocks[block].end, End::Return)
+    };
     for (index, block) in routine.blocks.iter().enumerate() {
-        // Where a short arm leads.
+        // Where a short arm leads. A guard before the kernel's end becomes an exit instead.
         let past = |arm: usize| match routine.blocks[arm].end {
-            End::Jump(join) if join > arm && size(&routine.blocks[arm], costs) <= MOST_PREDICATED => join,
+            End::Jump(join) if join > arm && !is_last(join) && size(&routine.blocks[arm], costs) <= MOST_PREDICATED => {
+                join
+            }
             _ => arm,
         };
         costs[block.id].instructions = match block.end {
@@ -73,6 +78,12 @@ pub fn branches(routine: &Routine, facts: &Facts, costs: &mut [Cost]) {
             End::Branch { taken, otherwise, .. }
                 if past(taken) == past(otherwise) || past(taken) == otherwise || past(otherwise) == taken =>
             {
+                let arms =
+                    [(taken, past(otherwise)), (otherwise, past(taken))].into_iter().filter(|(arm, join)| arm != join);
+                for arm in arms.map(|(arm, _)| &routine.blocks[arm]) {
+                    costs[arm.id].idle_issues = -size(arm, costs);
+                    costs[block.id].idle_issues += size(arm, costs);
+                }
                 0.0
             }
             _ => 1.0,

@@ -15,6 +15,8 @@ use super::program::Program;
 pub struct Cost {
     /// Machine instructions; a fraction where one is shared.
     pub instructions: f64,
+    /// Issue slots that go to predicated instructions, whether or not any lane runs them. An arm gives its own back.
+    pub idle_issues: f64,
     /// Of each pipe, in its instructions. The meter adds the wavefronts of memory accesses.
     pub uses: [f64; Pipe::ALL.len()],
     /// Cycles until the result is ready, apart from any memory access.

@@ -13,14 +13,21 @@ const MOST_REGISTERS: u64 = 255;
 /// The stack pointer, and the two that the device keeps.
 const RESERVED: u32 = 3;
 
-/// By the instructions' ids.
-pub struct Pressure(Vec<u32>);
+/// ptxas reorders instructions to stay within the registers that full occupancy allows, if it is this close.
+const SQUEEZE: f64 = 1.5;
+
+pub struct Pressure {
+    /// By the instructions' ids.
+    alive: Vec<u32>,
+    /// The most at the start of a block, which no order of instructions lowers.
+    carried: u32,
+}
 
 impl Pressure {
     pub fn of(program: &Program) -> Self {
         let mut alive = vec![0; program.instructions];
-        program.routines.iter().for_each(|routine| measure(routine, &mut alive));
-        Self(alive)
+        let carried = program.routines.iter().map(|routine| measure(routine, &mut alive)).max().unwrap_or(0);
+        Self { alive, carried }
     }
 
     /// For PTX that no compiler has assembled.
@@ -31,15 +38,18 @@ impl Pressure {
             .most_registers
             .unwrap_or(MOST_REGISTERS)
             .min(u64::from(device.limits.registers) / resident.next_multiple_of(128) / 8 * 8);
-        (self.0.iter().max().unwrap_or(&0) + RESERVED).min(most.clamp(16, MOST_REGISTERS) as u32)
+        let (peak, full) =
+            (self.alive.iter().max().unwrap_or(&0) + RESERVED, device.limits.registers / device.limits.warps / 32);
+        let can_squeeze = self.carried + RESERVED <= full && f64::from(peak) <= SQUEEZE * f64::from(full);
+        (if can_squeeze { peak.min(full) } else { peak }).min(most.clamp(16, MOST_REGISTERS) as u32)
     }
 
     /// ptxas tells how many words it spills but not where, so they are spread over the instructions with the most alive.
     pub fn add_spills(&self, costs: &mut [Cost], [stored, loaded]: [f64; 2]) {
-        let peak = self.0.iter().max().copied().unwrap_or(0);
+        let peak = self.alive.iter().max().copied().unwrap_or(0);
         let is_crowded = |alive: &&u32| f64::from(**alive) >= 0.8 * f64::from(peak);
-        let crowded = self.0.iter().filter(is_crowded).count() as f64;
-        for (cost, _) in costs.iter_mut().zip(&self.0).filter(|(_, alive)| is_crowded(alive)) {
+        let crowded = self.alive.iter().filter(is_crowded).count() as f64;
+        for (cost, _) in costs.iter_mut().zip(&self.alive).filter(|(_, alive)| is_crowded(alive)) {
             cost.spills = [stored / crowded, loaded / crowded];
             cost.instructions += (stored + loaded) / crowded;
             cost.uses[Pipe::L1 as usize] += (stored + loaded) / crowded;
@@ -47,7 +57,8 @@ impl Pressure {
     }
 }
 
-fn measure(routine: &Routine, alive: &mut [u32]) {
+/// Returns the most at the start of a block.
+fn measure(routine: &Routine, alive: &mut [u32]) -> u32 {
     let facts = Facts::of(routine);
     let predicates: FxHashSet<_> = routine.predicates.iter().copied().collect();
     let takes_room = |register: &&Register| {
@@ -80,4 +91,5 @@ fn measure(routine: &Routine, alive: &mut [u32]) {
             at_entry[index] = live;
         }
     }
+    at_entry.iter().map(|live| live.iter().map(words).sum()).max().unwrap_or(0)
 }

@@ -4,7 +4,7 @@ use multiversion::multiversion;
 
 use super::decoder::Decoder;
 use super::{Action, Decoded, lanewise};
-use crate::sim::number::{Exact, F32, F64, Format, Rounding, Type};
+use crate::sim::number::{BF16, Exact, F16, F32, F64, Format, Rounding, Type};
 use crate::sim::registers::{Mask, Register, Registers};
 
 /// How a floating-point result is rounded and limited.
@@ -25,6 +25,7 @@ fn flush_single(value: f32, least_normal: f32) -> f32 {
     if value.abs() < least_normal { 0f32.copysign(value) } else { value }
 }
 
+#[inline(always)]
 pub fn flushed(format: Format, bits: u64, flushes: bool) -> f64 {
     let value = format.decode(bits);
     if flushes && value.abs() < format.least_normal() { 0f64.copysign(value) } else { value }
@@ -61,12 +62,14 @@ impl Finish {
 }
 
 /// Where finite operands overflow, the true result is nearer to zero.
+#[inline(always)]
 fn exact<const N: usize>(nearest: f64, error: f64, operands: [f64; N]) -> Exact {
     let overflowed = nearest.is_infinite() && operands.iter().all(|operand| operand.is_finite());
     Exact { nearest, error: if overflowed { -nearest } else { error } }
 }
 
 /// Knuth's two-sum.
+#[inline(always)]
 fn sum(a: f64, b: f64) -> Exact {
     let nearest = a + b;
     let part = nearest - a;
@@ -108,14 +111,21 @@ pub fn decode(decoder: &mut Decoder) -> Decoded {
     // Opposites sum to minus zero when rounding down, which negating all terms and the result gives.
     let sign = if finish.rounding == Rounding::Down { -1.0 } else { 1.0 };
     let signed = move |Exact { nearest, error }| Exact { nearest: sign * nearest, error: sign * error };
+    let is_plain_half = finish.is_plain() && !finish.flushes && of.bits == 16;
     match form.decoder.name {
+        "add" if is_plain_half => form.halves(|[a, b]| sum(a, b)),
+        "mul" if is_plain_half => form.halves(|[a, b]| (a * b).into()),
+        "fma" if is_plain_half => form.halves(|[a, b, c]| sum(a * b, c)),
         "add" => form.both(|[a, b]| a + b, move |[a, b]| signed(sum(sign * a, sign * b))),
         "sub" => form.both(|[a, b]| a - b, move |[a, b]| signed(sum(sign * a, -sign * b))),
+        "mul" if finish.format != F64 => form.both(|[a, b]| a * b, |[a, b]| (a * b).into()),
         "mul" => form.both(|[a, b]| a * b, |[a, b]| product(a, b)),
         "fma" | "mad" if finish.is_plain() && [F32, F64].contains(&finish.format) => {
             let (target, sources) = (form.decoder.target()?, form.decoder.sources(of)?);
             Ok(Action::Compute(Box::new(move |registers, mask| multiply_add(registers, target, sources, mask, finish))))
         }
+        // Narrower operands have an exact product in double precision.
+        "fma" | "mad" if finish.format != F64 => form.general(move |[a, b, c]| signed(sum(sign * a * b, sign * c))),
         "fma" | "mad" => form.general(move |[a, b, c]| signed(fused(sign * a, b, sign * c))),
         "div" => form.both(|[a, b]| a / b, |[a, b]| quotient(a, b)),
         "rcp" => form.both(|[a]| 1.0 / a, |[a]| quotient(1.0, a)),
@@ -189,6 +199,28 @@ impl Form<'_, '_, '_> {
             }
             _ => self.general(precise),
         }
+    }
+
+    /// The general way, with the format a constant.
+    fn halves<const N: usize>(&mut self, precise: impl Fn([f64; N]) -> Exact + 'static) -> Decoded {
+        #[inline(always)]
+        fn element<const N: usize>(
+            format: Format,
+            words: [u32; N],
+            shift: u32,
+            precise: &impl Fn([f64; N]) -> Exact,
+        ) -> u32 {
+            let mut values = [0.0; N];
+            values.iter_mut().zip(words).for_each(|(value, word)| *value = format.decode((word >> shift).into()));
+            (format.round(precise(values), Rounding::Nearest) as u32) << shift
+        }
+        let (is_pair, is_brain) = (self.of.is_pair, self.finish.format == BF16);
+        self.decoder.lanewise(self.of, move |words| match (is_brain, is_pair) {
+            (true, true) => element(BF16, words, 0, &precise) | element(BF16, words, 16, &precise),
+            (true, false) => element(BF16, words, 0, &precise),
+            (false, true) => element(F16, words, 0, &precise) | element(F16, words, 16, &precise),
+            (false, false) => element(F16, words, 0, &precise),
+        })
     }
 
     fn general<const N: usize>(&mut self, precise: impl Fn([f64; N]) -> Exact + 'static) -> Decoded {

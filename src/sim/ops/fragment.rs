@@ -5,10 +5,13 @@ use std::array::from_fn;
 use multiversion::multiversion;
 
 use crate::sim::number::{BF16, F16, F32, Rounding, Type};
-use crate::sim::registers::{LANES, Lanes, Mask, Register, Registers};
+use crate::sim::registers::{LANES, Lanes, Mask, Register, Registers, Value, per_lane};
 
 /// The most elements in any operand: 16 by 64 of four bits.
 const MOST_ELEMENTS: usize = 1024;
+
+/// One of a lane's elements: its register, its shift in that, and where each lane's lies in a matrix.
+type Place = (Register, u32, Lanes<u16>);
 
 /// Tiles of eight rows, down before across. Four lanes share a tile's row, and each holds `run` adjacent elements.
 /// The rows of a B operand are the product's columns, so that both inputs run along k.
@@ -57,8 +60,7 @@ impl Fragment {
         (tile % tiles_down * 8 + lane / 4, (tile / tiles_down * 4 + lane % 4) * self.run + number % self.run)
     }
 
-    /// For each of a lane's elements, its register, its shift in that, and where each lane's lies in a matrix.
-    fn places(&self, index: impl Fn(usize, usize) -> usize) -> Vec<(Register, u32, Lanes<u16>)> {
+    fn places(&self, index: impl Fn(usize, usize) -> usize) -> Vec<Place> {
         let place = |number: usize| {
             let indices = from_fn(|lane| self.position(lane, number)).map(|(row, column)| index(row, column) as u16);
             let shift = (number % self.per_register()) as u32 * self.element.bits;
@@ -82,37 +84,37 @@ pub fn product([d, a, b, c]: [Fragment; 4], saturates: bool) -> impl Fn(&mut Reg
     move |registers, mask| {
         let mut matrices = matrices.borrow_mut();
         for ((element, places), matrix) in inputs.iter().zip(&mut *matrices) {
-            for (register, shift, indices) in places {
-                let values = decode(*element, registers.read::<u64>(*register).map(|bits| bits >> shift));
-                indices.iter().zip(values).for_each(|(index, value)| matrix[usize::from(*index)] = value);
+            match element.format() {
+                Some(F16) => gather(registers, places, matrix, |bits| F16.decode(bits)),
+                Some(BF16) => gather(registers, places, matrix, |bits| BF16.decode(bits)),
+                Some(F32) => gather(registers, places, matrix, |bits| F32.decode(bits)),
+                Some(format) => gather(registers, places, matrix, |bits| format.decode(bits)),
+                None => gather(registers, places, matrix, |bits| element.extend(bits) as i64 as f64),
             }
         }
         let [left, right, sum] = &mut *matrices;
         multiply(left, right, sum, n, k);
         let mut packed = [0; LANES];
         for (register, shift, indices) in &outputs {
-            let bits = encode(d.element, indices.map(|index| sum[usize::from(index)]), saturates);
-            packed = from_fn(|lane| if *shift == 0 { bits[lane] } else { packed[lane] | bits[lane] << shift });
+            let bits = encode(d.element, per_lane(|lane| sum[usize::from(indices[lane])]), saturates);
+            packed = if *shift == 0 { bits } else { per_lane(|lane| packed[lane] | bits[lane] << shift) };
             registers.write(*register, mask, &packed);
         }
     }
 }
 
-#[multiversion(targets("x86_64+avx2"))]
-fn decode(element: Type, bits: Lanes<u64>) -> Lanes<f64> {
-    let single = |bits: u64| f64::from(f32::from_bits(bits as u32));
-    match element.format() {
-        Some(F32) => bits.map(single),
-        Some(BF16) => bits.map(|bits| single(bits << 16)),
-        Some(F16) => bits.map(|bits| F16.decode(bits)),
-        Some(format) => bits.map(|bits| format.decode(bits)),
-        None => bits.map(|bits| element.extend(bits) as i64 as f64),
+#[inline(always)]
+fn gather(registers: &Registers, places: &[Place], matrix: &mut [f64], decode: impl Fn(u64) -> f64) {
+    for (register, shift, indices) in places {
+        let bits = registers.read::<u64>(*register);
+        let values = per_lane(|lane| decode(bits[lane] >> shift));
+        indices.iter().zip(&values).for_each(|(index, value)| matrix[usize::from(*index)] = *value);
     }
 }
 
 fn encode(element: Type, values: Lanes<f64>, saturates: bool) -> Lanes<u64> {
     match element.format() {
-        Some(F32) => values.map(|value| crate::sim::registers::Value::to_raw(value as f32)),
+        Some(F32) => per_lane(|lane| (values[lane] as f32).to_raw()),
         Some(format) => values.map(|value| format.encode(value, Rounding::Nearest)),
         None => values.map(|value| if saturates { value as i32 as u64 } else { value as i64 as u64 }),
     }
@@ -139,5 +141,5 @@ fn multiply(left: &[f64], right: &[f64], sum: &mut [f64], n: usize, k: usize) {
 /// An 8 by 8 tile of 16-bit elements, two a lane.
 pub fn transposed(tile: &Lanes<u32>) -> Lanes<u32> {
     let element = |row: usize, column: usize| tile[row * 4 + column / 2] >> (column % 2 * 16) & 0xffff;
-    from_fn(|lane| element(lane % 4 * 2, lane / 4) | element(lane % 4 * 2 + 1, lane / 4) << 16)
+    per_lane(|lane| element(lane % 4 * 2, lane / 4) | element(lane % 4 * 2 + 1, lane / 4) << 16)
 }

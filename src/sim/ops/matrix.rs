@@ -8,7 +8,7 @@ use super::memory::{Place, Transfer, place, space};
 use super::{Action, Decoded, lanewise};
 use crate::sim::number::{F16, Kind, Type};
 use crate::sim::program::Preset;
-use crate::sim::registers::{ALL_LANES, Lanes, Register, Registers};
+use crate::sim::registers::{ALL_LANES, Lanes, Register, Registers, per_lane};
 
 const HALF: Type = Type { kind: Kind::Float(F16), bits: 16, is_pair: false };
 
@@ -85,7 +85,7 @@ fn tiles(decoder: &mut Decoder, transposes: bool) -> Decoded {
         let gather = move |registers: &mut Registers, mask| {
             let tiles: [_; 4] = from_fn(|tile| oriented(registers.read(*tiles.get(tile).unwrap_or(&Register::ZERO))));
             for (word, register) in row.into_iter().enumerate() {
-                registers.write(register, mask, &from_fn(|lane| tiles[lane / 8][lane % 8 * 4 + word]));
+                registers.write(register, mask, &per_lane(|lane| tiles[lane / 8][lane % 8 * 4 + word]));
             }
         };
         return Ok(Action::Sequence(vec![Action::Compute(Box::new(gather)), Action::Store(transfer)]));
@@ -93,7 +93,7 @@ fn tiles(decoder: &mut Decoder, transposes: bool) -> Decoded {
     let spread = move |registers: &mut Registers, mask| {
         let words = row.map(|register| registers.read::<u32>(register));
         for (tile, register) in tiles.iter().enumerate() {
-            registers.write(*register, mask, &oriented(from_fn(|lane| words[lane % 4][tile * 8 + lane / 4])));
+            registers.write(*register, mask, &oriented(per_lane(|lane| words[lane % 4][tile * 8 + lane / 4])));
         }
     };
     Ok(Action::Sequence(vec![Action::Load(transfer), Action::Compute(Box::new(spread))]))
@@ -117,7 +117,11 @@ impl Matrix {
         let point = move |registers: &mut Registers, mask| {
             let (starts, strides) = (registers.read::<u64>(start.base), registers.read::<u32>(stride));
             let offset = |lane: usize| positions[lane].0 as u64 * u64::from(strides[lane]) + positions[lane].1 as u64;
-            registers.write(pointer, mask, &from_fn(|lane| starts[lane].wrapping_add(offset(lane) * element_bits / 8)));
+            registers.write(
+                pointer,
+                mask,
+                &per_lane(|lane| starts[lane].wrapping_add(offset(lane) * element_bits / 8)),
+            );
         };
         let transfer = Transfer::plain(Place { base: pointer, ..start }, element, values);
         [Action::Compute(Box::new(point)), if self.stores { Action::Store(transfer) } else { Action::Load(transfer) }]

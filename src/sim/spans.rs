@@ -1,0 +1,68 @@
+//! A warp's addresses as spans of neighbouring lanes. Most accesses are one or two, which is what makes them quick.
+
+use super::registers::{LANES, Lanes, Mask, mask_of};
+
+#[derive(Clone, Copy)]
+pub struct Span {
+    pub first_lane: usize,
+    pub lanes: usize,
+    pub address: u64,
+    /// All its lanes have the one address. Otherwise each follows on from the one before.
+    pub is_shared: bool,
+}
+
+#[derive(Clone, Copy)]
+pub struct Spans<'a> {
+    pub addresses: &'a Lanes<u64>,
+    pub mask: Mask,
+    /// For each lane.
+    pub bytes: usize,
+    /// The active lanes that have the address of the active lane just before, and those that follow on from it.
+    pub repeating: Mask,
+    following: Mask,
+}
+
+impl<'a> Spans<'a> {
+    pub fn new(addresses: &'a Lanes<u64>, mask: Mask, bytes: usize) -> Self {
+        let (repeating, following) = steps(addresses, bytes as u64);
+        Self {
+            addresses,
+            mask,
+            bytes,
+            repeating: repeating & mask & mask << 1,
+            following: following & mask & mask << 1,
+        }
+    }
+
+    /// A span for each lane.
+    pub fn apart(self) -> Self {
+        Self { repeating: 0, following: 0, ..self }
+    }
+
+    pub fn is_one(&self) -> bool {
+        (self.mask & !self.repeating).count_ones() == 1 || (self.mask & !self.following).count_ones() == 1
+    }
+
+    #[inline(always)]
+    pub fn iter(&self) -> impl Iterator<Item = Span> {
+        let mut left = u64::from(self.mask);
+        std::iter::from_fn(move || {
+            let first_lane = left.trailing_zeros() as usize;
+            let address = *self.addresses.get(first_lane)?;
+            let after = |lanes: Mask| (u64::from(lanes) >> (first_lane + 1)).trailing_ones() as usize;
+            let (repeats, follows) = (after(self.repeating), after(self.following));
+            let lanes = 1 + repeats.max(follows);
+            left &= u64::MAX << (first_lane + lanes);
+            Some(Span { first_lane, lanes, address, is_shared: follows == 0 })
+        })
+    }
+}
+
+#[multiversion::multiversion(targets("x86_64+avx2"))]
+fn steps(addresses: &Lanes<u64>, bytes: u64) -> (Mask, Mask) {
+    let mut steps = [u64::MAX; LANES];
+    for lane in 1..LANES {
+        steps[lane] = addresses[lane].wrapping_sub(addresses[lane - 1]);
+    }
+    (mask_of(|lane| steps[lane] == 0), mask_of(|lane| steps[lane] == bytes))
+}
