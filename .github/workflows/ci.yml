@@ -32,5 +32,5 @@ jobs:
           persist-credentials: false
       - uses: ./
         with:
-          working-directory: examples/replay
+          working-directory: examples/quickstart
           comment: "false"

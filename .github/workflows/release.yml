@@ -28,7 +28,7 @@ jobs:
             set -euo pipefail
             curl --proto =https --tlsv1.2 -sSf https://sh.rustup.rs | sh -s -- -y --profile minimal --default-toolchain 1.95.0
             ~/.cargo/bin/cargo build --release --locked
-            target/release/perfgate -C examples/replay run
+            target/release/perfgate -C examples/quickstart run
             strip -o "perfgate-$ARCH-linux" target/release/perfgate'
       - uses: actions/upload-artifact@b7c566a772e6b6bfb58ed0dc250532a479d7789f # v6.0.0
         with:

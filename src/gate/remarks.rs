@@ -79,6 +79,7 @@ pub fn add(report: &mut WorkloadReport, base: Option<&Measurement>, head: &Measu
         ));
     }
     report.notes.extend(judge.is_modelled.then(|| sample(report)));
+    report.warnings.extend(likely_spills(report));
     let Some(base) = base else { return };
     explain_rows(report);
     // A profiler's file tells nothing of its command.
@@ -134,6 +135,17 @@ fn sample(report: &WorkloadReport) -> String {
         samples.splice(MOST_NAMED.., ["the others in report.json".to_owned()]);
     }
     format!("times are modelled, not measured. Blocks simulated: {}", samples.join(", "))
+}
+
+fn likely_spills(report: &WorkloadReport) -> Option<String> {
+    let lacks = |row: &&Row| row.metrics.get(metric::LACKING_REGISTERS).and_then(|pair| pair.head) > Some(0.0);
+    let names: Vec<_> = report.kernels.iter().filter(lacks).map(|row| &row.name).collect();
+    (!names.is_empty()).then(|| {
+        format!(
+            "ptxas will probably spill registers of {}, which may cost far more than is modelled; with a `.cu` source its own counts are used",
+            words::list(names, 5)
+        )
+    })
 }
 
 /// Where a baseline's own noise would keep any run from a verdict.

@@ -16,6 +16,26 @@ use crate::reduce::inspection;
 use crate::report::text::one_line;
 use crate::{interrupt, report, store, terminal};
 
+const SIMULATED: &str = r#"# `perfgate record` writes the baseline, and `perfgate run` judges against it. Neither needs a GPU.
+
+[defaults]
+backend = "sim"
+
+[[workload]]
+name = "kernels"
+# build = ["make"]  # if that writes the PTX
+
+[workload.sim]
+device = "h100"  # or h200
+source = "kernels.cu"  # compiled with nvcc; a .ptx file needs no tools
+
+[[workload.sim.launch]]
+kernel = "my_kernel"
+grid = [4096, 1, 1]
+block = [256, 1, 1]
+args = [{ buffer_bytes = 4194304, random = "f32" }, { buffer_bytes = 4194304 }, { i32 = 1048576 }]
+"#;
+
 pub fn init(path: &Path, command: &[String], backend: Option<BackendKind>, out: &Path) -> Result<Outcome> {
     if path.exists() {
         bail!("{} exists already; edit it, or name another file with `--manifest`", path.display());
@@ -23,6 +43,9 @@ pub fn init(path: &Path, command: &[String], backend: Option<BackendKind>, out: 
     let has_card = || nvml::card_models().next().is_some();
     let backend = backend
         .unwrap_or_else(|| if command.is_empty() || has_card() { BackendKind::Cuda } else { BackendKind::Command });
+    if backend == BackendKind::Sim && !command.is_empty() {
+        bail!("the simulator runs kernels, not programs; use `perfgate init --backend sim` with no command");
+    }
     let mut hot = Vec::new();
     if !command.is_empty() {
         let folder = manifest::folder_of(path)?;
@@ -59,8 +82,11 @@ pub fn init(path: &Path, command: &[String], backend: Option<BackendKind>, out: 
         terminal::show(&report::inspection::table(&found));
         hot = found.kernels.into_iter().map(|kernel| kernel.name).collect();
     }
-    store::write_atomically(path, text(command, backend, &hot).as_bytes())?;
-    let first = if command.is_empty() { "fill in the command, " } else { "" };
+    let (written, first) = match backend {
+        BackendKind::Sim => (SIMULATED.to_owned(), "fill in the source and the launch, "),
+        _ => (text(command, backend, &hot), if command.is_empty() { "fill in the command, " } else { "" }),
+    };
+    store::write_atomically(path, written.as_bytes())?;
     terminal::say(&format!(
         "Wrote {}. Next: {first}run `perfgate record`, commit baseline/, ignore perf-reports/ in git, and have CI run `perfgate run`",
         path.display()
@@ -92,7 +118,7 @@ fn text(command: &[String], backend: BackendKind, hot: &[String]) -> String {
         r#"# `perfgate record` writes the baseline, and `perfgate run` judges against it.
 
 [defaults]
-backend = "{backend}"  # cuda, ncu or command
+backend = "{backend}"  # cuda, ncu, command or sim
 # runs = 5  # more are added while a verdict is open
 # threshold = "2%"  # `perfgate calibrate` shows what this machine allows
 

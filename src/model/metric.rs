@@ -10,9 +10,10 @@ pub const BLOCK_THREADS: &str = "block_threads";
 pub const SPAN: &str = "span_ns";
 pub const IDLE_SHARE: &str = "idle_share";
 
-/// The simulator's own: how many of a grid's blocks it ran, and its guess where no compiler has counted the registers.
+/// The simulator's own: how many of a grid's blocks it ran, and its guesses where no compiler has counted the registers.
 pub const SAMPLED_BLOCKS: &str = "sampled_blocks";
 pub const ESTIMATED_REGISTERS: &str = "estimated_registers";
+pub const LACKING_REGISTERS: &str = "estimated_spilled_registers";
 
 macro_rules! counters {
     ($($constant:ident = $name:literal,)*) => {

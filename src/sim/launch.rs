@@ -53,6 +53,7 @@ struct Prepared<'a> {
     costs: Vec<Cost>,
     occupancy: Occupancy,
     registers: u32,
+    lacking_registers: u32,
     memory: Memory,
 }
 
@@ -119,7 +120,12 @@ impl<'a> Kernel<'a> {
             most_atomics_on_a_line: machine.meter.most_atomics_on_a_line(),
         };
         let (duration_ns, mut counters) = observed.model();
-        counters.extend(assembled.is_none().then_some((metric::ESTIMATED_REGISTERS, prepared.registers.into())));
+        let estimates = [
+            (metric::ESTIMATED_REGISTERS, prepared.registers),
+            (metric::LACKING_REGISTERS, prepared.lacking_registers),
+        ];
+        counters
+            .extend(estimates.into_iter().filter(|_| assembled.is_none()).map(|(name, count)| (name, count.into())));
         let shape = Shape {
             grid: Some(launch.grid),
             block: Some(launch.block),
@@ -146,11 +152,10 @@ impl<'a> Kernel<'a> {
             return Err(format!("its launch bounds allow {most} threads, but `block` has {threads}"));
         }
         let (pressure, mut costs) = (Pressure::of(&self.program), native::costs(&self.program, device));
-        let registers =
-            assembled.map_or_else(|| pressure.estimate(bounds, threads, device), |assembled| assembled.registers);
-        if let Some(Assembled { spill_store_bytes, spill_load_bytes, .. }) = assembled {
-            pressure.add_spills(&mut costs, [spill_store_bytes, spill_load_bytes].map(|bytes| f64::from(bytes) / 4.0));
-        }
+        let (registers, lacking_registers) =
+            assembled.map_or_else(|| pressure.estimate(bounds, threads, device), |assembled| (assembled.registers, 0));
+        let spilt_words = assembled.map(|own| [own.spill_store_bytes / 4, own.spill_load_bytes / 4]);
+        pressure.add_spills(&mut costs, spilt_words.unwrap_or([lacking_registers; 2]).map(f64::from));
         let shared_bytes = layout.dynamic_shared_offset.min(1 << 40) + u64::from(launch.dynamic_shared_bytes);
         let occupancy = Occupancy::new(device, threads, registers, shared_bytes);
         if occupancy.blocks() == 0 {
@@ -165,6 +170,7 @@ impl<'a> Kernel<'a> {
             costs,
             occupancy,
             registers,
+            lacking_registers,
             memory: machine::bind(self.function, layout, launch, files)?,
         })
     }

@@ -60,7 +60,8 @@ fn numbers(part: [Extent; 3], size: u64, share: u64) -> Vec<u64> {
     if share >= size {
         return (0..size).collect();
     }
-    let length = if share < RUN / 2 { share.clamp(1, 2) } else { RUN }.min(size);
+    // A large sample covers the residues with pairs too, and sees more of an uneven grid that way.
+    let length = if (RUN / 2..=4 * RUN).contains(&share) { RUN } else { share.clamp(1, 2) }.min(size);
     let runs = ((share + length / 2) / length).max(1);
     let long_axes: Vec<_> = (0..3).filter(|axis| part[*axis].1 > 1).collect();
     let start = |run: u64| {

@@ -1,18 +1,36 @@
 //! The examples and the help work as written.
 
-use crate::project::{Project, SLOWED, source};
+use crate::project::{Project, source};
 
 #[test]
-fn the_replay_example_passes_and_its_bad_profile_fails() {
+fn the_quickstart_passes_with_the_very_figures_of_its_baseline_and_its_bad_profile_fails() {
     let project = Project::empty();
     let arguments = format!(
         "-C '{}' run --baseline baseline/ --out '{}'",
-        source("examples/replay").display(),
+        source("examples/quickstart").display(),
         project.path(crate::project::OUT).display()
     );
     project.perfgate(&arguments).exits(0);
-    project.perfgate(&format!("{arguments} --profile bad")).exits(1);
-    assert_eq!(project.regressed(), SLOWED);
+    for row in project.report()["workloads"][0]["kernels"].as_array().unwrap() {
+        for (name, pair) in row["metrics"].as_object().unwrap() {
+            assert_eq!(pair["base"], pair["head"], "{name} moved: raise `sim::MODEL`, and record the quickstart again");
+        }
+    }
+    project
+        .perfgate(&format!("{arguments} --profile bad"))
+        .exits(1)
+        .says("why transpose: shared-memory bank conflicts");
+    assert_eq!(project.regressed(), ["transpose"]);
+}
+
+#[test]
+fn the_quickstarts_ptx_is_of_its_source() {
+    let folder = source("examples/quickstart");
+    let sum = std::process::Command::new("sha256sum").arg("kernels.cu").current_dir(&folder).output().unwrap().stdout;
+    for name in ["kernels.ptx", "kernels-bad.ptx"] {
+        let ptx = std::fs::read_to_string(folder.join(name)).unwrap();
+        assert!(ptx.ends_with(&format!("// {}", String::from_utf8_lossy(&sum))), "run `make` in {}", folder.display());
+    }
 }
 
 #[test]

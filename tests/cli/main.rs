@@ -17,3 +17,4 @@ mod reports;
 mod rules;
 mod runner;
 mod shards;
+mod sim;

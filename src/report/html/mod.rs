@@ -86,6 +86,7 @@ fn row(workload: &WorkloadReport, row: &Row) -> Result<Option<Json>> {
         "plot": plots::runs(&row.base_runs, &row.head_runs)?,
         "findings": others.map(|finding| plain(&Line { workload, row, finding }.sentence())).collect::<Vec<_>>(),
         "causes": row.causes.iter().map(tuning::cause).collect::<Vec<_>>(),
+        "moved": tuning::moved_counters(workload, row),
         "lines": row.hot_lines.iter().map(|line| plain(&tuning::source_line(line))).collect::<Vec<_>>(),
         "bottleneck": tuning::bottleneck(row.tuning.as_ref()),
         "checklist": row.tuning.as_ref().map(|tuning| checklist(&tuning.checklist)),

@@ -30,8 +30,8 @@ impl Pressure {
         Self { alive, carried }
     }
 
-    /// For PTX that no compiler has assembled.
-    pub fn estimate(&self, bounds: Bounds, threads: u64, device: &Device) -> u32 {
+    /// For PTX that no compiler has assembled: the registers, and how many more it needs than its bounds allow.
+    pub fn estimate(&self, bounds: Bounds, threads: u64, device: &Device) -> (u32, u32) {
         let resident =
             bounds.most_threads.unwrap_or(threads).saturating_mul(bounds.least_blocks.unwrap_or(1)).clamp(1, 1 << 20);
         let most = bounds
@@ -41,7 +41,10 @@ impl Pressure {
         let (peak, full) =
             (self.alive.iter().max().unwrap_or(&0) + RESERVED, device.limits.registers / device.limits.warps / 32);
         let can_squeeze = self.carried + RESERVED <= full && f64::from(peak) <= SQUEEZE * f64::from(full);
-        (if can_squeeze { peak.min(full) } else { peak }).min(most.clamp(16, MOST_REGISTERS) as u32)
+        let (needed, most) = (if can_squeeze { peak.min(full) } else { peak }, most.clamp(16, MOST_REGISTERS) as u32);
+        // With all that it can have, a kernel is more likely reordered than spilt.
+        let surely_needed = if u64::from(most) == MOST_REGISTERS { self.carried + RESERVED } else { needed };
+        (needed.min(most), surely_needed.saturating_sub(most))
     }
 
     /// ptxas tells how many words it spills but not where, so they are spread over the instructions with the most alive.
