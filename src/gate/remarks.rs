@@ -174,11 +174,7 @@ pub fn noisy_baseline(base: &Measurement, policy: &Policy) -> Option<String> {
 fn differences(base: &Measurement, head: &Measurement) -> Vec<String> {
     let mut differences = Vec::new();
     if base.command != head.command {
-        differences.push(format!(
-            "the command changed from `{}` to `{}`",
-            words::command_line(&base.command),
-            words::command_line(&head.command)
-        ));
+        differences.push(format!("the command changed {}", words::command_change(&base.command, &head.command)));
     }
     let variables =
         base.env.keys().chain(head.env.keys()).filter(|variable| base.env.get(*variable) != head.env.get(*variable));

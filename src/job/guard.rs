@@ -134,7 +134,10 @@ fn of_measuring(old: &Workload, new: &Workload) -> impl Iterator<Item = Change> 
             words::list(&new.program.shared, 20),
             new.program.shared.iter().any(|path| !old.program.shared.contains(path)),
         ),
-        Change::of_key("command", line(&old.command()), line(&new.command()), false),
+        (old.command() != new.command()).then(|| Change {
+            description: format!("`command` changed {}", words::command_change(&old.command(), &new.command())),
+            loosens: false,
+        }),
         Change::of_key("env", variables(old), variables(new), false),
         Change::of_key(
             "stretch",

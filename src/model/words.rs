@@ -83,6 +83,21 @@ pub fn command_line<S: AsRef<str>>(words: &[S]) -> String {
     words.iter().map(quote).collect::<Vec<_>>().join(" ")
 }
 
+/// Of long commands, only the words that differ.
+pub fn command_change(old: &[String], new: &[String]) -> String {
+    const LONG: usize = 120;
+    let only_in =
+        |own: &[String], other: &[String]| own.iter().filter(|word| !other.contains(word)).cloned().collect::<Vec<_>>();
+    match (only_in(old, new), only_in(new, old)) {
+        (gone, come) if command_line(new).len() < LONG || gone.len() + come.len() == 0 => {
+            format!("from `{}` to `{}`", command_line(old), command_line(new))
+        }
+        (gone, come) if gone.is_empty() => format!("by adding `{}`", come.join(" ")),
+        (gone, come) if come.is_empty() => format!("by dropping `{}`", gone.join(" ")),
+        (gone, come) => format!("from `{}` to `{}`, with the rest as it was", gone.join(" "), come.join(" ")),
+    }
+}
+
 /// A flag with its value, joined where the value would pass for another flag.
 pub fn flag(name: &str, value: &str) -> Vec<String> {
     if value.starts_with('-') { vec![format!("{name}={value}")] } else { vec![name.to_owned(), value.to_owned()] }

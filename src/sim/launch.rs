@@ -18,6 +18,8 @@ use crate::model::{metric, words};
 /// The sample grows this many times where its blocks differ in their work by more than `EVEN`.
 const UNEVEN_GROWTH: u64 = 8;
 const EVEN: f64 = 1.02;
+/// Blocks at an edge skip halos and the like.
+const EVEN_AT_EDGES: f64 = 1.25;
 
 pub struct Limits<'a> {
     pub sample_blocks: u64,
@@ -219,14 +221,18 @@ impl<'a> Kernel<'a> {
     }
 }
 
+/// A grid's far edges may be ragged, and say nothing of the rest. In a line of blocks, a loop over the grid gives all up
+/// to some point one more round, which the first block and the last but one show.
 fn is_uneven(grid: [u32; 3], blocks: &[(Sampled, BlockTally)]) -> bool {
-    [Count::Instructions, Count::GlobalSectors, Count::SharedWavefronts].into_iter().any(|count| {
-        let counts = || {
-            blocks
-                .iter()
-                .filter(|(block, _)| sample::should_be_typical(grid, block.index))
-                .map(|(_, tally)| tally.counts[count])
+    let differs = |count: Count, ratio: f64, with_near_edges: bool| {
+        let is_compared = |index: [u32; 3]| {
+            (0..3).all(|axis| grid[axis] <= 2 || (index[axis] + 1 < grid[axis] && (index[axis] > 0 || with_near_edges)))
         };
-        counts().fold(0.0, f64::max) > EVEN * counts().fold(f64::INFINITY, f64::min)
-    })
+        let counts =
+            || blocks.iter().filter(|(block, _)| is_compared(block.index)).map(|(_, tally)| tally.counts[count]);
+        counts().fold(0.0, f64::max) > ratio * counts().fold(f64::INFINITY, f64::min)
+    };
+    let of_work = [Count::Instructions, Count::GlobalSectors, Count::SharedWavefronts];
+    of_work.into_iter().any(|count| differs(count, EVEN, sample::is_line(grid)))
+        || differs(Count::Instructions, EVEN_AT_EDGES, true)
 }

@@ -45,14 +45,8 @@ pub fn choose(grid: [u32; 3], wanted: u64) -> Vec<Sampled> {
     sample
 }
 
-fn is_line(grid: [u32; 3]) -> bool {
+pub fn is_line(grid: [u32; 3]) -> bool {
     grid.into_iter().filter(|size| *size > 2).count() <= 1
-}
-
-/// An edge may differ from the rest by itself. But in a line of blocks, a loop over the grid gives all up to some
-/// point one more round, and only the first block and the last but one are sure to show that.
-pub fn should_be_typical(grid: [u32; 3], index: [u32; 3]) -> bool {
-    (0..3).all(|axis| grid[axis] <= 2 || (index[axis] + 1 < grid[axis] && (index[axis] > 0 || is_line(grid))))
 }
 
 /// Positions within one part of the grid, with x counting fastest.

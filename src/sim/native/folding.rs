@@ -104,7 +104,7 @@ fn bookkeeping(block: &Block, facts: &Facts) -> Option<Vec<usize>> {
     let steps = block
         .instructions
         .iter()
-        .filter(|instruction| is_step(instruction) && instruction.reads[0] == instruction.writes[0]);
+        .filter(|instruction| is_step(instruction) && instruction.reads.first() == instruction.writes.first());
     let mut ids: Vec<_> =
         steps.chain([test]).chain(changing.iter().copied()).map(|instruction| instruction.id).collect();
     ids.sort_unstable();

@@ -44,6 +44,12 @@ fn an_unsupported_instruction_matters_only_where_it_is_reached() {
 }
 
 #[test]
+fn a_result_may_be_thrown_away() {
+    let body = "AGAIN: add.u32 _, %r2, 1; add.u32 %r3, %r3, 1; setp.lt.u32 %p0, %r3, 9; @%p0 bra AGAIN;";
+    assert!(simulate(&kernel(body), TWO_WARPS).is_ok());
+}
+
+#[test]
 fn a_launch_that_does_not_suit_the_kernel_is_refused() {
     let plain = kernel("");
     for (ptx, keys, message) in [
