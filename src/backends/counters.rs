@@ -8,13 +8,13 @@ use crate::manifest::Workload;
 use crate::model::filter::LaunchSelection;
 use crate::model::measurement::{Profile, rounded};
 use crate::model::report::Problem;
-use crate::model::run::{GridAndBlock, Run, Trace};
+use crate::model::run::{Run, SizeKey, Trace};
 use crate::stats;
 
 /// The launches of a kernel that can stand for it.
 struct Candidates<'a> {
     symbol: &'a str,
-    size: GridAndBlock,
+    size: SizeKey,
     /// Counted from 1 within one process, as ncu does.
     invocations: BTreeSet<usize>,
 }
@@ -24,7 +24,7 @@ fn candidates<'a>(trace: &'a Trace, run: &Run, selection: LaunchSelection) -> Op
     let lane = trace.launches.first()?.lane;
     let launches: Vec<_> = trace.launches.iter().filter(|launch| launch.lane == lane).collect();
     let timed = || selection.timed(launches.len()).map(|at| (at + 1, launches[at]));
-    let mut times = BTreeMap::<GridAndBlock, f64>::new();
+    let mut times = BTreeMap::<SizeKey, f64>::new();
     for (_, launch) in timed() {
         *times.entry(run.size_of(launch)).or_default() += launch.duration_ns;
     }

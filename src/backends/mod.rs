@@ -1,11 +1,17 @@
 //! Each backend runs a workload once under its collector, and hands the output to `input`.
 
+mod ascend;
 mod command;
 pub mod counters;
 mod cuda;
+mod musa;
 mod ncu;
+mod nsys;
 pub mod nvml;
+mod rocprof;
 mod sim;
+mod smi;
+mod tool;
 
 use std::path::{Path, PathBuf};
 
@@ -25,6 +31,13 @@ pub fn open(workload: &Workload) -> Result<Box<dyn Backend>, Problem> {
         BackendKind::Cuda => Box::new(cuda::Cuda::new(workload)?),
         BackendKind::Ncu => Box::new(ncu::Ncu::new(workload)),
         BackendKind::Sim => Box::new(sim::Sim::new(workload)?),
+        BackendKind::Nsys => Box::new(nsys::Nsys::new(workload)),
+        BackendKind::MsprofOp | BackendKind::MsprofSim | BackendKind::Msprof | BackendKind::Mstuner => {
+            Box::new(ascend::Ascend::new(workload))
+        }
+        BackendKind::Mcu => Box::new(musa::Mcu::new(workload)),
+        BackendKind::Msys => Box::new(musa::Msys::new(workload)),
+        BackendKind::Rocprof => Box::new(rocprof::Rocprof::new(workload)),
         BackendKind::Command => Box::new(command::Command),
     })
 }

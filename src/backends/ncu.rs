@@ -5,8 +5,9 @@ use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::PathBuf;
 
+use super::tool::{self, value_of};
 use super::{Attempt, Backend};
-use crate::formats::ncu_source;
+use crate::formats::nsight;
 use crate::input;
 use crate::manifest::{NcuSettings, Workload};
 use crate::model::filter::{LaunchSelection, Pattern};
@@ -116,7 +117,14 @@ impl Ncu {
             .chain(extra.iter().cloned())
             .collect();
         let kernels = workload.recipe.filter.kernels.clone();
-        Self { path: settings.path.clone(), arguments, modes, partial, kernels, version: OnceCell::new() }
+        Self {
+            path: workload.tool_paths.get("ncu").cloned().unwrap_or_default(),
+            arguments,
+            modes,
+            partial,
+            kernels,
+            version: OnceCell::new(),
+        }
     }
 
     fn call(&self, attempt: &Attempt, arguments: impl IntoIterator<Item = OsString>) -> Invocation {
@@ -125,10 +133,7 @@ impl Ncu {
     }
 
     fn version(&self, attempt: &Attempt) -> Option<String> {
-        let log = attempt.file("version.log");
-        Invocation { log: log.clone(), ..self.call(attempt, ["--version".into()]) }.run().ok()?;
-        let text = process::log_end(&log, 4000);
-        let _ = std::fs::remove_file(log);
+        let text = tool::output_of(&[&self.path, "--version"], attempt).ok()?;
         Some(text.lines().find_map(|line| line.strip_prefix("Version "))?.split_whitespace().next()?.to_owned())
     }
 
@@ -177,7 +182,7 @@ impl Ncu {
     /// Of the attempt's report, by symbol. Empty where ncu has no lines to give.
     pub fn hottest_lines(&self, attempt: &Attempt) -> BTreeMap<String, Vec<SourceLine>> {
         let page = self.export(attempt, "source.csv", &["--page", "source", "--print-source", "cuda,sass"]).ok();
-        page.and_then(|page| input::open_text(&page).ok()).map(ncu_source::hottest_lines).unwrap_or_default()
+        page.and_then(|page| input::open_text(&page).ok()).map(nsight::source::hottest_lines).unwrap_or_default()
     }
 
     fn nothing_profiled(&self, log: &str) -> String {
@@ -201,13 +206,6 @@ impl Backend for Ncu {
         );
         attempt.with_reported(run)
     }
-}
-
-fn value_of<'a>(flag: &str, arguments: &'a [String]) -> Option<&'a str> {
-    arguments.iter().enumerate().find_map(|(index, argument)| match argument.strip_prefix(flag)? {
-        "" => arguments.get(index + 1).map(String::as_str),
-        rest => rest.strip_prefix('='),
-    })
 }
 
 fn without(flag: &str, arguments: &[String]) -> Vec<String> {

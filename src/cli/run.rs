@@ -85,7 +85,7 @@ impl Run {
         };
         let baseline = unless_default("--baseline", &self.baseline, BASELINE);
         let profile = measuring.profile.as_ref().map(|profile| words::flag("--profile", profile));
-        let backend = measuring.backend.map(|backend| words::flag("--backend", backend.name()));
+        let backend = measuring.backend.map(|backend| words::flag("--backend", &backend.name()));
         Commands {
             directory: directory.map(|directory| directory.display().to_string()).filter(|directory| directory != "."),
             record: [

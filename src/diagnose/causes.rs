@@ -1,7 +1,7 @@
 //! What changed between base and head that can account for the lost time. docs/causes.md has an example of each.
 
-use super::cause;
 use super::view::View;
+use super::{cause, npu};
 use crate::model::diagnosis::Cause;
 use crate::model::metric::*;
 use crate::model::report::{Row, Verdict};
@@ -20,12 +20,12 @@ pub struct Change<'a> {
     pub clocks_hz: Option<(f64, f64)>,
 }
 
-struct Rule {
-    code: &'static str,
-    title: &'static str,
-    advice: &'static str,
+pub struct Rule {
+    pub code: &'static str,
+    pub title: &'static str,
+    pub advice: &'static str,
     /// The evidence, if the rule applies.
-    test: fn(&Change) -> Option<String>,
+    pub test: fn(&Change) -> Option<String>,
 }
 
 macro_rules! rules {
@@ -33,6 +33,8 @@ macro_rules! rules {
         [$(Rule { code: stringify!($code), title: $title, advice: $advice, test: $code },)*]
     };
 }
+
+pub(super) use rules;
 
 /// One mistake moves many counters, so each rule comes before those that its mistake would also set off.
 const RULES: [Rule; 13] = rules! {
@@ -84,7 +86,8 @@ pub fn ranked(change: &Change) -> Vec<Cause> {
             Cause { title: format!("the base had {}", rule.title), advice: None, ..found }
         })
     };
-    let causes: Vec<_> = RULES.iter().filter_map(apply).take(3).collect();
+    let rules: &[Rule] = if npu::is_npu(change.slow) { &npu::RULES } else { &RULES };
+    let causes: Vec<_> = rules.iter().filter_map(apply).take(3).collect();
     if causes.is_empty() { MORE_WORK.iter().filter_map(apply).collect() } else { causes }
 }
 
@@ -128,11 +131,11 @@ pub fn of_sum(row: &Row, new_kernels: usize) -> Vec<Cause> {
 
 impl Change<'_> {
     /// A figure of the fast and the slow side.
-    fn both(&self, figure: impl Fn(View) -> Option<f64>) -> Option<(f64, f64)> {
+    pub fn both(&self, figure: impl Fn(View) -> Option<f64>) -> Option<(f64, f64)> {
         figure(self.fast).zip(figure(self.slow))
     }
 
-    fn metric(&self, name: &str) -> Option<(f64, f64)> {
+    pub fn metric(&self, name: &str) -> Option<(f64, f64)> {
         self.both(|side| side.get(name))
     }
 
@@ -141,7 +144,7 @@ impl Change<'_> {
     }
 
     /// The part of the slowdown that a factor accounts for. Factors multiply, so parts are of logarithms.
-    fn part(&self, factor: f64) -> f64 {
+    pub fn part(&self, factor: f64) -> f64 {
         factor.ln() / self.slowdown.ln()
     }
 
@@ -158,7 +161,7 @@ impl Change<'_> {
     }
 
     /// From base to head.
-    fn shown(&self, (fast, slow): (impl Into<Option<f64>>, f64), text: impl Fn(f64) -> String) -> String {
+    pub fn shown(&self, (fast, slow): (impl Into<Option<f64>>, f64), text: impl Fn(f64) -> String) -> String {
         let (fast, slow) = (fast.into().map_or("unreported".to_owned(), &text), text(slow));
         if self.slow.is_head { format!("{fast} to {slow}") } else { format!("{slow} to {fast}") }
     }
@@ -173,11 +176,11 @@ impl Change<'_> {
     }
 }
 
-fn share(fraction: f64) -> String {
+pub fn share(fraction: f64) -> String {
     format!("{}%", number(fraction * 100.0))
 }
 
-fn clock_drop(change: &Change) -> Option<String> {
+pub fn clock_drop(change: &Change) -> Option<String> {
     let clocks = change.clocks_hz.or(change.metric(CLOCK))?;
     let same_cycles = change.growth(CYCLES).is_none_or(|growth| change.part(growth) < 0.5);
     (change.part(clocks.0 / clocks.1) >= 0.7 && same_cycles)

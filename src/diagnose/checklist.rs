@@ -23,6 +23,18 @@ pub struct Limits {
     compute_tuned: f64,
     pub memory_room: f64,
     pub compute_room: f64,
+    pub npu: NpuLimits,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct NpuLimits {
+    pub busy_pipe: f64,
+    pub imbalance: f64,
+    pub overhead: f64,
+    pub over_theory: f64,
+    pub l2_hits: f64,
+    pub conflicts: f64,
 }
 
 impl Limits {
@@ -32,11 +44,11 @@ impl Limits {
 }
 
 /// Whether an item is met, and the evidence.
-type Answer = Option<(bool, String)>;
+pub type Answer = Option<(bool, String)>;
 
 pub fn review(kernel: View, build: &[String], limits: &Limits) -> Vec<ChecklistItem> {
     let no_counter = "its counters were not collected";
-    [
+    items([
         ("Block size", block_size(kernel, limits), "the block size is not known"),
         ("The grid fills the device", grid(kernel, limits), no_counter),
         ("Occupancy", occupancy(kernel, limits), no_counter),
@@ -63,17 +75,22 @@ pub fn review(kernel: View, build: &[String], limits: &Limits) -> Vec<ChecklistI
         ("Fused multiply-add is used", fused(kernel, limits), no_counter),
         ("Throughput", throughput(kernel, limits), no_counter),
         ("An optimised build", optimised(build), "the compiler's flags are not in `build`"),
-    ]
-    .map(|(item, answer, unknown)| {
-        let (status, evidence) = answer.map_or((Status::NotMeasured, unknown.to_owned()), |(met, evidence)| {
-            (if met { Status::Met } else { Status::NotMet }, evidence)
-        });
-        ChecklistItem { item: item.to_owned(), status, evidence, blocking: false }
-    })
-    .into()
+    ])
 }
 
-fn percent(share: f64) -> String {
+/// Each is an item, its answer, and what to say where there is none.
+pub fn items<const N: usize>(answers: [(&str, Answer, &str); N]) -> Vec<ChecklistItem> {
+    answers
+        .map(|(item, answer, unknown)| {
+            let (status, evidence) = answer.map_or((Status::NotMeasured, unknown.to_owned()), |(met, evidence)| {
+                (if met { Status::Met } else { Status::NotMet }, evidence)
+            });
+            ChecklistItem { item: item.to_owned(), status, evidence, blocking: false }
+        })
+        .into()
+}
+
+pub fn percent(share: f64) -> String {
     format!("{:.0}%", share * 100.0)
 }
 
@@ -138,7 +155,7 @@ fn throughput(kernel: View, limits: &Limits) -> Answer {
 }
 
 /// No counter tells, so only a `build` that shows the compiler's flags can.
-fn optimised(build: &[String]) -> Answer {
+pub fn optimised(build: &[String]) -> Answer {
     let words = || build.iter().flat_map(|word| word.split([' ', '=', ',']));
     match words()
         .find(|word| ["-G", "--device-debug", "-O0"].contains(word))
@@ -147,7 +164,7 @@ fn optimised(build: &[String]) -> Answer {
         Some(flag) => Some((false, format!("`build` has `{flag}`"))),
         None => build
             .first()
-            .is_some_and(|program| program.ends_with("nvcc"))
+            .is_some_and(|program| ["nvcc", "mcc"].iter().any(|compiler| program.ends_with(compiler)))
             .then(|| (true, "`build` has neither `-G` nor `-O0`".to_owned())),
     }
 }

@@ -3,6 +3,7 @@
 mod bottleneck;
 mod causes;
 mod checklist;
+mod npu;
 mod view;
 
 use self::checklist::Limits;
@@ -34,13 +35,15 @@ pub fn explain(report: &mut WorkloadReport, build: &[String]) {
     };
     let lacking: Vec<_> = report.kernels.iter().filter(unexplained).map(|row| &row.name).collect();
     let of_launches = report.kernels.iter().any(|row| row.metrics.contains_key(metric::BLOCKS));
-    if !lacking.is_empty() && of_launches {
-        let remedy = match report.head.as_ref().map(|head| head.target.backend.as_str()) {
-            Some("cuda") => {
-                "With Nsight Compute (`ncu`) on PATH and access to the counters, for `record` and for `run`, they would say more"
-            }
-            _ => "Captures of both sides by `ncu --set full` would say more",
-        };
+    let remedy = match report.head.as_ref().map_or("", |head| head.target.backend.as_str()) {
+        "cuda" | "nsys" => Some(
+            "With Nsight Compute (`ncu`) on PATH and access to the counters, for `record` and for `run`, they would say more",
+        ),
+        "ncu" | "pytorch" | "command" => Some("Captures of both sides by `ncu --set full` would say more"),
+        "mcu" | "msys" => Some("mcu's sections `InstructionStats` and `SchedulerStats` would say more"),
+        _ => None,
+    };
+    if let Some(remedy) = remedy.filter(|_| !lacking.is_empty() && of_launches) {
         report.notes.push(format!("causes for {} come from launch facts alone. {remedy}", words::list(lacking, 3)));
     }
     let has_summary_only = |row: &&Row| {
@@ -81,11 +84,13 @@ fn add_tuning(report: &mut WorkloadReport, build: &[String]) {
         let view = if from_baseline { View::base(row) } else { View::head(row) };
         if (row.hot || row.time_changed())
             && tuned < limits.most_kernels
-            && view.get(metric::BLOCK_THREADS).or(view.get(metric::INSTRUCTIONS)).is_some()
+            && (view.get(metric::BLOCK_THREADS).or(view.get(metric::INSTRUCTIONS)).is_some() || npu::is_npu(view))
         {
             tuned += 1;
-            let (bottleneck, checklist) =
-                (bottleneck::classify(view, &limits), checklist::review(view, build, &limits));
+            let (bottleneck, checklist) = match npu::is_npu(view) {
+                true => (npu::classify(view, &limits), npu::review(view, build, &limits)),
+                false => (bottleneck::classify(view, &limits), checklist::review(view, build, &limits)),
+            };
             let (base_point, head_point) =
                 (bottleneck::roofline(View::base(row)), bottleneck::roofline(View::head(row)));
             row.tuning = Some(Tuning { bottleneck, checklist, from_baseline, base_point, head_point });

@@ -5,13 +5,14 @@ use std::collections::HashMap;
 use anyhow::{Context, Result, bail};
 
 use super::number::Numbers;
-use super::table::{Header, Table};
+use super::table::{Header, Layout, Table};
 use super::{ReadOptions, checked_duration, dimensions, nanoseconds_in};
 use crate::model::metric;
 use crate::model::run::{Device, Kind, Launch, Run, Shape};
 
 pub fn recognises(header: &Header) -> bool {
-    header.column("kernel").is_some()
+    header.layout != Layout::Columns
+        && header.column("kernel").is_some()
         && header.keys.iter().any(|key| key == "duration" || duration_scale(key).is_some())
 }
 
@@ -80,7 +81,7 @@ impl Columns {
 pub fn read(table: &mut Table, numbers: &mut Numbers, options: &ReadOptions) -> Result<Vec<Run>> {
     let mut columns = Columns::of(&table.header)?;
     columns.run = columns.run.filter(|_| !options.one_run);
-    if table.header.delimiter != b';' {
+    if table.header.layout != Layout::Delimited(b';') {
         numbers.expect_points();
     }
     let mut runs: Vec<(Run, Lanes)> = Vec::new();
@@ -137,9 +138,7 @@ fn read_launch(
             columns.width
         );
     }
-    if (table.header.keys.len()..table.width()).any(|column| !table.cell(column).is_empty()) {
-        bail!("the row has more cells than the header; put quotes around names and numbers that contain commas");
-    }
+    table.check_width()?;
     let (kernel, line) = (table.cell(columns.kernel), table.line());
     if kernel.is_empty() {
         bail!("the row has no kernel name; fill it in, or remove the row");
@@ -166,6 +165,7 @@ fn read_launch(
         registers: count(columns.resources[0])?,
         static_shared_bytes: count(columns.resources[1])?,
         dynamic_shared_bytes: count(columns.resources[2])?,
+        inputs: None,
     };
     let lane = lanes.index(&table.cell(columns.device_name), &table.cell(columns.device_uuid), run);
     let index = run.trace_index(&kernel, Kind::Kernel);

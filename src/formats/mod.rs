@@ -1,20 +1,36 @@
 //! Streaming readers: a profiler's output in, runs out. Vendors' metric names stop here.
 
+pub mod ascend;
+mod columns;
+pub mod failures;
+pub mod json;
 mod launch_csv;
-mod ncu_csv;
-mod ncu_metrics;
-pub mod ncu_source;
+pub mod lines;
+pub mod nsight;
+mod nsys;
 mod number;
+pub mod rocprof;
+mod rows;
+pub mod smi;
+mod summary;
 mod table;
 pub mod trace;
 
+use std::collections::BTreeSet;
 use std::io::BufRead;
 
 use anyhow::{Result, bail};
 
-use self::number::{Decimal, Numbers};
+use self::lines::Lines;
+use self::number::Numbers;
 use self::table::{Header, Table};
 use crate::model::run::Run;
+
+/// A program's own output before a profiler's table is far shorter.
+const MOST_LINES_BEFORE_A_TABLE: u64 = 2_000_000;
+
+/// Gives a file's text from its start, as often as it is asked.
+pub type Open<'a> = dyn Fn() -> Result<Box<dyn BufRead>> + 'a;
 
 #[derive(Clone, Debug, Default)]
 pub struct ReadOptions {
@@ -24,42 +40,104 @@ pub struct ReadOptions {
     pub one_run: bool,
 }
 
-struct TableFormat {
-    name: &'static str,
-    recognises: fn(&Header) -> bool,
-    read: fn(&mut Table, &mut Numbers, &ReadOptions) -> Result<Vec<Run>>,
-}
+type ReadTable = fn(&mut Table, &mut Numbers, &ReadOptions) -> Result<Vec<Run>>;
 
-const TABLE_FORMATS: [TableFormat; 3] = [
-    TableFormat {
-        name: "launch CSV (columns `kernel` and `duration_ns`, `_us` or `_ms`)",
-        recognises: launch_csv::recognises,
-        read: launch_csv::read,
-    },
-    TableFormat { name: "ncu's details CSV", recognises: ncu_csv::is_details, read: ncu_csv::read_details },
-    TableFormat { name: "ncu's raw CSV", recognises: ncu_csv::is_raw, read: ncu_csv::read_raw },
+/// How to tell a table by its header, and how to read it.
+const TABLES: [(fn(&Header) -> bool, ReadTable); 11] = [
+    (launch_csv::recognises, launch_csv::read),
+    (nsight::tables::is_details, nsight::tables::read_details),
+    (nsight::tables::is_summary, nsight::tables::read_details),
+    (nsight::tables::is_raw, nsight::tables::read_raw),
+    (nsight::tables::is_transposed, nsight::tables::read_transposed),
+    (nsys::recognises, nsys::read),
+    (summary::recognises, summary::read),
+    (rocprof::recognises, rocprof::read),
+    (ascend::network::recognises, ascend::network::read),
+    (ascend::operator::recognises, ascend::operator::read),
+    (ascend::tuner::recognises, ascend::tuner::read),
 ];
 
-/// Recognises a text format by its content and reads it. `open` is called again if the file's
-/// way of writing numbers shows only after some have been read.
-pub fn read(open: &dyn Fn() -> Result<Box<dyn BufRead>>, options: &ReadOptions) -> Result<Vec<Run>> {
-    let mut decimal: Option<Decimal> = None;
-    loop {
-        let recognise = |header: &Header| TABLE_FORMATS.iter().find(|format| (format.recognises)(header));
-        let Some((format, mut table)) = Table::find(open()?, recognise, ncu_csv::check_log_line)? else {
-            let known: Vec<_> = TABLE_FORMATS.iter().map(|format| format.name).collect();
-            bail!("the format is not recognised. perfgate reads {}, and its own traces", known.join(", "));
-        };
-        let mut numbers = Numbers::new(decimal);
-        let runs = (format.read)(&mut table, &mut numbers, options)?;
-        if runs.iter().all(|run| run.traces.is_empty()) {
-            bail!("it has a header but no launches");
+fn known_formats() -> &'static str {
+    "perfgate reads launch CSV (columns `kernel` and `duration_ns`, `_us` or `_ms`); ncu's and mcu's CSV pages and console text; \
+     the kernel traces and summaries of nsys, msys and rocprof; the folders of `msprof op`, its simulator, `msprof` and torch_npu; \
+     msTuner's results; PyTorch profiler traces; nvbench and Google Benchmark JSON; .ncu-rep, .nsys-rep, .mcu-rep and .msys-rep \
+     where their tool is installed; and its own traces"
+}
+
+/// Recognises a format by its content, and reads it.
+pub fn read(open: &Open, options: &ReadOptions) -> Result<Vec<Run>> {
+    let mut runs = in_any_locale(|numbers| {
+        let mut source = open()?;
+        if json::recognises(source.fill_buf()?) {
+            json::read(source, options)
+        } else {
+            read_text(Lines::new(source), numbers, options)
         }
-        match numbers.correction()? {
-            Some(correct) if decimal.is_none() => decimal = Some(correct),
-            _ => return Ok(runs),
+    })?;
+    runs.retain(|run| !run.traces.is_empty());
+    if runs.is_empty() {
+        bail!("it has a header but no launches");
+    }
+    Ok(runs)
+}
+
+/// Reads again if the file's way of writing numbers shows only after some have been read.
+fn in_any_locale<T>(mut read: impl FnMut(&mut Numbers) -> Result<T>) -> Result<T> {
+    let mut numbers = Numbers::new(None);
+    let first = read(&mut numbers)?;
+    numbers.correction()?.map_or(Ok(first), |decimal| read(&mut Numbers::new(Some(decimal))))
+}
+
+/// Passes over titles, logs and the program's own output, up to the first line that starts a format.
+fn read_text(mut lines: Lines, numbers: &mut Numbers, options: &ReadOptions) -> Result<Vec<Run>> {
+    let (mut is_mcu, mut simulated, mut hint) = (false, BTreeSet::new(), None);
+    let mut is_empty = true;
+    while lines.advance()? {
+        let line = lines.text.as_str();
+        if lines.number > MOST_LINES_BEFORE_A_TABLE {
+            bail!("its first {MOST_LINES_BEFORE_A_TABLE} lines hold no table. {}", known_formats());
+        }
+        if line.is_empty() {
+            continue;
+        }
+        let known = |header: Header| Some((TABLES.iter().find(|(recognises, _)| recognises(&header))?.1, header));
+        let table = Header::readings(line).find_map(known);
+        if let Some((read, header)) = table {
+            return read(&mut Table::new(header, lines), numbers, options);
+        } else if nsight::console::recognises(line) {
+            return nsight::console::read(lines, is_mcu, numbers, options);
+        } else if ascend::console::shows_cores(line) {
+            return ascend::console::read_cores(lines, simulated, numbers);
+        } else if ascend::console::shows_basic_information(line) {
+            return ascend::console::read_basic_information(lines, numbers, options);
+        }
+        is_mcu |= nsight::console::shows_mcu(line);
+        simulated.extend(ascend::console::simulated_kernel(line).map(str::to_owned));
+        (hint, is_empty) = (failures::why_no_table(line).or(hint), false);
+    }
+    match hint {
+        _ if is_empty => bail!("the file is empty"),
+        Some(hint) => bail!("{hint}"),
+        None => bail!("the format is not recognised. {}", known_formats()),
+    }
+}
+
+/// For a file whose kind its name has told.
+fn first_table(source: Box<dyn BufRead>, recognises: impl Fn(&Header) -> bool) -> Result<Table> {
+    let mut lines = Lines::new(source);
+    while lines.advance()? && lines.number <= MOST_LINES_BEFORE_A_TABLE {
+        let header = Header::readings(&lines.text).find(&recognises);
+        if let Some(header) = header {
+            return Ok(Table::new(header, lines));
         }
     }
+    bail!("it lacks the header that the profiler writes; capture it again, or remove the file")
+}
+
+fn as_csv(rows: &[impl AsRef<[String]>]) -> Result<Vec<u8>> {
+    let mut writer = csv::Writer::from_writer(Vec::new());
+    rows.iter().try_for_each(|row| writer.write_record(row.as_ref()))?;
+    Ok(writer.into_inner()?)
 }
 
 /// `32x8x1`, `(32, 8, 1)` or `32`.
@@ -76,10 +154,10 @@ fn dimensions(text: &str) -> Option<[u32; 3]> {
 
 fn nanoseconds_in(unit: &str) -> Option<f64> {
     match unit.to_lowercase().as_str() {
-        "ns" | "nsecond" => Some(1.0),
-        "us" | "µs" | "μs" | "usecond" => Some(1e3),
-        "ms" | "msecond" => Some(1e6),
-        "s" | "second" => Some(1e9),
+        "ns" | "nsec" | "nsecond" => Some(1.0),
+        "us" | "µs" | "μs" | "usec" | "usecond" => Some(1e3),
+        "ms" | "msec" | "msecond" => Some(1e6),
+        "s" | "sec" | "second" => Some(1e9),
         _ => None,
     }
 }

@@ -89,7 +89,7 @@ fn slice(all: &Measurement, runs: Range<usize>) -> Measurement {
         launches: series.launches[runs.clone()].to_vec(),
         duration_ns: part(&series.duration_ns),
         metrics: parts(&series.metrics),
-        sizes: series.sizes.iter().map(|size| Size { duration_ns: part(&size.duration_ns), ..*size }).collect(),
+        sizes: series.sizes.iter().map(|size| Size { duration_ns: part(&size.duration_ns), ..size.clone() }).collect(),
         ..series.clone()
     });
     Measurement {

@@ -78,6 +78,7 @@ pub fn add(report: &mut WorkloadReport, base: Option<&Measurement>, head: &Measu
             words::count(strays, "stray launch")
         ));
     }
+    report.notes.extend(head.notes.iter().cloned());
     report.notes.extend(judge.is_modelled.then(|| sample(report)));
     report.warnings.extend(likely_spills(report));
     let Some(base) = base else { return };

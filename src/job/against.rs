@@ -10,7 +10,7 @@ use super::isolation::{self, Border};
 use super::looks::{self, Judged, Trial};
 use super::plan::Request;
 use super::sampler::Sampler;
-use super::{Job, installs, output};
+use super::{Job, devices, installs, output};
 use crate::gate::{self, Look};
 use crate::git::{Checkout, Revision};
 use crate::interrupt;
@@ -87,7 +87,7 @@ impl BaseTree {
         head.build()?;
         border.check_installs(&base_workload.program, head_build_began)?;
 
-        let _turn = head.take_turn()?;
+        let _turn = devices::take_turn(workload, progress)?;
         head.warm_up()?;
         let first_run = built.and_then(|()| base.warm_up()).and_then(|()| {
             let (ran, opened) = border.watching(|| base.extend_to(1, None));

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, anyhow, bail};
 
 use crate::formats::ReadOptions;
 use crate::gate::{self, Look};
@@ -58,9 +58,8 @@ struct Side {
 }
 
 impl Comparison {
-    /// Reduces one side before the next is read, so that only one side's launches are in memory.
-    fn side(&self, paths: &[PathBuf], like: Option<&Measurement>) -> Result<Side> {
-        let runs = match read(paths)? {
+    fn side(&self, paths: &[PathBuf], input: Input, like: Option<&Measurement>) -> Result<Side> {
+        let runs = match input {
             Input::Stored(_) if self.selects_launches => bail!(
                 "{} holds means, not launches, so the flags that choose launches cannot apply to it",
                 paths[0].display()
@@ -75,7 +74,8 @@ impl Comparison {
             Input::Captured(runs) => runs,
         };
         let stem = paths[0].file_name().map(|name| name.to_string_lossy()).unwrap_or_default();
-        let name = stem.trim_end_matches(".gz").trim_end_matches(".csv");
+        let name =
+            [".gz", ".csv", ".json", ".txt", ".log"].iter().fold(&*stem, |name, ending| name.trim_end_matches(ending));
         let name = if name.is_empty() || paths.len() > 1 { "comparison" } else { name };
         // Filters apply when judging, so that they treat captures and stored measurements alike.
         let recipe = Recipe {
@@ -93,11 +93,16 @@ impl Comparison {
     }
 
     pub fn judge(&self) -> Result<Vec<WorkloadReport>> {
-        let base = self.side(&self.base, None)?;
+        let (base, head) = std::thread::scope(|scope| {
+            let head = scope.spawn(|| read(&self.head));
+            let base = read(&self.base).and_then(|input| self.side(&self.base, input, None));
+            (base, head.join().unwrap_or_else(|_| Err(anyhow!("reading {} failed", self.head[0].display()))))
+        });
+        let base = base?;
         let like = Some(&base.stored.workloads)
             .filter(|workloads| !base.captured && workloads.len() == 1)
             .and_then(|workloads| workloads.first());
-        let head = self.side(&self.head, like)?;
+        let head = self.side(&self.head, head?, like)?;
         let by_name = !base.captured && !head.captured;
         for side in [&base, &head].into_iter().filter(|_| !by_name) {
             let names: std::collections::BTreeSet<_> =

@@ -93,11 +93,12 @@ fn held_to(old: Entry, new: Entry) -> Entry {
         Workload { line: proposed.line, program: proposed.program, cuda: proposed.cuda, ..agreed.clone() };
     workload.policy.rules = changes::binding_rules(&agreed.policy, &proposed.policy);
     workload.schedule.timeout = proposed.schedule.timeout;
-    workload.ncu.path = proposed.ncu.path;
+    workload.tool_paths = proposed.tool_paths;
     (workload.sim.nvcc, workload.sim.max_instructions) = (proposed.sim.nvcc, proposed.sim.max_instructions);
     workload.program.simulation = workload.program.simulation.or(agreed.program.simulation);
     if workload.program.command.is_empty() {
-        workload.program.command = agreed.program.command;
+        (workload.program.command, workload.program.launcher_words) =
+            (agreed.program.command, agreed.program.launcher_words);
     }
     workload.program.shared.retain(|path| agreed.program.shared.contains(path));
     if workload.program.check.is_empty() {
@@ -120,11 +121,16 @@ fn of_measuring(old: &Workload, new: &Workload) -> impl Iterator<Item = Change> 
     let modes = |workload: &Workload| {
         format!("{}, {}, {}", workload.ncu.clock_control, workload.ncu.cache_control, workload.ncu.replay_mode)
     };
+    let of_table = |table: &str, differs: bool| {
+        differs.then(|| Change { description: format!("the settings in `{table}` changed"), loosens: true })
+    };
     [
-        Change::of_key("backend", old.backend.name().to_owned(), new.backend.name().to_owned(), true),
+        Change::of_key("backend", old.backend.name(), new.backend.name(), true),
         Change::of_key("check", line(&old.program.check), line(&new.program.check), !old.program.check.is_empty()),
         Change::of_key("profiler_args", line(&old.profiler_args), line(&new.profiler_args), true),
         Change::of_key("ncu", modes(old), modes(new), true),
+        of_table("msprof", old.msprof != new.msprof),
+        of_table("mcu", old.mcu != new.mcu),
         Change::of_key("sim.device", old.sim.device.clone(), new.sim.device.clone(), true),
         count("sim.sample_blocks", |workload| Some(workload.sim.sample_blocks as usize), true),
         count("runs", |workload| Some(workload.schedule.runs), new.schedule.runs < old.schedule.runs),

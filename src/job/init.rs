@@ -118,7 +118,7 @@ fn text(command: &[String], backend: BackendKind, hot: &[String]) -> String {
         r#"# `perfgate record` writes the baseline, and `perfgate run` judges against it.
 
 [defaults]
-backend = "{backend}"  # cuda, ncu, command or sim
+backend = "{backend}"  # `perfgate run --help` lists the others
 # runs = 5  # more are added while a verdict is open
 # threshold = "2%"  # `perfgate calibrate` shows what this machine allows
 

@@ -4,6 +4,7 @@ pub mod accept;
 pub mod against;
 pub mod calibrate;
 pub mod compare;
+mod devices;
 mod guard;
 pub mod init;
 pub mod inspect;

@@ -6,18 +6,18 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use super::{Job, output, profiling};
-use crate::backends::nvml::{self, Watch};
+use super::{Job, devices, output, profiling};
+use crate::backends::nvml::Watch;
 use crate::backends::{self, Attempt, Backend, counters};
 use crate::formats::ReadOptions;
 use crate::git::Checkout;
-use crate::manifest::{BackendKind, Workload, fill};
+use crate::manifest::{BackendKind, Vendor, Workload, fill};
 use crate::model::measurement::{Measurement, Profile};
 use crate::model::report::{Problem, ProblemKind, WorkloadReport};
 use crate::model::run::Run;
 use crate::model::{metric, words};
 use crate::process::Invocation;
-use crate::store::lock::{self, Locks};
+use crate::store::lock::Locks;
 use crate::terminal::Progress;
 use crate::{github, interrupt, reduce, store};
 
@@ -46,7 +46,7 @@ impl<'a> Sampler<'a> {
     pub fn start(workload: &'a Workload, job: &'a Job, progress: &'a Progress) -> Result<(Self, Locks), Problem> {
         let sampler = Self::new(workload, &job.checkout, &job.out.join(output::LOGS), progress)?;
         sampler.build()?;
-        let turn = sampler.take_turn()?;
+        let turn = devices::take_turn(workload, progress)?;
         sampler.warm_up()?;
         Ok((sampler, turn))
     }
@@ -84,22 +84,6 @@ impl<'a> Sampler<'a> {
 
     pub fn build(&self) -> Result<(), Problem> {
         self.unmeasured(&self.workload.program.build, "build", "the build failed")
-    }
-
-    /// Waits until no other perfgate job is measuring on a card that the workload may use.
-    pub fn take_turn(&self) -> Result<Locks, Problem> {
-        if self.workload.backend == BackendKind::Sim {
-            return Ok(Locks::default());
-        }
-        let visible = self.visible_devices()?.or_else(|| self.given_devices());
-        let mut cards = nvml::card_names(visible.as_deref());
-        if cards.is_empty() && self.workload.backend != BackendKind::Command {
-            cards.insert("device-0".to_owned());
-        }
-        let on_wait =
-            |card: &str| self.progress.step(&format!("waiting for another perfgate job to finish with {card}"));
-        lock::acquire(&cards, self.workload.schedule.lock_wait, on_wait)
-            .map_err(|error| Problem::not_measured(format!("{error:#}")))
     }
 
     pub fn warm_up(&self) -> Result<(), Problem> {
@@ -159,8 +143,8 @@ impl<'a> Sampler<'a> {
     fn profile(&mut self, symbols: &[String], label: &str) -> Result<(), Problem> {
         let symbols: Vec<_> =
             symbols.iter().map(String::as_str).filter(|symbol| !self.profiles.contains_key(*symbol)).collect();
-        let Some(run) = self.runs.last().filter(|_| self.workload.backend == BackendKind::Cuda && !symbols.is_empty())
-        else {
+        let is_traced = matches!(self.workload.backend, BackendKind::Cuda | BackendKind::Nsys);
+        let Some(run) = self.runs.last().filter(|_| is_traced && !symbols.is_empty()) else {
             return Ok(());
         };
         self.progress.step(&format!("{}counters for {}", self.side, words::count(symbols.len(), "kernel")));
@@ -205,9 +189,10 @@ impl<'a> Sampler<'a> {
             return measured
                 .map_err(|problem| Problem { message: format!("{}{}", self.side, problem.message), ..problem });
         }
-        self.watch
-            .around(|| self.backend.measure(&attempt))
-            .map_err(|problem| self.during(&format!("run {}", self.started), problem))
+        let measure = || self.backend.measure(&attempt);
+        let measured =
+            if self.workload.backend.vendor() == Some(Vendor::Nvidia) { self.watch.around(measure) } else { measure() };
+        measured.map_err(|problem| self.during(&format!("run {}", self.started), problem))
     }
 
     fn attempt(&self, words: &[String], label: &str, run: usize) -> Result<Attempt, Problem> {
@@ -223,7 +208,7 @@ impl<'a> Sampler<'a> {
         env.extend(workload.program.env.iter().map(|(name, value)| (name.clone(), filled(value).into())));
         env.insert("PERFGATE_OUTPUT".to_owned(), output.clone().into());
         env.insert("PERFGATE_RUN".to_owned(), run.to_string().into());
-        env.extend(self.visible_devices()?.map(|devices| (VISIBLE_DEVICES.to_owned(), devices.into())));
+        env.extend(devices::chosen(workload)?.map(|(variable, devices)| (variable.to_owned(), devices.into())));
         let ruled =
             workload.policy.rules.iter().map(|rule| rule.metric.clone()).filter(|name| !metric::is_built_in(name));
         Ok(Attempt {
@@ -237,7 +222,9 @@ impl<'a> Sampler<'a> {
                 stdout: None,
             },
             read_options: ReadOptions {
-                vendor_metrics: ruled.chain(workload.ncu.metrics.iter().cloned()).collect(),
+                vendor_metrics: ruled
+                    .chain(workload.ncu.metrics.iter().chain(&workload.mcu.metrics).cloned())
+                    .collect(),
                 one_run: true,
             },
             output,
@@ -278,38 +265,4 @@ impl<'a> Sampler<'a> {
     fn during(&self, step: &str, problem: Problem) -> Problem {
         Problem { message: format!("{}{step}: {}", self.side, problem.message), ..problem }
     }
-
-    fn given_devices(&self) -> Option<String> {
-        self.workload.program.env.get(VISIBLE_DEVICES).cloned().or_else(|| std::env::var(VISIBLE_DEVICES).ok())
-    }
-
-    fn visible_devices(&self) -> Result<Option<String>, Problem> {
-        let wanted = &self.workload.program.devices;
-        (!wanted.is_empty() && self.workload.backend != BackendKind::Sim)
-            .then(|| visible_devices(wanted, self.given_devices().as_deref()))
-            .transpose()
-    }
-}
-
-const VISIBLE_DEVICES: &str = "CUDA_VISIBLE_DEVICES";
-
-/// An index counts among the devices that the job was given, so that it never reaches another job's card.
-fn visible_devices(wanted: &[String], inherited: Option<&str>) -> Result<String, Problem> {
-    let given: Option<Vec<_>> =
-        inherited.map(|list| list.split(',').map(str::trim).filter(|device| !device.is_empty()).collect());
-    let device = |device: &'_ str| {
-        match (device.parse::<usize>(), &given) {
-        (Ok(index), Some(given)) => given.get(index).map(|&device| device.to_owned()).ok_or_else(|| {
-            Problem::not_measured(format!("`devices` names device {index}, but `{VISIBLE_DEVICES}` gives this job only `{}`; indices count from 0 among those", given.join(",")))
-        }),
-        _ => Ok(device.to_owned()),
-    }
-    };
-    Ok(wanted
-        .iter()
-        .flat_map(|list| list.split(','))
-        .map(str::trim)
-        .map(device)
-        .collect::<Result<Vec<_>, _>>()?
-        .join(","))
 }

@@ -8,6 +8,7 @@ use toml::Spanned;
 use super::BackendKind;
 use super::launches::LaunchTable;
 use super::values::{Count, Expectation, Limit, List, Patterns, Percent, Share, Skip, Span, Text, Words};
+use super::vendors::WorkTable;
 use crate::model::policy::{Better, OnInconclusive, Scope};
 
 /// Declares a table whose `plain` keys are replaced whole by a higher layer, and whose others are merged.
@@ -73,6 +74,11 @@ layered!(Layer {
         ncu: NcuTable,
         cuda: CudaTable,
         sim: SimTable,
+        nsys: PathTable,
+        msprof: MsprofTable,
+        mcu: McuTable,
+        msys: PathTable,
+        rocprof: PathTable,
     }
 });
 
@@ -92,6 +98,41 @@ layered!(NcuTable {
 });
 
 layered!(CudaTable { plain { cupti: Text, counter_kernels: Count<0>, counter_timeout: Span, } merged {} });
+
+layered!(PathTable { plain { path: Text, } merged {} });
+
+layered!(MsprofTable {
+    plain {
+        path: Text,
+        metrics: List,
+        warm_up: Count<0>,
+        replay_mode: Text,
+        launch_count: Count<1>,
+        launch_skip: Count<0>,
+        soc_version: Text,
+        cores: Count<1>,
+        bytes_per_s: f64,
+        operations_per_s: f64,
+        work: Vec<WorkTable>,
+    }
+    merged {}
+});
+
+layered!(McuTable {
+    plain {
+        path: Text,
+        sections: List,
+        metrics: List,
+        devices: List,
+        sampling_interval: Count<1>,
+        dump_mode: Text,
+        kernel_name_base: Text,
+        launch_count: Count<1>,
+        launch_skip: Count<0>,
+        per_rank: bool,
+    }
+    merged {}
+});
 
 layered!(SimTable {
     plain {

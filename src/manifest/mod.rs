@@ -1,6 +1,7 @@
 //! TOML in, resolved workloads out. Every mistake is found here, before anything runs.
 
 mod arithmetic;
+mod backend;
 mod combination;
 mod launches;
 mod layer;
@@ -8,6 +9,7 @@ mod resolve;
 mod simulation;
 mod source;
 pub mod values;
+mod vendors;
 mod workload;
 
 use std::collections::{BTreeMap, HashSet};
@@ -16,10 +18,12 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail};
 use serde::Deserialize;
 
+pub use self::backend::{BackendKind, Vendor};
 pub use self::layer::Layer;
 use self::source::Source;
 use self::values::{Percent, Span};
-pub use self::workload::{BackendKind, NcuSettings, Program, SimSettings, Simulation, Workload, fill};
+pub use self::vendors::{McuSettings, MsprofSettings};
+pub use self::workload::{NcuSettings, Program, SimSettings, Simulation, Workload, fill};
 use crate::input;
 use crate::model::policy::Policy;
 use crate::model::words;

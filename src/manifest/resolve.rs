@@ -8,8 +8,8 @@ use super::combination::{Combination, combinations};
 use super::layer::{Layer, NcuTable, RuleTable};
 use super::source::Source;
 use super::values::{Patterns, Span};
-use super::workload::{BackendKind, CudaSettings, NcuSettings, Program, Schedule, Workload};
-use super::{BuiltIn, simulation};
+use super::workload::{CudaSettings, NcuSettings, Program, Schedule, Workload};
+use super::{BackendKind, BuiltIn, simulation, vendors};
 use crate::model::filter::{KernelFilter, LaunchSelection};
 use crate::model::metric;
 use crate::model::policy::{Floors, Group, Policy, Rule};
@@ -93,6 +93,23 @@ fn workload(
     policy.filter = recipe.filter.clone();
     let ncu = ncu(&layer.ncu, combination);
     check_modes(&ncu)?;
+    let (msprof, mcu) = (vendors::msprof(&layer.msprof, combination)?, vendors::mcu(&layer.mcu, combination)?);
+    let profiler_args = combination.words(&layer.profiler_args);
+    let names_chip = msprof.soc_version.is_some() || profiler_args.iter().any(|word| word.starts_with("--soc-version"));
+    if skip.is_none() && backend == BackendKind::MsprofSim && !names_chip {
+        return Err(
+            "the `msprof-sim` backend needs the chip to simulate, as in `msprof.soc_version = \"Ascend910B2\"`"
+                .to_owned(),
+        );
+    }
+    let paths = [
+        ("ncu", &layer.ncu.path),
+        ("nsys", &layer.nsys.path),
+        ("msprof", &layer.msprof.path),
+        ("mcu", &layer.mcu.path),
+        ("msys", &layer.msys.path),
+        ("rocprof", &layer.rocprof.path),
+    ];
     Ok(Workload {
         name: combination.name(name),
         line: None,
@@ -100,6 +117,7 @@ fn workload(
         backend,
         program: Program {
             command: [combination.words(&layer.launcher), command].concat(),
+            launcher_words: combination.words(&layer.launcher).len(),
             build: combination.words(&layer.build),
             check: combination.words(&layer.check),
             env: layer.env.iter().map(|(variable, value)| (variable.clone(), combination.fill(&value.0))).collect(),
@@ -110,8 +128,11 @@ fn workload(
             simulation: None,
         },
         schedule: schedule(given, &layer)?,
-        profiler_args: combination.words(&layer.profiler_args),
+        profiler_args,
+        tool_paths: paths.map(|(table, path)| (table, combination.text(path).unwrap_or_default())).into(),
         ncu,
+        msprof,
+        mcu,
         cuda: CudaSettings {
             cupti: combination.text(&layer.cuda.cupti).map(|path| folder.join(path)),
             counter_kernels: layer.cuda.counter_kernels.unwrap_or_default().0,
@@ -187,7 +208,6 @@ fn schedule(given: &Layer, layer: &Layer) -> Result<Schedule, String> {
 fn ncu(table: &NcuTable, combination: &Combination) -> NcuSettings {
     let text = |text| combination.text(text).unwrap_or_default();
     NcuSettings {
-        path: text(&table.path),
         set: combination.text(&table.set),
         sections: combination.list(&table.sections),
         metrics: combination.list(&table.metrics),

@@ -2,13 +2,16 @@
 
 use std::path::Path;
 
+use super::BackendKind;
 use super::combination::Combination;
 use super::launches::Reader;
 use super::layer::SimTable;
-use super::workload::{BackendKind, Schedule, SimSettings, Simulation, Workload};
+use super::workload::{Schedule, SimSettings, Simulation, Workload};
 use crate::input;
 use crate::model::filter::LaunchSelection;
 use crate::sim::Device;
+
+const MOST_SAMPLED: u64 = 1_000_000;
 
 pub fn settings(table: &SimTable, folder: &Path, combination: &Combination) -> SimSettings {
     let device = combination.text(&table.device).unwrap_or_default();
@@ -53,6 +56,9 @@ fn check(workload: &Workload) -> Result<(), String> {
     };
     if !input::has_extension(simulation.source.as_ref(), &["cu", "ptx", "gz"]) {
         return Err(format!("`sim.source` is `{}`; it must be a `.ptx` or a `.cu` file", simulation.source));
+    }
+    if workload.sim.sample_blocks > MOST_SAMPLED {
+        return Err(format!("`sim.sample_blocks` can be at most {MOST_SAMPLED}"));
     }
     match &workload.sim.device_file {
         None => Device::built_in(&workload.sim.device)

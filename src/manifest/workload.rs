@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use serde::Deserialize;
-
+use super::backend::BackendKind;
+use super::vendors::{McuSettings, MsprofSettings};
 use crate::model::policy::Policy;
 use crate::model::sim_launch::SimLaunch;
 use crate::reduce::Recipe;
@@ -20,7 +20,11 @@ pub struct Workload {
     pub program: Program,
     pub schedule: Schedule,
     pub profiler_args: Vec<String>,
+    /// By the name of each tool's table.
+    pub tool_paths: BTreeMap<&'static str, String>,
     pub ncu: NcuSettings,
+    pub msprof: MsprofSettings,
+    pub mcu: McuSettings,
     pub cuda: CudaSettings,
     pub sim: SimSettings,
     pub recipe: Recipe,
@@ -44,36 +48,12 @@ impl Workload {
     }
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, clap::ValueEnum)]
-#[serde(rename_all = "kebab-case")]
-pub enum BackendKind {
-    /// perfgate's own CUPTI tracer
-    #[default]
-    Cuda,
-    /// Nsight Compute
-    Ncu,
-    /// What the program writes to $PERFGATE_OUTPUT, or else its wall time
-    Command,
-    /// perfgate's own PTX simulator, which needs no GPU
-    Sim,
-}
-
-impl BackendKind {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Cuda => "cuda",
-            Self::Ncu => "ncu",
-            Self::Command => "command",
-            Self::Sim => crate::model::target::SIMULATOR,
-        }
-    }
-}
-
 /// `{checkout}` and `{output}` are still unfilled in all of these.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Program {
     /// With the launcher before it.
     pub command: Vec<String>,
+    pub launcher_words: usize,
     pub build: Vec<String>,
     pub check: Vec<String>,
     pub env: BTreeMap<String, String>,
@@ -131,7 +111,6 @@ pub struct CudaSettings {
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct NcuSettings {
-    pub path: String,
     pub set: Option<String>,
     pub sections: Vec<String>,
     pub metrics: Vec<String>,

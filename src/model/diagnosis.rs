@@ -26,7 +26,8 @@ pub struct Tuning {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Bottleneck {
-    /// `memory-bound`, `compute-bound`, `balanced`, `latency-bound` or `small grid`.
+    /// `memory-bound`, `compute-bound`, `balanced`, `latency-bound` or `small grid`; on an NPU also
+    /// `transfer-bound`, `poor overlap` or `launch overhead`.
     pub class: String,
     pub evidence: String,
 }

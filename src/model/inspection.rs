@@ -13,6 +13,8 @@ pub struct Inspection {
     pub kernels: Vec<InspectedKernel>,
     /// Transfers, and times that the program reported.
     pub others: Vec<InspectedKernel>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub notes: Vec<String>,
 }
 
 #[derive(Clone, Debug, Serialize)]

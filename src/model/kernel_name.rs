@@ -24,7 +24,12 @@ impl KernelName {
         let identity = without_build_hashes(symbol);
         let qualified = without_suffix(&identity, '(', ')').to_owned();
         let function = without_suffix(&qualified, '<', '>');
-        let function = function.rsplit("::").next().unwrap_or(function).to_owned();
+        let function = function.rsplit("::").next().unwrap_or(function);
+        // Ascend's compiler says in a kernel's name how it was built.
+        static VARIANT: LazyLock<Option<Regex>> = LazyLock::new(|| {
+            Regex::new(r"((_[0-9a-z]{32})?_high_(performance|precision)(_\d+)?)?(_mix_ai[cv])?$").ok()
+        });
+        let function = remove(&VARIANT, function);
         Self { identity, qualified, function }
     }
 

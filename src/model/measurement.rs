@@ -35,6 +35,9 @@ pub struct Measurement {
     pub selection: LaunchSelection,
     #[serde(default, skip_serializing_if = "is_zero")]
     pub warmup_runs: usize,
+    /// What the collector said of the last run.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub notes: Vec<String>,
     pub runs: Vec<RunFacts>,
     /// Metrics of the whole workload.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
@@ -117,6 +120,9 @@ fn is_kernel(kind: &Kind) -> bool {
 pub struct Size {
     pub grid: Option<[u32; 3]>,
     pub block: Option<[u32; 3]>,
+    /// The shapes of its inputs, where the profiler tells them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub inputs: Option<String>,
     /// Empty for a kernel with one size, whose own times say it all.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub duration_ns: PerRun,
@@ -125,11 +131,19 @@ pub struct Size {
 impl Size {
     pub fn label(&self) -> String {
         let part = |name, size: Option<[u32; 3]>| size.map(|[x, y, z]| format!("{name} {x}x{y}x{z}"));
-        [part("grid", self.grid), part("block", self.block)].into_iter().flatten().collect::<Vec<_>>().join(", ")
+        [
+            part("grid", self.grid),
+            part("block", self.block),
+            self.inputs.as_ref().map(|inputs| format!("inputs {inputs}")),
+        ]
+        .into_iter()
+        .flatten()
+        .collect::<Vec<_>>()
+        .join(", ")
     }
 
     pub fn same_launch(&self, other: &Self) -> bool {
-        (self.grid, self.block) == (other.grid, other.block)
+        (self.grid, self.block, &self.inputs) == (other.grid, other.block, &other.inputs)
     }
 }
 

@@ -86,6 +86,30 @@ counters! {
     PEAK_BANDWIDTH = "peak_dram_bytes_per_s",
 }
 
+// Of an NPU's cores. A pipe's time is that of the core on which it is longest.
+pub const CORE_TIME: &str = "core_time_ns";
+pub const MEAN_CORE_TIME: &str = "mean_core_time_ns";
+pub const CUBE_TIME: &str = "cube_time_ns";
+pub const VECTOR_TIME: &str = "vector_time_ns";
+pub const SCALAR_TIME: &str = "scalar_time_ns";
+pub const LOAD_TIME: &str = "load_time_ns";
+pub const FEED_TIME: &str = "cube_feed_time_ns";
+pub const STORE_TIME: &str = "store_time_ns";
+pub const CORE_INSTRUCTIONS: &str = "core_instructions";
+pub const CUBE_OPERATIONS: &str = "cube_operations";
+pub const VECTOR_OPERATIONS: &str = "vector_operations";
+pub const MOVED_BYTES: &str = "main_memory_bytes";
+pub const CUBE_FEED_RATE: &str = "cube_feed_bytes_per_s";
+pub const VECTOR_FEED_RATE: &str = "vector_feed_bytes_per_s";
+pub const CONFLICTS: &str = "bank_conflict_share";
+pub const INSTRUCTION_MISSES: &str = "instruction_miss_share";
+pub const RATED_CLOCK: &str = "rated_clock_hz";
+/// 1 for a kernel that runs on vector cores alone, of which there are twice as many.
+pub const VECTOR_ONLY: &str = "vector_cores_only";
+pub const CORES: &str = "cores";
+pub const THEORETICAL_TRANSFER: &str = "theoretical_transfer_ns";
+pub const THEORETICAL_COMPUTE: &str = "theoretical_compute_ns";
+
 /// Facts of a launch: they carry no noise, so one run is enough to judge them.
 pub const EXACT: [&str; 6] = [LAUNCHES, BLOCKS, BLOCK_THREADS, REGISTERS, STATIC_SHARED, DYNAMIC_SHARED];
 

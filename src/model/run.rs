@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
+use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
 use super::target::Target;
@@ -28,9 +29,12 @@ pub struct Shape {
     pub registers: Option<u32>,
     pub static_shared_bytes: Option<u32>,
     pub dynamic_shared_bytes: Option<u32>,
+    /// The shapes of its inputs, as a key of [`Run::labels`].
+    pub inputs: Option<u32>,
 }
 
-pub type GridAndBlock = (Option<[u32; 3]>, Option<[u32; 3]>);
+/// The grid, the block and the inputs: what tells a kernel's problem sizes apart.
+pub type SizeKey = (Option<[u32; 3]>, Option<[u32; 3]>, Option<u32>);
 
 /// Kept small: a trace holds millions.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -103,10 +107,18 @@ pub struct Run {
     pub processes: Option<usize>,
     /// The collector was told to leave kernels out, so the whole device time is unknown.
     pub partial: bool,
+    /// Where the collector gave only means: how many launches they stand for. Their order is unknown.
+    pub summarised: Option<usize>,
+    /// As the vendor's tools number the devices that were used.
+    pub device_numbers: BTreeSet<u32>,
+    /// What the reader should know of the capture.
+    pub notes: Vec<String>,
+    /// By their hash, which is the same in every run.
+    pub labels: HashMap<u32, String>,
     pub health: Health,
     pub traces: Vec<Trace>,
     pub shapes: Vec<Shape>,
-    trace_of: HashMap<String, usize>,
+    trace_of: FxHashMap<String, usize>,
     shape_of: HashMap<Shape, u32>,
 }
 
@@ -142,6 +154,67 @@ impl Run {
         })
     }
 
+    pub fn label(&mut self, text: String) -> u32 {
+        let key = super::words::stable_hash(&text);
+        self.labels.insert(key, text);
+        key
+    }
+
+    /// Takes in the launches of another part of the same capture, whose lanes start at `first_lane` here.
+    pub fn absorb(&mut self, part: Run, first_lane: u32) {
+        for trace in &part.traces {
+            let index = self.trace_index(&trace.symbol, trace.kind);
+            for (at, launch) in trace.launches.iter().enumerate() {
+                let own = self.push(
+                    index,
+                    part.shapes[launch.shape as usize],
+                    Launch { lane: launch.lane.saturating_add(first_lane), ..*launch },
+                );
+                trace
+                    .metrics
+                    .iter()
+                    .filter_map(|(name, column)| Some((name, *column.get(at)?)))
+                    .for_each(|(name, value)| own.set_metric(name, value));
+            }
+        }
+        self.collector = part.collector;
+        self.modes.extend(part.modes);
+        self.devices.extend(part.devices);
+        self.device_numbers.extend(part.device_numbers);
+        self.notes.extend(part.notes);
+        self.labels.extend(part.labels);
+        self.summarised = part.summarised.map(|count| count + self.summarised.unwrap_or(0)).or(self.summarised);
+        self.health.disturbance = self.health.disturbance.take().or(part.health.disturbance);
+    }
+
+    /// Each part is a process or a device of its own.
+    pub fn of_parts(parts: impl IntoIterator<Item = Run>) -> Self {
+        let (mut whole, mut lanes) = (Self::default(), 0u32);
+        for part in parts {
+            let own =
+                part.traces.iter().flat_map(|trace| &trace.launches).map(|launch| launch.lane.saturating_add(1)).max();
+            whole.absorb(part, lanes);
+            lanes = lanes.saturating_add(own.unwrap_or(0));
+        }
+        whole
+    }
+
+    /// Warm-up is told by order, and rows may have come in another. Times that some launches lack order nothing.
+    pub fn sort_by_start(&mut self) {
+        let launches = || self.traces.iter().flat_map(|trace| &trace.launches);
+        if launches().filter(|launch| launch.start_ns == 0).count() > 1 {
+            return self.traces.iter_mut().flat_map(|trace| &mut trace.launches).for_each(|launch| launch.start_ns = 0);
+        }
+        for trace in self.traces.iter_mut().filter(|trace| !trace.launches.is_sorted_by_key(|launch| launch.start_ns)) {
+            let mut order: Vec<_> = (0..trace.launches.len()).collect();
+            order.sort_by_key(|at| trace.launches[*at].start_ns);
+            trace.launches = order.iter().map(|at| trace.launches[*at]).collect();
+            for column in trace.metrics.values_mut() {
+                *column = order.iter().map(|at| column.get(*at).copied().unwrap_or(f64::NAN)).collect();
+            }
+        }
+    }
+
     /// Takes in what the program said of itself, to be judged beside the kernels.
     pub fn add_reported(&mut self, reported: Run) {
         for mut trace in reported.traces {
@@ -153,9 +226,9 @@ impl Run {
         }
     }
 
-    pub fn size_of(&self, launch: &Launch) -> GridAndBlock {
+    pub fn size_of(&self, launch: &Launch) -> SizeKey {
         let shape = &self.shapes[launch.shape as usize];
-        (shape.grid, shape.block)
+        (shape.grid, shape.block, shape.inputs)
     }
 
     pub fn target(&self) -> Target {

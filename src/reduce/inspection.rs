@@ -23,11 +23,15 @@ pub fn of_runs(runs: &[Run]) -> Inspection {
             sum.time_ns += trace.launches.iter().map(|launch| launch.duration_ns).sum::<f64>();
             let shapes: BTreeSet<_> = trace.launches.iter().map(|launch| launch.shape).collect();
             let shapes = shapes.into_iter().map(|shape| run.shapes[shape as usize]);
-            sum.sizes
-                .extend(shapes.map(|shape| Size { grid: shape.grid, block: shape.block, ..Size::default() }.label()));
+            sum.sizes.extend(shapes.map(|shape| {
+                let inputs = shape.inputs.and_then(|key| run.labels.get(&key)).cloned();
+                Size { grid: shape.grid, block: shape.block, inputs, ..Size::default() }.label()
+            }));
         }
     }
-    inspection(runs.iter().map(|run| run.target().to_string()).collect(), runs.len(), sums)
+    let notes =
+        runs.last().into_iter().flat_map(|run| run.notes.iter().chain(&run.health.disturbance)).cloned().collect();
+    Inspection { notes, ..inspection(runs.iter().map(|run| run.target().to_string()).collect(), runs.len(), sums) }
 }
 
 /// A stored measurement has only the means after warm-up.
@@ -63,5 +67,5 @@ fn inspection(targets: BTreeSet<String>, runs: usize, sums: BTreeMap<(Kind, &str
     let mut rows: Vec<_> = sums.into_iter().zip(short_names(names.iter())).map(row).collect();
     rows.sort_by(|a, b| b.share.total_cmp(&a.share));
     let (kernels, others) = rows.into_iter().partition(|row| row.kind == Kind::Kernel);
-    Inspection { targets: targets.into_iter().collect(), runs, kernels, others }
+    Inspection { targets: targets.into_iter().collect(), runs, kernels, others, notes: Vec::new() }
 }

@@ -34,6 +34,8 @@ pub fn reduce(workload: &str, runs: &[Run], recipe: &Recipe) -> Result<Measureme
     if let Some(other) = runs.iter().map(Run::target).find(|target| *target != first.target()) {
         return Err(format!("the runs are of different targets, {} and {other}; keep to one", first.target()));
     }
+    let of_summary = runs.iter().any(|run| run.summarised.is_some()).then(|| for_summary(recipe)).transpose()?;
+    let recipe = of_summary.as_ref().unwrap_or(recipe);
     let kernels = kernels_of(runs);
     let seen = kernels.iter().filter(|kernel| kernel.kind == Kind::Kernel).map(|kernel| (kernel.symbol, &kernel.name));
     recipe.filter.check(&seen.collect::<Vec<_>>())?;
@@ -69,11 +71,22 @@ pub fn reduce(workload: &str, runs: &[Run], recipe: &Recipe) -> Result<Measureme
         tools: first.tools.clone(),
         filter: recipe.filter.clone(),
         selection: recipe.selection,
+        notes: runs.last().map(|run| run.notes.clone()).unwrap_or_default(),
         runs: facts,
         timeline: timeline::reduce(runs, recipe.selection),
         kernels: selected,
         ..Measurement::default()
     })
+}
+
+/// A mean has no first launch to drop, and no stray to find.
+fn for_summary(recipe: &Recipe) -> Result<Recipe, String> {
+    if (LaunchSelection { warmup_launches: 0, ..recipe.selection }) != LaunchSelection::default() {
+        return Err(
+            "the profiler gives only means, so `launch_skip`, `launch_count` and `keep_last` cannot apply".to_owned()
+        );
+    }
+    Ok(Recipe { filter: recipe.filter.clone(), selection: LaunchSelection::default(), stretch_ns: f64::INFINITY })
 }
 
 /// Sorted by kind and identity, so that stored files diff well.

@@ -6,7 +6,7 @@ use super::{Kernel, Recipe, picked};
 use crate::model::filter::LaunchSelection;
 use crate::model::measurement::{MOST_SIZES, PerRun, RunFacts, Series, Size, rounded};
 use crate::model::metric;
-use crate::model::run::{GridAndBlock, Kind, Run, Shape, Trace};
+use crate::model::run::{Kind, Run, Shape, SizeKey, Trace};
 use crate::stats::{self, strays};
 
 /// Some of one run's launches, trace by trace.
@@ -41,7 +41,7 @@ pub fn reduce(kernel: &Kernel, runs: &[Run], recipe: &Recipe, facts: &mut [RunFa
         launches: counted.iter().map(|run| run.iter().map(|(_, positions)| positions.len() as u64).sum()).collect(),
         duration_ns: (0..runs.len()).map(|run| mean(run).map(rounded)).collect(),
         metrics,
-        sizes: largest_sizes(sizes),
+        sizes: largest_sizes(sizes, runs),
         card_spread: None,
         profile: None,
     }
@@ -62,7 +62,7 @@ fn timed(trace: &Trace, run: &Run, selection: LaunchSelection) -> Vec<usize> {
 }
 
 /// For each size, the durations of each run.
-fn by_size(timed: &[Picked], runs: &[Run]) -> BTreeMap<GridAndBlock, Vec<Vec<f64>>> {
+fn by_size(timed: &[Picked], runs: &[Run]) -> BTreeMap<SizeKey, Vec<Vec<f64>>> {
     let mut sizes = BTreeMap::new();
     for (index, run) in runs.iter().enumerate() {
         for launch in each(&timed[index], |trace, at| trace.launches[at]) {
@@ -127,8 +127,9 @@ fn has_values(column: &PerRun) -> bool {
     column.iter().any(Option::is_some)
 }
 
-fn largest_sizes(mut sizes: BTreeMap<GridAndBlock, Vec<Vec<f64>>>) -> Vec<Size> {
-    sizes.remove(&(None, None));
+fn largest_sizes(mut sizes: BTreeMap<SizeKey, Vec<Vec<f64>>>, all: &[Run]) -> Vec<Size> {
+    let label = |key: u32| all.iter().find_map(|run| run.labels.get(&key)).cloned();
+    sizes.remove(&(None, None, None));
     let several = sizes.len() > 1;
     let mut sizes: Vec<_> =
         sizes.into_iter().map(|(size, runs)| (runs.iter().flatten().sum::<f64>(), size, runs)).collect();
@@ -138,6 +139,11 @@ fn largest_sizes(mut sizes: BTreeMap<GridAndBlock, Vec<Vec<f64>>>) -> Vec<Size> 
     sizes
         .into_iter()
         .take(MOST_SIZES)
-        .map(|(_, (grid, block), runs)| Size { grid, block, duration_ns: means(runs) })
+        .map(|(_, (grid, block, inputs), runs)| Size {
+            grid,
+            block,
+            inputs: inputs.and_then(label),
+            duration_ns: means(runs),
+        })
         .collect()
 }

@@ -16,7 +16,7 @@ pub fn table(inspection: &Inspection) -> String {
             kernel.launches.to_string(),
             words::duration(kernel.mean_duration_ns),
             one_line(&kernel.name),
-            kernel.launch.clone(),
+            one_line(&kernel.launch),
         ]);
     }
     columns::aligned(&rows, &[0, 1, 2])
@@ -29,7 +29,8 @@ pub fn render(inspection: &Inspection) -> String {
         words::count(inspection.runs, "run"),
         words::count(inspection.kernels.len(), "kernel")
     );
-    for_log(&title) + &table(inspection) + &inspection.kernels.iter().filter_map(checklist).collect::<String>()
+    let notes: String = inspection.notes.iter().map(|note| for_log(&format!("  note: {}", one_line(note)))).collect();
+    for_log(&title) + &table(inspection) + &notes + &inspection.kernels.iter().filter_map(checklist).collect::<String>()
 }
 
 fn checklist(kernel: &InspectedKernel) -> Option<String> {

@@ -115,7 +115,6 @@ impl<'a> Kernel<'a> {
             device,
             grid: launch.grid,
             occupancy: prepared.occupancy,
-            buffer_bytes: machine.memory.buffers.iter().map(|buffer| buffer.bytes as f64).collect(),
             stack_bytes: stack_bytes as f64,
             blocks,
             total,
@@ -134,6 +133,7 @@ impl<'a> Kernel<'a> {
             registers: assembled.map(|assembled| assembled.registers),
             static_shared_bytes: Some(self.program.layout.static_shared_bytes as u32),
             dynamic_shared_bytes: Some(launch.dynamic_shared_bytes),
+            inputs: None,
         };
         Ok(Simulated { shape, duration_ns, counters })
     }
@@ -173,7 +173,7 @@ impl<'a> Kernel<'a> {
             occupancy,
             registers,
             lacking_registers,
-            memory: machine::bind(self.function, layout, launch, files)?,
+            memory: machine::bind(self.function, &self.program, launch, files)?,
         })
     }
 
@@ -193,8 +193,7 @@ impl<'a> Kernel<'a> {
         let mut machine = Machine::new(&self.program, prepared.memory.clone(), meter, thread);
         let mut blocks = Vec::new();
         for block in sample::choose(grid, wanted) {
-            machine.meter.start_block(block.weight);
-            machine.run_block(block.index, limits)?;
+            machine.run_block(block, limits)?;
             blocks.push((block, machine.meter.end_block()));
         }
         Ok((blocks, machine))

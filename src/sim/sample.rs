@@ -6,9 +6,11 @@
 
 const RUN: u64 = 8;
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Sampled {
     pub index: [u32; 3],
+    /// In the order of the launch.
+    pub position: u64,
     pub weight: f64,
 }
 
@@ -25,6 +27,8 @@ pub fn choose(grid: [u32; 3], wanted: u64) -> Vec<Sampled> {
         size if is_line(grid) && size > 3 => vec![(0, 1), (1, size - 3), (size - 2, 1), (size - 1, 1)],
         size => vec![(0, 1), (1, size - 2), (size - 1, 1)],
     });
+    let position =
+        |[x, y, z]: [u32; 3]| (u64::from(z) * u64::from(grid[1]) + u64::from(y)) * u64::from(grid[0]) + u64::from(x);
     let mut sample = Vec::new();
     for (x, y, z) in along_x
         .iter()
@@ -39,9 +43,9 @@ pub fn choose(grid: [u32; 3], wanted: u64) -> Vec<Sampled> {
         let weight = size as f64 / numbers.len() as f64;
         let index =
             |number: u64| [x.0 + number % x.1, y.0 + number / x.1 % y.1, z.0 + number / x.1 / y.1].map(|at| at as u32);
-        sample.extend(numbers.into_iter().map(|number| Sampled { index: index(number), weight }));
+        sample.extend(numbers.into_iter().map(index).map(|index| Sampled { index, position: position(index), weight }));
     }
-    sample.sort_by_key(|block| [block.index[2], block.index[1], block.index[0]]);
+    sample.sort_by_key(|block| block.position);
     sample
 }
 
@@ -54,10 +58,11 @@ fn numbers(part: [Extent; 3], size: u64, share: u64) -> Vec<u64> {
     if share >= size {
         return (0..size).collect();
     }
-    // A large sample covers the residues with pairs too, and sees more of an uneven grid that way.
-    let length = if (RUN / 2..=4 * RUN).contains(&share) { RUN } else { share.clamp(1, 2) }.min(size);
-    let runs = ((share + length / 2) / length).max(1);
     let long_axes: Vec<_> = (0..3).filter(|axis| part[*axis].1 > 1).collect();
+    // Pairs cover the residues too, and reach more rows of a plane and more of an uneven line.
+    let length =
+        if long_axes.len() == 1 && (RUN / 2..=4 * RUN).contains(&share) { RUN } else { share.clamp(1, 2) }.min(size);
+    let runs = ((share + length / 2) / length).max(1);
     let start = |run: u64| {
         let along = |axis: usize| {
             // The slowest axis is covered evenly, and the others by the R2 sequence, which spreads points over a plane.
@@ -69,7 +74,7 @@ fn numbers(part: [Extent; 3], size: u64, share: u64) -> Vec<u64> {
             let count = part[axis].1;
             let ideal = (((run as f64 + 0.5) * step).fract() * count as f64) as u64;
             let unit = if long_axes.first() == Some(&axis) { length } else { 1 };
-            with_residue(ideal, run, unit, (count / runs / unit).min(runs))
+            with_residue(ideal, run, unit, (count / runs / unit).max((count / unit / 4).min(4)).min(runs))
         };
         (along(0) + part[0].1 * (along(1) + part[1].1 * along(2))).min(size - length)
     };
@@ -124,7 +129,10 @@ mod tests {
 
     #[test]
     fn rows_and_triangles_keep_their_share() {
-        assert!((share([128, 128, 1], 16, |[_, y, _]| y % 2 == 0) - 0.5).abs() < 0.01);
+        for residue in 0..4 {
+            assert!((share([64, 64, 1], 16, |[_, y, _]| y % 4 == residue) - 0.25).abs() < 0.05, "{residue}");
+            assert!((share([64, 64, 1], 16, |[x, _, _]| x % 4 == residue) - 0.25).abs() < 0.05, "{residue}");
+        }
         assert!((share([128, 128, 1], 128, |[x, y, _]| x > y) - 0.5).abs() < 0.1);
     }
 }

@@ -6,8 +6,8 @@ use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
 use super::{baseline, json, write_atomically};
-use crate::input;
 use crate::model::measurement::Measurement;
+use crate::{formats, input};
 
 pub const FILE_NAME: &str = "measurement.json";
 
@@ -86,7 +86,9 @@ fn holds_workloads(file: &Path) -> bool {
 
 fn json_files(path: &Path, depth: usize) -> Result<Vec<PathBuf>> {
     if !path.is_dir() {
-        let ours = || input::read_text(path).is_ok_and(|text| text.contains("\"format\""));
+        // A profiler's JSON can be vast, so its start must tell.
+        let is_ours = |start: &[u8]| formats::json::has_key(start, "format") && !formats::json::recognises(start);
+        let ours = || input::open_text(path).is_ok_and(|mut text| text.fill_buf().is_ok_and(is_ours));
         return Ok(if input::has_extension(path, &["json"]) && ours() { vec![path.to_owned()] } else { Vec::new() });
     }
     let mut files = Vec::new();

@@ -27,6 +27,8 @@ pub(super) fn compile(sim: &Sim, source: &Path, attempt: &Attempt) -> Result<Cod
     nvcc.run().map_err(|mut problem| {
         if problem.message.contains("not found") {
             problem.message += " in `sim.nvcc`. A `.ptx` source needs no compiler";
+        } else if problem.log.as_ref().is_some_and(|log| log.tail.contains("--cubin")) {
+            problem.message += "; give `sim.flags` one real architecture, as `-arch=sm_90`, or none";
         }
         problem
     })?;

@@ -162,6 +162,7 @@ impl Reader {
         let mut small = || u32::try_from(next()?).ok();
         let shape = match kind {
             Kind::Kernel => Shape {
+                inputs: None,
                 grid: Some([small()?, small()?, small()?]),
                 block: Some([small()?, small()?, small()?]),
                 registers: Some(small()?),

@@ -7,14 +7,13 @@ mod traffic;
 
 pub use self::occupancy::Occupancy;
 use super::device::Device;
-use super::meter::{BlockTally, Counts};
+use super::meter::{BlockTally, Count, Counts};
 use super::sample::Sampled;
 
 pub struct Observed<'a> {
     pub device: &'a Device,
     pub grid: [u32; 3],
     pub occupancy: Occupancy,
-    pub buffer_bytes: Vec<f64>,
     /// Of one thread.
     pub stack_bytes: f64,
     pub blocks: Vec<(Sampled, BlockTally)>,
@@ -30,6 +29,24 @@ impl Observed<'_> {
 
     fn resident(&self) -> f64 {
         self.occupancy.resident(self.device, self.grid_blocks())
+    }
+
+    fn waves(&self) -> f64 {
+        (self.grid_blocks() / f64::from(self.device.multiprocessors)).ceil() / self.resident()
+    }
+
+    /// The blocks whose own time can set the launch's. Blocks that take their work from a queue share it on the device,
+    /// though here the first, running by itself, takes all.
+    fn own_blocks(&self) -> &[(Sampled, BlockTally)] {
+        let Some(((_, first), rest)) = self.blocks.split_first() else { return &[] };
+        let leads = |count: Count| {
+            rest.iter().all(|(_, other)| first.counts[count] > 4.0 * other.counts[count] && other.counts[count] > 0.0)
+        };
+        if !rest.is_empty() && leads(Count::L2AtomicSectors) && leads(Count::Instructions) {
+            rest
+        } else {
+            &self.blocks
+        }
     }
 
     /// The duration in nanoseconds, and the counters.

@@ -29,7 +29,11 @@ pub fn bounds(launch: &Observed, traffic: &Traffic) -> Bounds {
     let warps = resident * launch.occupancy.warps_per_block as f64;
     // The fullest multiprocessor sets the time, unless one block is far above the rest.
     let on_one = |cycles: &dyn Fn(&Counts) -> f64| {
-        launch.blocks.iter().map(|(_, tally)| cycles(&tally.counts)).fold(cycles(total) / blocks * on_fullest, f64::max)
+        launch
+            .own_blocks()
+            .iter()
+            .map(|(_, tally)| cycles(&tally.counts))
+            .fold(cycles(total) / blocks * on_fullest, f64::max)
     };
     let of_pipe = |pipe: Pipe| on_one(&|counts| counts[pipe] * device.speed(pipe).cycles);
     let per_scheduler = (warps / SCHEDULERS).ceil();
@@ -56,13 +60,15 @@ pub fn bounds(launch: &Observed, traffic: &Traffic) -> Bounds {
             * traffic.miss_share
             * (1.0 / device.dram.scattered_bytes_per_ns - 1.0 / device.dram.one_way_bytes_per_ns).max(0.0);
 
-    let durations = || launch.blocks.iter().map(|(block, tally)| (block.weight, mixed(tally.duration, traffic)));
-    let mean = durations().map(|(weight, cycles)| weight * cycles).sum::<f64>() / blocks;
-    let waves = on_fullest / resident;
+    let mean =
+        launch.blocks.iter().map(|(block, tally)| block.weight * mixed(tally.duration, traffic)).sum::<f64>() / blocks;
+    let waves = launch.waves();
     // A last wave that is not full still takes a block's whole time, where there are few.
     let waves = if waves < 4.0 { (waves + waves.ceil()) / 2.0 } else { waves };
-    let latency = durations()
-        .map(|(_, cycles)| cycles)
+    let latency = launch
+        .own_blocks()
+        .iter()
+        .map(|(_, tally)| mixed(tally.duration, traffic))
         .fold(waves * mean + (waves - 1.0) * device.launch.turnover_cycles, f64::max);
 
     let (dram, atomics) = (dram_ns * cycles_per_ns, launch.most_atomics_on_a_line * device.l2.contended_atomic_cycles);

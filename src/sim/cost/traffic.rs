@@ -2,8 +2,9 @@
 
 use super::Observed;
 use crate::sim::device::Device;
-use crate::sim::meter::{BufferUse, Count, LINE_BYTES, SECTOR_BYTES};
+use crate::sim::meter::{BlockTally, BufferUse, Count, LINE_BYTES, SECTOR_BYTES};
 use crate::sim::registers::LANES;
+use crate::stats;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Traffic {
@@ -31,42 +32,44 @@ pub fn of(launch: &Observed) -> Traffic {
     let mut traffic =
         Traffic { written_bytes: local_stores * lost_share(device, 1.25 * local_footprint), ..Traffic::default() };
     let mut footprint = local_footprint;
-    for (buffer, &size) in launch.buffer_bytes.iter().enumerate() {
+    for buffer in 0..launch.blocks.first().map_or(0, |(_, tally)| tally.buffers.len()) {
+        let ranges = || launch.blocks.iter().filter_map(|(_, tally)| tally.buffers[buffer].lines);
+        let Some((first, last)) = ranges().reduce(|a, b| (a.0.min(b.0), a.1.max(b.1))) else { continue };
+        // The sample has the grid's corners, so it shows how much of the buffer is in use.
+        let extent = ((last - first + 1) * LINE_BYTES) as f64;
         let touched = |bytes: fn(&BufferUse) -> u64| {
             launch.blocks.iter().map(|(block, tally)| block.weight * bytes(&tally.buffers[buffer]) as f64).sum::<f64>()
         };
         let (read, written) = (touched(|used| used.read_bytes), touched(|used| used.written_bytes));
+        let in_lines = touched(|used| used.fresh_lines * LINE_BYTES);
         // Blocks share data, so what the sample suggests can be far more than there is.
-        let distinct = read.max(written).min(size);
-        let swept = swept_bytes(launch, buffer);
-        let most = swept.unwrap_or(f64::INFINITY).max(size);
-        let moved = |bytes: f64| bytes.min(size) + (bytes.min(most) - size).max(0.0) * lost_share(device, distinct);
-        let uses_half_lines = read.max(written) < 0.6 * touched(|used| used.fresh_lines) * LINE_BYTES as f64;
-        if swept.is_none() && uses_half_lines {
-            traffic.scattered_bytes += moved(read) + moved(written);
+        let distinct = read.max(written).min(extent);
+        let is_wide = ranges().any(|(first, last)| ((last - first) * LINE_BYTES) as f64 > device.l2.keeps_bytes / 4.0);
+        // The data is fetched again in each pass over it, unless L2 keeps all that lies between.
+        let (passes, between) = match passes(launch, buffer, extent).filter(|_| !is_wide) {
+            Some(passes) => (passes, in_lines / passes),
+            None => (launch.waves(), distinct),
+        };
+        let again =
+            |bytes: f64| (bytes.min(passes * extent) - extent).max(0.0) * lost_share(device, between.min(extent));
+        let [read_bytes, written_bytes] = [read, written].map(|bytes| bytes.min(extent) + again(bytes));
+        if is_wide && read.max(written) < 0.6 * in_lines {
+            traffic.scattered_bytes += read_bytes + written_bytes;
         }
         footprint += distinct;
-        traffic.read_bytes += moved(read);
-        traffic.written_bytes += moved(written);
+        traffic.read_bytes += read_bytes;
+        traffic.written_bytes += written_bytes;
     }
     Traffic { miss_share: lost_share(device, footprint), ..traffic }
 }
 
-/// How far the blocks move through a buffer in all. What they share between two passes is still in L2.
-/// Absent where each block ranges over much of the buffer by itself.
-fn swept_bytes(launch: &Observed, buffer: usize) -> Option<f64> {
-    let lines = |at: usize| launch.blocks[at].1.buffers[buffer].lines;
-    let widest = (0..launch.blocks.len()).filter_map(lines).map(|(first, last)| last - first).max()?;
-    let is_tiled = launch.grid[1] > 1 || launch.grid[2] > 1;
-    if is_tiled {
-        // Tiles share rows and columns with the other blocks of their wave.
-        return Some(0.0);
-    }
-    let follows = |at: &usize| launch.blocks[*at].0.index[0] == launch.blocks[at - 1].0.index[0] + 1;
-    let mut steps: Vec<_> = (1..launch.blocks.len())
-        .filter(follows)
-        .filter_map(|at| Some(lines(at)?.0.abs_diff(lines(at - 1)?.0) as f64))
+/// How often the blocks move through a buffer, going by the usual step from one block to the next.
+fn passes(launch: &Observed, buffer: usize, extent: f64) -> Option<f64> {
+    let start = |tally: &BlockTally| tally.buffers[buffer].lines.map(|(first, _)| first);
+    let neighbours =
+        launch.blocks.array_windows().filter(|[(before, _), (after, _)]| before.position + 1 == after.position);
+    let mut steps: Vec<_> = neighbours
+        .filter_map(|[(_, before), (_, after)]| Some(start(before)?.abs_diff(start(after)?) as f64))
         .collect();
-    let is_narrow = ((widest * LINE_BYTES) as f64) < launch.device.l2.keeps_bytes / 4.0;
-    crate::stats::median(&mut steps).filter(|_| is_narrow).map(|step| step * LINE_BYTES as f64 * launch.grid_blocks())
+    stats::median(&mut steps).map(|lines| (lines * LINE_BYTES as f64 * launch.grid_blocks() / extent).max(1.0))
 }

@@ -7,7 +7,7 @@ use crate::sim::address::Space;
 use crate::sim::meter::{Direction, Request};
 use crate::sim::ops::{Action, AsyncCopy, Atomic, Place, Thread, Transfer};
 use crate::sim::program::Instruction;
-use crate::sim::registers::{LANES, Lanes, Mask, Registers, lanes, mask_of, per_lane};
+use crate::sim::registers::{LANES, Lanes, Mask, Register, Registers, lanes, mask_of, per_lane};
 use crate::sim::spans::Spans;
 
 pub struct Access<'a, 'm> {
@@ -93,6 +93,7 @@ impl Access<'_, '_> {
             other => {
                 match other {
                     Action::Compute(compute) => compute(registers, mask),
+                    Action::Fence => self.machine.tickets.fence(),
                     Action::CommitCopies => self.machine.meter.timer(self.warp).commit_copies(),
                     Action::AwaitCopies(pending) => self.machine.meter.timer(self.warp).await_copies(*pending),
                     _ => {}
@@ -231,6 +232,12 @@ impl Access<'_, '_> {
                 for lane in lanes(part) {
                     let address = addresses[lane].wrapping_add((at * size) as u64);
                     self.read(lane, space, address, &mut olds[lane][..size])?;
+                    let counts_one = atomic.is_increment || (atomic.is_integer_sum && operands[lane] as u32 == 1);
+                    if counts_one && space == Space::Global && part.is_power_of_two() && *result != Register::SINK {
+                        olds[lane] = u64::from_le_bytes(olds[lane])
+                            .wrapping_add(self.machine.tickets.unseen_before(address))
+                            .to_le_bytes();
+                    }
                     let new =
                         (atomic.update)(u64::from_le_bytes(olds[lane]), operands[lane], replacements[lane], space);
                     self.write(lane, space, address, &new.to_le_bytes()[..size])?;

@@ -8,20 +8,22 @@ use super::memory::Memory;
 use crate::model::kernel_name::KernelName;
 use crate::model::sim_launch::{Argument, Fill, SimLaunch};
 use crate::model::words;
-use crate::sim::address::{self, MOST_BUFFER_BYTES, Space};
-use crate::sim::program::Layout;
+use crate::sim::address::{self, MOST_BUFFER_BYTES, SHARED_START, Space};
+use crate::sim::program::{Layout, Program};
 use crate::sim::ptx::{Function, Variable};
 
 /// The contents of the files that a launch names.
 pub type Files = BTreeMap<String, Rc<[u8]>>;
 
 /// The memory as the launch finds it.
-pub fn bind(kernel: &Function, layout: &Layout, launch: &SimLaunch, files: &Files) -> Result<Memory, String> {
-    let shared_bytes = layout.dynamic_shared_offset + u64::from(launch.dynamic_shared_bytes);
+pub fn bind(kernel: &Function, program: &Program, launch: &SimLaunch, files: &Files) -> Result<Memory, String> {
+    let (layout, reserved) = (&program.layout, if program.uses_reserved_shared_memory() { SHARED_START } else { 0 });
+    let shared_bytes = reserved + layout.dynamic_shared_offset + u64::from(launch.dynamic_shared_bytes);
     let mut memory = Memory {
         buffers: Vec::new(),
         constant: vec![0; layout.constant_bytes as usize],
         shared: vec![0; shared_bytes as usize],
+        shared_start: (SHARED_START - reserved) as u32,
     };
     add_variables(&mut memory, layout, launch, files)?;
     let signature = || {

@@ -1,7 +1,7 @@
 //! All that a thread can address, with every access checked.
 
 use super::buffer::Buffer;
-use crate::sim::address::{self, SHARED_START, Space};
+use crate::sim::address::{self, Space};
 
 #[derive(Clone, Default)]
 pub struct Memory {
@@ -9,16 +9,18 @@ pub struct Memory {
     pub constant: Vec<u8>,
     /// Of the block that is running.
     pub shared: Vec<u8>,
-}
-
-/// Where `bytes` bytes lie in a window's own memory.
-#[inline(always)]
-fn range(space: Space, address: u64, bytes: usize) -> std::ops::Range<usize> {
-    let start = (address as u32).wrapping_sub(if space == Space::Shared { SHARED_START as u32 } else { 0 }) as usize;
-    start..start + bytes
+    /// The address of its first byte.
+    pub shared_start: u32,
 }
 
 impl Memory {
+    /// Where `bytes` bytes lie in a window's own memory.
+    #[inline(always)]
+    fn range(&self, space: Space, address: u64, bytes: usize) -> std::ops::Range<usize> {
+        let start = (address as u32).wrapping_sub(if space == Space::Shared { self.shared_start } else { 0 }) as usize;
+        start..start + bytes
+    }
+
     /// `stack` is the thread's own, and `space` that of the address.
     #[inline(always)]
     pub fn read(&self, stack: &[u8], space: Space, address: u64, out: &mut [u8]) -> Option<()> {
@@ -32,12 +34,13 @@ impl Memory {
             Space::Constant => &self.constant,
             Space::Local => stack,
         };
-        out.copy_from_slice(window.get(range(space, address, out.len()))?);
+        out.copy_from_slice(window.get(self.range(space, address, out.len()))?);
         Some(())
     }
 
     #[inline(always)]
     pub fn write(&mut self, stack: &mut [u8], space: Space, address: u64, bytes: &[u8]) -> Option<()> {
+        let range = self.range(space, address, bytes.len());
         let window = match space {
             Space::Global => {
                 let (index, offset) = self.locate(address, bytes.len())?;
@@ -48,7 +51,7 @@ impl Memory {
             Space::Constant => return None,
             Space::Local => stack,
         };
-        window.get_mut(range(space, address, bytes.len()))?.copy_from_slice(bytes);
+        window.get_mut(range)?.copy_from_slice(bytes);
         Some(())
     }
 
@@ -62,7 +65,7 @@ impl Memory {
     /// Where a refused access was, and what is wrong with that.
     pub fn explain(&self, stack: &[u8], address: u64, alignment: usize) -> String {
         let space = Space::of(address);
-        let own = range(space, address, 0).start as i32 as i64;
+        let own = self.range(space, address, 0).start as i32 as i64;
         let (index, offset) = address::in_buffer(address);
         let (label, offset, size, fix) = match (space, self.buffers.get(index)) {
             (Space::Shared, _) => {

@@ -6,17 +6,20 @@ mod barriers;
 mod buffer;
 mod memory;
 mod paths;
+mod tickets;
 mod warp;
 
 pub use self::arguments::{Files, bind};
 use self::barriers::Barriers;
 use self::buffer::Buffer;
 pub use self::memory::Memory;
+use self::tickets::Tickets;
 use self::warp::Warp;
 use super::meter::Meter;
 use super::ops::Thread;
 use super::program::Program;
 use super::registers::{LANES, Registers};
+use super::sample::Sampled;
 use super::{Fault, Limits};
 
 const MOST_WRITTEN_BYTES: usize = 4 << 30;
@@ -28,6 +31,7 @@ pub struct Machine<'a> {
     /// The first thread of the block that is running.
     thread: Thread,
     barriers: Barriers,
+    tickets: Tickets,
     /// Register files that can be used again, by routine.
     spare: Vec<Vec<Registers>>,
 }
@@ -35,12 +39,15 @@ pub struct Machine<'a> {
 impl<'a> Machine<'a> {
     pub fn new(program: &'a Program, memory: Memory, meter: Meter<'a>, thread: Thread) -> Self {
         let spare = vec![Vec::new(); program.routines.len()];
-        Self { program, memory, meter, thread, barriers: Barriers::default(), spare }
+        Self { program, memory, meter, thread, barriers: Barriers::default(), tickets: Tickets::default(), spare }
     }
 
     /// Warps take short turns, so that they meet the caches in much the order that they would on the device.
-    pub fn run_block(&mut self, block_index: [u32; 3], limits: &Limits) -> Result<(), Fault> {
+    pub fn run_block(&mut self, block: Sampled, limits: &Limits) -> Result<(), Fault> {
+        let block_index = block.index;
         self.thread.block_index = block_index;
+        self.meter.start_block(block);
+        self.tickets.start_block(block.position);
         self.barriers = Barriers::default();
         self.memory.shared.fill(0);
         let threads = self.thread.block.iter().product::<u32>() as usize;

@@ -20,21 +20,30 @@ use super::device::{Device, Pipe};
 use super::native::Cost;
 use super::program::{Block, Instruction, Program};
 use super::registers::{LANES, Mask, Register};
+use super::sample::Sampled;
+
+/// Blocks this far apart in the launch do not share a line by being neighbours.
+const FAR_APART: u64 = 64;
 
 /// The atomic operations on one line.
 #[derive(Default)]
 struct Heat {
     sampled: f64,
     extrapolated: f64,
-    blocks: usize,
-    latest_block: usize,
+    /// The positions of the first and the latest block that used it, and how many did.
+    blocks: Option<(u64, u64, usize)>,
 }
 
 impl Heat {
-    fn add(&mut self, block: usize, weight: f64, operations: f64) {
-        self.blocks += usize::from(std::mem::replace(&mut self.latest_block, block) != block);
+    fn add(&mut self, block: &Sampled, operations: f64) {
+        let (_, latest, count) = self.blocks.get_or_insert((block.position, block.position, 1));
+        *count += usize::from(std::mem::replace(latest, block.position) != block.position);
         self.sampled += operations;
-        self.extrapolated += operations * weight;
+        self.extrapolated += operations * block.weight;
+    }
+
+    fn recurs(&self) -> bool {
+        self.blocks.is_some_and(|(first, latest, _)| latest - first > FAR_APART)
     }
 }
 
@@ -48,9 +57,8 @@ pub struct Meter<'a> {
     /// Of the access at hand.
     lines: Lines,
     atomic_lines: FxHashMap<u64, Heat>,
-    /// The running block's number in the sample, from 1, and the number of blocks that it stands for.
-    block: usize,
-    weight: f64,
+    block: Sampled,
+    blocks_run: usize,
     began: Time,
     counts: Counts,
     /// For each instruction, its runs in this block and their active lanes.
@@ -73,20 +81,20 @@ impl<'a> Meter<'a> {
             cache: Cache::new(l1, buffers),
             lines: Lines::default(),
             atomic_lines: FxHashMap::default(),
-            block: 0,
-            weight: 1.0,
+            block: Sampled::default(),
+            blocks_run: 0,
             began: Time::default(),
             counts: Counts::default(),
             runs: vec![[0; 2]; costs.len()],
         }
     }
 
-    pub fn start_block(&mut self, weight: f64) {
+    pub fn start_block(&mut self, block: Sampled) {
         // Long enough after the last block for all its loads to have landed.
         self.began = self.latest(0..self.timers.len()) + 64.0 * self.device.latency_cycles.dram;
         self.timers.iter_mut().for_each(|timer| timer.start_block(self.began));
         self.cache.start_block();
-        (self.block, self.weight) = (self.block + 1, weight);
+        (self.block, self.blocks_run) = (block, self.blocks_run + 1);
     }
 
     pub fn end_block(&mut self) -> BlockTally {
@@ -122,10 +130,15 @@ impl<'a> Meter<'a> {
         }
     }
 
-    /// The operations on the busiest line in the whole launch. One that few blocks of the sample use is their own.
+    /// The operations on the busiest line in the whole launch. A line that recurs stands for the blocks between,
+    /// unless so few do that it may be chance.
     pub fn most_atomics_on_a_line(&self) -> f64 {
-        let of_line = |heat: &Heat| if 2 * heat.blocks > self.block { heat.extrapolated } else { heat.sampled };
-        self.atomic_lines.values().map(of_line).fold(0.0, f64::max)
+        let lines = || self.atomic_lines.values();
+        let most_recur = 2 * lines().filter(|heat| heat.recurs()).count() >= lines().count();
+        let is_hot = |heat: &Heat| {
+            heat.recurs() && (most_recur || heat.blocks.is_some_and(|(_, _, count)| 4 * count > self.blocks_run))
+        };
+        lines().map(|heat| if is_hot(heat) { heat.extrapolated } else { heat.sampled }).fold(0.0, f64::max)
     }
 
     #[inline(always)]

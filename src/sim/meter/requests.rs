@@ -131,7 +131,7 @@ impl Meter<'_> {
         let rounds = if is_float { contenders } else { (contenders / 2.0).ceil() };
         for &(line, sectors) in self.lines.all() {
             self.cache.touch(line, sectors, [true, true], false);
-            self.atomic_lines.entry(line).or_default().add(self.block, self.weight, rounds * f64::from(count(sectors)));
+            self.atomic_lines.entry(line).or_default().add(&self.block, rounds * f64::from(count(sectors)));
         }
         self.counts[Count::L2AtomicSectors] += self.lines.sectors() + rounds - 1.0;
         self.counts[Pipe::L1] += (self.lines.all().len() as f64).max(rounds);

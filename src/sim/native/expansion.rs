@@ -70,7 +70,9 @@ pub fn cost(instruction: &Instruction, facts: &Facts, device: &Device) -> Cost {
         ("wmma", _) if instruction.has("mma") => tensor(chain, instruction, &types),
         ("wmma", Action::Sequence(steps)) => chain
             .aside(1.5 * steps.iter().filter(|step| matches!(step, Action::Load(_) | Action::Store(_))).count() as f64),
-        ("ld" | "ldu" | "st" | "cp" | "ldmatrix" | "stmatrix", _) | (_, Action::Nothing) => chain.aside(1.0),
+        ("ld" | "ldu" | "st" | "cp" | "ldmatrix" | "stmatrix", _) | (_, Action::Nothing | Action::Fence) => {
+            chain.aside(1.0)
+        }
         (_, Action::Barrier(_)) => Chain { cost: Cost { latency: 0.0, ..chain.on(Pipe::Barrier, 1.0).cost }, device },
         (_, Action::Call(_)) => chain.simple(2.0),
         ("shfl" | "match" | "redux" | "movmatrix", _) => chain.on(Pipe::L1, 1.0),

@@ -65,6 +65,7 @@ pub struct Atomic {
     /// From the old value, the operand, the replacement and the space.
     pub update: Box<dyn Fn(u64, u64, u64, Space) -> u64>,
     pub is_integer_sum: bool,
+    pub is_increment: bool,
 }
 
 pub struct AsyncCopy {
@@ -180,7 +181,14 @@ fn atomic(decoder: &mut Decoder) -> Decoded {
         _ => Box::new(|old, operand, _, _| old ^ operand),
     };
     let is_integer_sum = operation == "add" && of.format().is_none();
-    Ok(Action::Atomic(Atomic { transfer, operands, replacement, update, is_integer_sum }))
+    Ok(Action::Atomic(Atomic {
+        transfer,
+        operands,
+        replacement,
+        update,
+        is_integer_sum,
+        is_increment: operation == "inc",
+    }))
 }
 
 fn copy(decoder: &mut Decoder, has_policy: bool) -> Decoded {

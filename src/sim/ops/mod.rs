@@ -41,7 +41,8 @@ pub enum Action {
     Barrier(Barrier),
     Call(Call),
     Clock(Register),
-    /// Hints and fences, which change no value here.
+    Fence,
+    /// A hint, which changes no value.
     Nothing,
     Trap,
     /// With the reason, which may be empty.
@@ -89,8 +90,12 @@ fn dispatch(decoder: &mut Decoder) -> Decoded {
         "bar" | "barrier" => control::barrier(decoder),
         "call" => control::call(decoder),
         "trap" | "brkpt" => Ok(Action::Trap),
-        "membar" | "fence" | "prefetch" | "prefetchu" | "nanosleep" | "createpolicy" | "applypriority" | "discard"
-        | "griddepcontrol" | "setmaxnreg" | "pmevent" => {
+        "membar" | "fence" => {
+            decoder.ignore_rest();
+            Ok(Action::Fence)
+        }
+        "prefetch" | "prefetchu" | "nanosleep" | "createpolicy" | "applypriority" | "discard" | "griddepcontrol"
+        | "setmaxnreg" | "pmevent" => {
             decoder.ignore_rest();
             Ok(Action::Nothing)
         }

@@ -1,5 +1,6 @@
 //! The special registers that never change while a thread runs.
 
+use crate::sim::address::SHARED_START;
 use crate::sim::registers::LANES;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -16,6 +17,8 @@ pub enum Special {
     Multiprocessor,
     Multiprocessors,
     Fixed(u32),
+    /// An offset in the shared memory that the device keeps for cooperative groups.
+    Reserved(u32),
 }
 
 /// Where a thread stands in its launch.
@@ -56,6 +59,9 @@ impl Special {
             ("dynamic_smem_size", _) => Self::DynamicSharedBytes,
             ("smid", _) => Self::Multiprocessor,
             ("nsmid", _) => Self::Multiprocessors,
+            ("reserved_smem_offset_begin" | "reserved_smem_offset_0", _) => Self::Reserved(0),
+            ("reserved_smem_offset_1", _) => Self::Reserved(SHARED_START as u32 / 4),
+            ("reserved_smem_offset_end" | "reserved_smem_offset_cap", _) => Self::Reserved(SHARED_START as u32),
             ("nwarpid", _) => Self::Fixed(64),
             ("gridid" | "cluster_nctarank" | "cluster_nctaid", _) => Self::Fixed(1),
             ("cluster_ctarank" | "cluster_ctaid", _) => Self::Fixed(0),
@@ -80,7 +86,7 @@ impl Special {
             Self::DynamicSharedBytes => thread.dynamic_shared_bytes,
             Self::Multiprocessor => thread.block_index[0] % thread.multiprocessors,
             Self::Multiprocessors => thread.multiprocessors,
-            Self::Fixed(value) => value,
+            Self::Fixed(value) | Self::Reserved(value) => value,
         }
     }
 }

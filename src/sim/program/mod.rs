@@ -109,6 +109,11 @@ impl Instruction {
 }
 
 impl Program {
+    pub fn uses_reserved_shared_memory(&self) -> bool {
+        let mut presets = self.routines.iter().flat_map(|routine| &routine.presets);
+        presets.any(|(_, preset)| matches!(preset, Preset::Special(ops::Special::Reserved(_))))
+    }
+
     pub fn link(module: &Module, kernel: &Function) -> Result<Self, Fault> {
         let (functions, variables) = layout::reachable(module, kernel);
         let layout = Layout::new(&functions, &variables)?;

@@ -94,3 +94,57 @@ fn a_device_inherits_what_it_does_not_state_and_refuses_nonsense() {
         assert!(Device::parse(text).unwrap_err().contains(message), "{text}");
     }
 }
+
+fn time(body: &str, keys: &str) -> f64 {
+    simulate(&kernel(body), keys).unwrap()["duration_ns"]
+}
+
+#[test]
+fn atomics_on_a_few_lines_contend() {
+    let slots = |count: u32| {
+        let body =
+            format!("rem.u32 %r2, %r1, {count}; mad.wide.u32 %rd1, %r2, 128, %rd0; red.global.add.f32 [%rd1], %f0;");
+        time(&body, "grid = 4096\nblock = 32\nargs = [{ buffer_bytes = 524288 }]")
+    };
+    assert!(slots(4) > 5.0 * slots(4096));
+}
+
+#[test]
+fn traffic_follows_the_addresses_and_not_the_buffer_or_the_shape_of_the_grid() {
+    let bytes = |index: &str, grid: &str, buffer: u64| {
+        let body = format!(
+            "{index} mad.lo.u32 %r2, %r2, 1024, %r0; mad.wide.u32 %rd1, %r2, 4, %rd0; ld.global.u32 %r3, [%rd1];"
+        );
+        simulate(&kernel(&body), &format!("grid = {grid}\nblock = 1024\nargs = [{{ buffer_bytes = {buffer} }}]"))
+            .unwrap()["dram_bytes"]
+            / f64::from(1 << 28)
+    };
+    let sweeps =
+        [bytes("mov.u32 %r2, %r1;", "[65536, 8]", 1 << 28), bytes("and.b32 %r2, %r1, 65535;", "524288", 1 << 28)];
+    assert!(sweeps.iter().all(|sweeps| (6.5..8.1).contains(sweeps)), "{sweeps:?}");
+    let once =
+        [bytes("mov.u32 %r2, %ctaid.y;", "[8, 65535]", 1 << 28), bytes("shr.u32 %r2, %r1, 3;", "524288", 1 << 36)];
+    assert!(once.iter().all(|sweeps| (0.99..1.01).contains(sweeps)), "{once:?}");
+}
+
+#[test]
+fn the_last_block_to_count_itself_runs_and_a_queue_is_shared() {
+    let last = "setp.ne.u32 %p0, %r0, 0; @%p0 ret; membar.gl; atom.global.inc.u32 %r2, [%rd0], 5000;
+        setp.eq.u32 %p1, %r2, 4999; @%p1 st.global.u32 [%rd0+64], %r2;";
+    let keys = |blocks: u32| format!("grid = {blocks}\nblock = 32\nargs = [{{ buffer_bytes = 128 }}]");
+    assert_eq!(simulate(&kernel(last), &keys(5000)).unwrap()["global_store_sectors"], 1.0);
+    let queue = "setp.ne.u32 %p0, %r0, 0; @%p0 ret; AGAIN: atom.global.add.u32 %r2, [%rd0], 1; setp.lt.u32 %p1, %r2, 4000; @%p1 bra AGAIN;";
+    assert!(time(queue, &keys(1)) > 20.0 * time(queue, &keys(132)));
+}
+
+#[test]
+fn cooperative_groups_find_their_reserved_shared_memory() {
+    assert!(
+        simulate(
+            &kernel("mov.u32 %r2, %reserved_smem_offset_1; st.shared.u32 [%r2], %r0; st.shared.u32 [tile+4092], %r0;"),
+            ONE_WARP
+        )
+        .is_ok()
+    );
+    assert!(simulate(&kernel("st.shared.u32 [256], %r0;"), ONE_WARP).is_err());
+}

@@ -1,4 +1,4 @@
-//! ncu's metrics under perfgate's names.
+//! ncu's and mcu's metrics under perfgate's names.
 
 use std::collections::HashMap;
 use std::sync::LazyLock;
@@ -51,6 +51,18 @@ const RENAMED: &[(&str, &str, &str)] = &[
     (ACTIVE_WARPS, "smsp__warps_active.avg.per_cycle_active", "Active Warps Per Scheduler"),
     (ELIGIBLE_WARPS, "smsp__warps_eligible.avg.per_cycle_active", "Eligible Warps Per Scheduler"),
     (WARP_CYCLES, "smsp__average_warp_latency_per_inst_issued.ratio", "Warp Cycles Per Issued Instruction"),
+    // mcu's, which has two spellings of its raw names.
+    (MULTIPROCESSORS, "", "# MPs"),
+    (WAVES, "", "Waves Per MP"),
+    (CLOCK, "", "MP Frequency"),
+    (COMPUTE_THROUGHPUT, "mp__throughput.avg.pct_of_peak_sustained_elapsed", "Compute(MP) Throughput"),
+    (COMPUTE_THROUGHPUT, "mp_throughput.avg.pct_of_peak_sustained_elapsed", ""),
+    (DRAM_THROUGHPUT, "ddr__throughput.avg.pct_of_peak_sustained_elapsed", "DDR Throughput"),
+    (L1_THROUGHPUT, "", "L1 Cache Throughput"),
+    (L1_HITS, "l1__sector_hit_rate.pct", "L1 Cache Hit Rate"),
+    (L2_HITS, "l2pu__sector_hit_rate.pct", ""),
+    (L2_HITS, "llc_sector_hit_rate.pct", ""),
+    (GLOBAL_LOAD_REQUESTS, "l1__load_requests.sum", ""),
 ];
 
 /// perfgate's name, ncu's reason, and the words by which the details page's advice names it.
@@ -71,7 +83,9 @@ const PIPES: [(&str, &str); 5] =
     [(FMA_PIPE, "fma"), (ALU_PIPE, "alu"), (FP64_PIPE, "fp64"), (LOAD_STORE_PIPE, "lsu"), (SPECIAL_PIPE, "xu")];
 
 /// What [`Counters::finish`] derives others from.
-const INPUTS: [(&str, &str); 7] = [
+const INPUTS: [(&str, &str); 9] = [
+    ("read", "ddr__read_bytes.sum"),
+    ("written", "ddr__write_bytes.sum"),
     ("read", "dram__bytes_read.sum"),
     ("written", "dram__bytes_write.sum"),
     ("dram width", "dram__bytes.sum.peak_sustained"),
@@ -150,6 +164,18 @@ impl Counters {
             }
             _ => {}
         }
+    }
+
+    /// The console page does not name its rules.
+    pub fn read_unnamed_advice(&mut self, text: &str) {
+        let signs = [
+            ("uncoalesced global accesses", "UncoalescedGlobalAccess"),
+            ("uncoalesced shared accesses", "UncoalescedSharedAccess"),
+            ("of its FP64 peak", "SOLFPRoofline"),
+            ("highest-utilized pipeline", "HighPipeUtilization"),
+            ("cycles being stalled", "CPIStall"),
+        ];
+        signs.into_iter().filter(|(sign, _)| text.contains(sign)).for_each(|(_, rule)| self.read_advice(rule, text));
     }
 
     pub fn finish(mut self, duration_ns: f64) -> impl Iterator<Item = (&'static str, f64)> {

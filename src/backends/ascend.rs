@@ -1,0 +1,184 @@
+//! Huawei's backends: `msprof op` on a card or in its simulator, whole-network `msprof`, and msTuner.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use super::tool::{self, Tool};
+use super::{Attempt, Backend, smi};
+use crate::formats::ascend::{console, simulator};
+use crate::input;
+use crate::manifest::{BackendKind, MsprofSettings, Vendor, Workload};
+use crate::model::filter::Pattern;
+use crate::model::kernel_name::KernelName;
+use crate::model::report::Problem;
+use crate::model::run::{Device, Kind, Run};
+use crate::model::{metric, words};
+use crate::process::{self, Invocation};
+
+/// msprof's own limits.
+const MOST_LAUNCHES: usize = 5000;
+const LONGEST_FILTER: usize = 1022;
+
+/// Cube cores. Each has two vector cores.
+const CORES: [(&str, usize); 4] = [("910B1", 24), ("910B2", 24), ("910B3", 20), ("910B4", 20)];
+
+pub struct Ascend {
+    kind: BackendKind,
+    tool: Tool,
+    settings: MsprofSettings,
+    kernels: Vec<Pattern>,
+}
+
+impl Ascend {
+    pub fn new(workload: &Workload) -> Self {
+        let (tool, kernels) = (Tool::new(workload, "msprof"), workload.recipe.filter.kernels.clone());
+        Self { kind: workload.backend, tool, settings: workload.msprof.clone(), kernels }
+    }
+
+    /// msprof matches prefixes and globs, of names that may be mangled and have endings.
+    fn name_filter(&self) -> Option<String> {
+        let globs =
+            tool::plain_names(&self.kernels)?.iter().map(|name| format!("*{name}*")).collect::<Vec<_>>().join("|");
+        Some(globs).filter(|globs| globs.len() <= LONGEST_FILTER)
+    }
+
+    fn operators(&self, attempt: &Attempt, folder: &Path) -> Result<Run, Problem> {
+        let (settings, is_simulated) = (&self.settings, self.kind == BackendKind::MsprofSim);
+        let on_board = |value: Option<String>| value.filter(|_| !is_simulated);
+        // By default, msprof takes only the first launch of the first kernel.
+        let own = [
+            ("soc-version", settings.soc_version.clone().filter(|_| is_simulated)),
+            ("kernel-name", Some(self.name_filter().unwrap_or_else(|| "*".to_owned()))),
+            ("launch-count", Some(settings.launch_count.unwrap_or(MOST_LAUNCHES).to_string())),
+            ("launch-skip-before-match", on_board(settings.launch_skip.map(|count| count.to_string()))),
+            ("warm-up", on_board(settings.warm_up.map(|count| count.to_string()))),
+            ("replay-mode", on_board(Some(settings.replay_mode.clone()))),
+            ("aic-metrics", on_board((!settings.metrics.is_empty()).then(|| settings.metrics.join(",")))),
+        ];
+        let options =
+            self.tool.options(own.into_iter().filter_map(|(flag, value)| Some(vec![format!("--{flag}={}", value?)])));
+        let command = ["op", "simulator"][..=usize::from(is_simulated)].iter().map(|word| (*word).to_owned());
+        let arguments: Vec<_> = command.chain(options).chain([format!("--output={}", folder.display())]).collect();
+        let profiled = self.tool.profile(attempt, &arguments);
+        let log = process::log_end(&attempt.program.log, 1 << 24);
+        let mut captures = input::entries(folder).unwrap_or_default();
+        captures.retain(|capture| {
+            input::files_under(capture, 4)
+                .is_ok_and(|files| files.iter().any(|file| input::has_extension(file, &["csv", "json"])))
+        });
+        let skipped: BTreeSet<_> = log
+            .lines()
+            .filter_map(|line| line.split_once(" Kernel ")?.1.split_once(" skipped: not selected"))
+            .map(|(name, _)| name)
+            .collect();
+        if captures.is_empty() && !skipped.is_empty() && !log.contains("Child process exited") {
+            let filters = words::list(self.kernels.iter().map(Pattern::to_string), 10);
+            return Err(attempt.program.failure(format!(
+                "the kernel filter {filters} matches nothing. Kernels seen: {}",
+                words::list(skipped, 40)
+            )));
+        }
+        profiled?;
+        let mut run = tool::read_parts(attempt, &captures, "msprof exited 0, but collected no kernel")?;
+        let launches: usize = run.traces.iter().map(|trace| trace.launches.len()).sum();
+        let is_capped = settings.launch_count.is_some() || self.tool.given("--launch-count").is_some();
+        if launches >= MOST_LAUNCHES && !is_capped {
+            return Err(attempt.program.failure(format!(
+                "msprof stops at {MOST_LAUNCHES} launches, so later ones went unmeasured; choose `kernels` by name, or set `msprof.launch_count`"
+            )));
+        }
+        run.partial = is_capped
+            || settings.launch_skip.is_some()
+            || self.name_filter().is_some()
+            || self.tool.given("--kernel-name").is_some();
+        if is_simulated {
+            let names: BTreeSet<_> = log.lines().filter_map(console::simulated_kernel).collect();
+            for trace in run.traces.iter_mut().filter(|trace| trace.symbol == simulator::UNNAMED && names.len() == 1) {
+                trace.symbol = names.iter().copied().collect();
+            }
+            let chip = self.tool.given("--soc-version").map(str::to_owned).or(settings.soc_version.clone());
+            run.devices = BTreeSet::from([Device { model: chip, ..Device::default() }]);
+        } else {
+            // The modes differ in whether they clear L2.
+            run.modes.insert(
+                "replay".to_owned(),
+                self.tool.given("--replay-mode").unwrap_or(&settings.replay_mode).to_owned(),
+            );
+        }
+        Ok(run)
+    }
+
+    fn network(&self, attempt: &Attempt, folder: &Path) -> Result<Run, Problem> {
+        self.tool
+            .profile(attempt, &[self.tool.options([]), vec![format!("--output={}", folder.display())]].concat())?;
+        // A launcher's own process leaves a folder with no operators.
+        let mut captures = input::entries(folder).unwrap_or_default();
+        captures.retain(|capture| {
+            input::files_under(capture, 1)
+                .is_ok_and(|files| files.iter().any(|file| input::has_name(file, "op_summary", ".csv")))
+        });
+        tool::read_parts(
+            attempt,
+            &captures,
+            "msprof exited 0, but wrote no op_summary; the workload launched no kernel, or it failed",
+        )
+    }
+
+    /// The workload's command is the tuner itself.
+    fn tuner(&self, attempt: &Attempt, folder: &Path) -> Result<Run, Problem> {
+        let results = folder.join("results.csv");
+        let own = attempt.program.words.iter().filter(|word| !word.to_string_lossy().starts_with("--output=")).cloned();
+        let added =
+            self.tool.options([]).into_iter().chain([format!("--output={}", results.display())]).map(Into::into);
+        tool::run_checked(&Invocation { words: own.chain(added).collect(), ..attempt.program.clone() })?;
+        tool::read_parts(
+            attempt,
+            &Vec::from_iter(results.exists().then_some(results)),
+            "the tuner exited 0, but wrote no results",
+        )
+    }
+
+    /// What the checklist needs and no capture holds.
+    fn add_facts(&self, run: &mut Run) -> Result<(), Problem> {
+        let model = run.target().device.unwrap_or_default();
+        let cores =
+            self.settings.cores.or(CORES.iter().find(|(chip, _)| model.contains(chip)).map(|(_, cores)| *cores));
+        let mut unused: Vec<_> = self.settings.work.iter().collect();
+        for trace in run.traces.iter_mut().filter(|trace| trace.kind == Kind::Kernel) {
+            let name = KernelName::of(&trace.symbol);
+            let work = self.settings.work.iter().rfind(|work| work.kernel.matches(&trace.symbol, &name));
+            unused.retain(|work| !work.kernel.matches(&trace.symbol, &name));
+            let facts = [
+                (metric::CORES, cores.map(|cores| cores as f64)),
+                (metric::THEORETICAL_TRANSFER, work.and_then(|work| work.transfer_ns)),
+                (metric::THEORETICAL_COMPUTE, work.and_then(|work| work.compute_ns)),
+            ];
+            let launches = trace.launches.len();
+            trace
+                .metrics
+                .extend(facts.into_iter().filter_map(|(name, value)| Some((name.to_owned(), vec![value?; launches]))));
+        }
+        unused.first().map_or(Ok(()), |work| {
+            Err(Problem::not_measured(format!(
+                "`msprof.work` names `{}`, which matches no kernel of the run",
+                work.kernel
+            )))
+        })
+    }
+}
+
+impl Backend for Ascend {
+    fn measure(&self, attempt: &Attempt) -> Result<Run, Problem> {
+        let folder = tool::private_folder(attempt)?;
+        let mut run = match self.kind {
+            BackendKind::MsprofSim => self.operators(attempt, &folder),
+            kind => smi::around(Vendor::Ascend, attempt, || match kind {
+                BackendKind::MsprofOp => self.operators(attempt, &folder),
+                BackendKind::Mstuner => self.tuner(attempt, &folder),
+                _ => self.network(attempt, &folder),
+            }),
+        }?;
+        self.add_facts(&mut run)?;
+        attempt.with_reported(run)
+    }
+}

@@ -1,0 +1,132 @@
+//! Text line by line, whatever ends its lines and whichever encoding its names are in.
+
+use std::borrow::Cow;
+use std::io::{self, BufRead, Read};
+
+use anyhow::{Context, Result};
+
+use super::failures;
+
+/// ncu's raw header, the longest real line, has about 120 KB.
+pub const LONGEST_LINE: usize = 16 << 20;
+
+/// UTF-8, or else GBK, which is what Chinese Windows saves.
+pub fn text(bytes: &[u8]) -> Cow<'_, str> {
+    match str::from_utf8(bytes) {
+        Ok(text) => Cow::Borrowed(text),
+        Err(_) => from_gbk(bytes).map_or_else(|| String::from_utf8_lossy(bytes), Cow::Owned),
+    }
+}
+
+/// An accented Latin-1 letter before a plain one is valid GBK too, so most characters must be of the common kind,
+/// with two high bytes.
+pub fn from_gbk(bytes: &[u8]) -> Option<String> {
+    let text = encoding_rs::GBK.decode_without_bom_handling_and_without_replacement(bytes)?;
+    let (high_bytes, characters) = (
+        bytes.iter().filter(|byte| !byte.is_ascii()).count(),
+        text.chars().filter(|letter| !letter.is_ascii()).count(),
+    );
+    (2 * high_bytes > 3 * characters).then(|| text.into_owned())
+}
+
+pub struct Lines {
+    source: Box<dyn BufRead>,
+    bytes: Vec<u8>,
+    pub text: String,
+    pub number: u64,
+}
+
+impl Lines {
+    pub fn new(source: Box<dyn BufRead>) -> Self {
+        Self { source, bytes: Vec::new(), text: String::new(), number: 0 }
+    }
+
+    /// False at the end. Fails at a line in which a profiler owns up to a failure.
+    pub fn advance(&mut self) -> Result<bool> {
+        let more = next_line(&mut self.source, &mut self.bytes)?;
+        self.number += u64::from(more);
+        self.text.clear();
+        self.text.push_str(text(&self.bytes).trim_end());
+        failures::check(&self.text).with_context(|| format!("line {}", self.number))?;
+        Ok(more)
+    }
+}
+
+/// Reads up to a line feed, a carriage return or both.
+fn next_line(source: &mut dyn BufRead, line: &mut Vec<u8>) -> Result<bool> {
+    line.clear();
+    loop {
+        let buffer = source.fill_buf()?;
+        let Some(end) = memchr::memchr2(b'\r', b'\n', buffer) else {
+            let length = buffer.len();
+            line.extend_from_slice(buffer);
+            source.consume(length);
+            if line.len() > LONGEST_LINE {
+                return Err(too_long().into());
+            }
+            if length == 0 {
+                return Ok(!line.is_empty());
+            }
+            continue;
+        };
+        line.extend_from_slice(&buffer[..end]);
+        let carriage_return = buffer[end] == b'\r';
+        source.consume(end + 1);
+        if carriage_return && source.fill_buf()?.starts_with(b"\n") {
+            source.consume(1);
+        }
+        return Ok(true);
+    }
+}
+
+fn too_long() -> io::Error {
+    io::Error::other(format!("a line is longer than {} MiB, so this is not a profiler's file", LONGEST_LINE >> 20))
+}
+
+/// Ends every line with a line feed, which is all that the CSV reader counts, and watches the last line:
+/// its length, and whether it leaves a quote open.
+pub struct LineGuard {
+    source: Box<dyn BufRead>,
+    pub line_length: usize,
+    pub in_quotes: bool,
+    after_return: bool,
+}
+
+impl LineGuard {
+    pub fn new(lines: Lines) -> Self {
+        Self { source: lines.source, line_length: 0, in_quotes: false, after_return: false }
+    }
+
+    /// The new length.
+    fn unify_line_ends(&mut self, bytes: &mut [u8]) -> usize {
+        if !self.after_return && memchr::memchr(b'\r', bytes).is_none() {
+            return bytes.len();
+        }
+        let mut length = 0;
+        for at in 0..bytes.len() {
+            let byte = bytes[at];
+            if !(std::mem::replace(&mut self.after_return, byte == b'\r') && byte == b'\n') {
+                bytes[length] = if byte == b'\r' { b'\n' } else { byte };
+                length += 1;
+            }
+        }
+        length
+    }
+}
+
+impl Read for LineGuard {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let read = self.source.read(buffer)?;
+        let length = self.unify_line_ends(&mut buffer[..read]);
+        if length == 0 && read > 0 {
+            return self.read(buffer);
+        }
+        let mut tail = &buffer[..length];
+        if let Some(end) = tail.iter().rposition(|&byte| byte == b'\n') {
+            (tail, self.line_length, self.in_quotes) = (&tail[end + 1..], 0, false);
+        }
+        self.line_length += tail.len();
+        self.in_quotes ^= tail.iter().filter(|&&byte| byte == b'"').count() % 2 == 1;
+        if self.line_length > LONGEST_LINE { Err(too_long()) } else { Ok(length) }
+    }
+}

@@ -1,0 +1,67 @@
+//! Nsight Systems' traces, a row a launch: `cuda_gpu_trace`, once `gputrace`, and `cuda_kern_exec_trace`.
+
+use anyhow::{Context, Result};
+
+use super::ReadOptions;
+use super::number::Numbers;
+use super::rows::{self, Row};
+use super::table::{Header, Table};
+use crate::model::run::{Device, Kind, Launch, Run, Shape};
+
+fn essentials(header: &Header) -> Option<(usize, (usize, f64))> {
+    let of_device = || header.column("grdx").and(header.column("name").zip(header.time(&["duration"])));
+    of_device().or(header.column("kernel_name").zip(header.time(&["kernel_dur"])))
+}
+
+pub fn recognises(header: &Header) -> bool {
+    essentials(header).is_some()
+}
+
+pub fn is_transfer(name: &str) -> bool {
+    ["[CUDA mem", "[CUDA Unified Memory", "[MUSA mem"].iter().any(|start| name.starts_with(start))
+}
+
+/// A column of sizes, with the bytes in its unit. Old reports have bytes, and name no unit.
+fn size_column(header: &Header, stem: &str) -> Option<(usize, f64)> {
+    let units = [("", 1.0), ("_b", 1.0), ("_kb", 1e3), ("_kib", 1024.0), ("_mb", 1e6), ("_mib", 1_048_576.0)];
+    units.into_iter().find_map(|(unit, bytes)| Some((header.column(&format!("{stem}{unit}"))?, bytes)))
+}
+
+fn bytes(row: &mut Row, column: Option<(usize, f64)>) -> Option<u32> {
+    let (column, unit) = column?;
+    if unit == 1.0 { row.count(column) } else { row.number(column).map(|size| (size * unit).round() as u32) }
+}
+
+pub fn read(table: &mut Table, numbers: &mut Numbers, options: &ReadOptions) -> Result<Vec<Run>> {
+    let header = &table.header;
+    let ((name, duration), start) =
+        (essentials(header).context("not a trace")?, header.time(&["start", "kernel_start"]));
+    let [grid, block] = ["grd", "blk"].map(|stem| ["x", "y", "z"].map(|axis| header.column(&format!("{stem}{axis}"))));
+    let [joined_grid, joined_block, registers, device] =
+        ["gridxyz", "blockxyz", "reg_trd", "device"].map(|key| header.column(key));
+    let lanes = [header.any(&["device", "devid"]), header.any(&["pid", "ctx"])];
+    let [static_shared, dynamic_shared] = ["stcsmem", "dymsmem"].map(|stem| size_column(header, stem));
+    rows::each(table, numbers, options, "nsys", |row, run| {
+        let symbol = row.name(name)?;
+        let shape = Shape {
+            grid: row.triple(grid).or(super::dimensions(&row.table.cell(joined_grid))),
+            block: row.triple(block).or(super::dimensions(&row.table.cell(joined_block))),
+            registers: row.count(registers),
+            static_shared_bytes: bytes(row, static_shared),
+            dynamic_shared_bytes: bytes(row, dynamic_shared),
+            inputs: None,
+        };
+        let launch = Launch {
+            duration_ns: row.duration(duration, &symbol)?,
+            start_ns: start.and_then(|start| row.timestamp(start)).unwrap_or(0),
+            lane: row.lane(&lanes),
+            ..Launch::default()
+        };
+        // As in `NVIDIA L20 (0)`.
+        let model = row.table.cell(device).rsplit_once(" (").map(|(model, _)| model.to_owned());
+        run.devices.extend(model.map(|model| Device { model: Some(model), ..Device::default() }));
+        let index = run.trace_index(&symbol, if shape.grid.is_some() { Kind::Kernel } else { Kind::Transfer });
+        run.push(index, shape, launch);
+        Ok(())
+    })
+}

@@ -1,0 +1,97 @@
+//! Tables with a row a kernel: the summaries of nsys, msys, rocprof and msprof. Each launch counts at the row's mean.
+
+use anyhow::{Context, Result, bail};
+
+use super::number::Numbers;
+use super::table::{Header, Table};
+use super::{ReadOptions, checked_duration, dimensions, nsys, rocprof, rows};
+use crate::model::run::{Kind, Launch, Run, Shape};
+
+const MOST_LAUNCHES: usize = 20_000_000;
+
+struct Columns {
+    collector: &'static str,
+    name: usize,
+    launches: usize,
+    time: (usize, f64),
+    /// Otherwise it is the mean.
+    time_is_total: bool,
+}
+
+impl Columns {
+    fn of(header: &Header) -> Option<Self> {
+        let total = header.time(&["total_time", "totalduration"]);
+        let of = |collector, name: &[&str], launches| {
+            Some(Self {
+                collector,
+                name: header.any(name)?,
+                launches: header.column(launches)?,
+                time: total?,
+                time_is_total: true,
+            })
+        };
+        // msys differs from nsys only in the space before a unit.
+        let nsight =
+            if header.titles.iter().any(|title| title.eq_ignore_ascii_case("Avg(ns)")) { "msys" } else { "nsys" };
+        let with_launch_times = || {
+            let (name, launches, time) =
+                (header.column("kernel_name")?, header.column("count")?, header.time(&["kavg"])?);
+            Some(Self {
+                collector: if header.titles[time.0].contains(" (") { "nsys" } else { "msys" },
+                name,
+                launches,
+                time,
+                time_is_total: false,
+            })
+        };
+        of(nsight, &["name"], "instances")
+            .or(header.column("category").and(of(nsight, &["operation"], "instances")))
+            .or(header.column("averagens").and(of("rocprof", &["name"], "calls")))
+            .or(header.column("core_type").and(of("msprof", &["op_type"], "count")))
+            .or_else(with_launch_times)
+    }
+}
+
+pub fn recognises(header: &Header) -> bool {
+    Columns::of(header).is_some()
+}
+
+/// How often to add a launch that stands for `count`.
+pub fn repeats(run: &mut Run, count: f64) -> Result<usize> {
+    if count.fract() != 0.0 || count < 1.0 {
+        bail!("`{count}` is not a number of launches");
+    }
+    let total = run.summarised.get_or_insert(0);
+    *total = total.saturating_add(count as usize);
+    if *total > MOST_LAUNCHES {
+        bail!("the summary stands for more than {MOST_LAUNCHES} launches; profile a shorter run");
+    }
+    Ok(count as usize)
+}
+
+pub fn read(table: &mut Table, numbers: &mut Numbers, options: &ReadOptions) -> Result<Vec<Run>> {
+    let Columns { collector, name, launches, time, time_is_total } =
+        Columns::of(&table.header).context("not a summary")?;
+    let [grid, block, category] =
+        [&["gridxyz"][..], &["blockxyz"], &["category", "core_type"]].map(|keys| table.header.any(keys));
+    let shares = table.header.any(&["time", "percentage", "ratio"]);
+    rows::each(table, numbers, options, collector, |row, run| {
+        let symbol = row.name(name)?;
+        row.observe(shares);
+        let count = row
+            .whole(launches)
+            .with_context(|| format!("`{}` is not a number of launches", row.table.cell(launches)))?;
+        let duration_ns = match time_is_total {
+            true => row.duration(time, &symbol)? / count,
+            false => checked_duration(row.number(time.0), time.1, &row.table.cell(time.0), &symbol)?,
+        };
+        let is_transfer =
+            ["MEMORY_OPER", "HCCL"].contains(&&*row.table.cell(category).to_uppercase()) || nsys::is_transfer(&symbol);
+        let index = run.trace_index(rocprof::symbol(&symbol), if is_transfer { Kind::Transfer } else { Kind::Kernel });
+        let [grid, block] = [grid, block].map(|column| dimensions(&row.table.cell(column)));
+        for _ in 0..repeats(run, count)? {
+            run.push(index, Shape { grid, block, ..Shape::default() }, Launch { duration_ns, ..Launch::default() });
+        }
+        Ok(())
+    })
+}

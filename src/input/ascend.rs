@@ -1,0 +1,118 @@
+//! The folders that Ascend's tools write, in which many files make up one capture. People rename them, so the layout decides.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+
+use super::{entries, file_name, files_under, has_name, open_text, read_file};
+use crate::formats::ascend::{operator, simulator};
+use crate::formats::{Open, ReadOptions};
+use crate::model::run::Run;
+
+/// Absent where the folder is not one capture. It may still hold several.
+pub fn read_capture(folder: &Path, options: &ReadOptions) -> Result<Option<Run>> {
+    let options = &ReadOptions { one_run: true, ..options.clone() };
+    let files = files_under(folder, 5)?;
+    let launches = |is_wanted: fn(&Path) -> Option<&Path>| {
+        let found =
+            files.iter().filter_map(|file| Some((file, place_of_launch(is_wanted(file)?.strip_prefix(folder).ok()?)?)));
+        found.collect::<Vec<_>>()
+    };
+    let on_board = launches(|file| file.parent().filter(|_| has_name(file, "OpBasicInfo", ".csv")));
+    let simulated = launches(|file| {
+        file.parent().filter(|own| has_name(file, "trace", ".json") && own.ends_with("simulator"))?.parent()
+    });
+    // Folders that a user has numbered look like a kernel's launches, but their files have no time in their names.
+    let on_board: Vec<_> = on_board
+        .into_iter()
+        .filter(|(file, place)| place.kernel.is_none() || has_name(file, "OpBasicInfo_", ""))
+        .collect();
+    if on_board.is_empty() && simulated.is_empty() {
+        return network(folder, options);
+    }
+    let mut run = Run::default();
+    for (file, place) in &on_board {
+        let mut launch = one_run(file, options)?;
+        let siblings = entries(file.parent().unwrap_or(folder))?;
+        let of_kind = |kind: &&str| {
+            siblings
+                .iter()
+                .find(|other| has_name(other, &format!("{kind}."), "") || has_name(other, &format!("{kind}_"), ".csv"))
+        };
+        let metrics = openers(operator::METRIC_FILES.iter().filter_map(of_kind));
+        operator::add_metrics(&mut launch, &metrics, options).with_context(|| file.display().to_string())?;
+        run.absorb(launch, place.device);
+    }
+    for (file, place) in simulated.iter().filter(|_| on_board.is_empty()) {
+        let mut launch = one_run(file, options)?;
+        let tables = files.iter().filter(|other| {
+            file.parent().is_some_and(|own| other.starts_with(own)) && file_name(other).contains("_instr_exe")
+        });
+        simulator::add_instructions(&mut launch, &openers(tables), options)?;
+        launch.traces.iter_mut().zip(&place.kernel).for_each(|(trace, kernel)| trace.symbol.clone_from(kernel));
+        run.absorb(launch, place.device);
+    }
+    Ok(Some(run))
+}
+
+struct Place {
+    device: u32,
+    /// Absent where the capture has one launch.
+    kernel: Option<String>,
+}
+
+/// From `[deviceN/][KERNEL/NUMBER]`.
+fn place_of_launch(relative: &Path) -> Option<Place> {
+    let parts: Vec<_> = relative.iter().map(|part| part.to_string_lossy()).collect();
+    let device = parts.first().and_then(|first| first.strip_prefix("device")?.parse().ok());
+    let kernel = match &parts[device.iter().count()..] {
+        [] => None,
+        [kernel, number] if number.parse::<u32>().is_ok() && !kernel.starts_with("OPPROF_") => Some(kernel.to_string()),
+        _ => return None,
+    };
+    Some(Place { device: device.unwrap_or(0), kernel })
+}
+
+fn one_run(file: &Path, options: &ReadOptions) -> Result<Run> {
+    Ok(Run::of_parts(read_file(file, options)?))
+}
+
+fn openers<'a>(files: impl Iterator<Item = &'a PathBuf>) -> Vec<(String, Box<Open<'a>>)> {
+    files.map(|file| (file.display().to_string(), Box::new(move || open_text(file)) as Box<Open>)).collect()
+}
+
+/// torch_npu's folder holds msprof's too, with the same launches.
+fn network(folder: &Path, options: &ReadOptions) -> Result<Option<Run>> {
+    let within = |inner: &str| {
+        [folder.join(inner), folder.to_owned()]
+            .into_iter()
+            .find(|candidate| candidate.is_dir())
+            .map_or(Ok(Vec::new()), |found| entries(&found))
+    };
+    if let Some(details) =
+        within("ASCEND_PROFILER_OUTPUT")?.iter().find(|file| has_name(file, "kernel_details.csv", ""))
+    {
+        return one_run(details, options).map(Some);
+    }
+    let files = within("mindstudio_profiler_output")?;
+    let is_msprofs = files.iter().any(|file| {
+        has_name(file, "op_statistic", ".csv")
+            || file.parent().is_some_and(|own| own.ends_with("mindstudio_profiler_output"))
+    });
+    let mut summaries: Vec<_> =
+        files.iter().filter(|file| is_msprofs && has_name(file, "op_summary", ".csv")).collect();
+    // Exporting again writes the same launches under a later time, and a long table is cut into slices of one time.
+    let time = |file: &PathBuf| {
+        file_name(file)
+            .split(['_', '.'])
+            .rfind(|part| part.len() >= 14 && part.bytes().all(|byte| byte.is_ascii_digit()))
+            .map(str::to_owned)
+    };
+    let latest = summaries.iter().map(|file| time(file)).max();
+    summaries.retain(|file| Some(time(file)) == latest || file_name(file).contains("_slice_"));
+    let mut run = Run::default();
+    for file in &summaries {
+        run.absorb(one_run(file, options)?, 0);
+    }
+    Ok((!summaries.is_empty()).then_some(run))
+}

@@ -1,0 +1,110 @@
+//! The vendors' own report files, which only their tools can open. Each is exported to a table.
+
+use std::ffi::OsString;
+use std::fs::File;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow};
+
+use super::{has_extension, open_text};
+use crate::formats::{self, ReadOptions};
+use crate::model::run::Run;
+use crate::process::Invocation;
+
+pub struct Export {
+    tool: &'static str,
+    extensions: &'static [&'static str],
+    /// What such a file starts with, where that tells it from others.
+    magic: Option<&'static [u8]>,
+    /// The report's path follows these. `{scratch}` is a file that the tool may write.
+    arguments: &'static [&'static str],
+}
+
+pub const NSYS: Export = Export {
+    tool: "nsys",
+    extensions: &["nsys-rep", "qdrep"],
+    magic: Some(b"NVIDIA Tegra Profiler Report"),
+    arguments: &["stats", "--force-export=true", "--sqlite", "{scratch}", "-r", "cuda_gpu_trace:mangled", "-f", "csv"],
+};
+pub const MCU: Export =
+    Export { tool: "mcu", extensions: &["mcu-rep"], magic: None, arguments: &["--page", "raw", "--csv", "--import"] };
+pub const MSYS: Export = Export {
+    tool: "msys",
+    extensions: &["msys-rep"],
+    magic: None,
+    arguments: &["stats", "-r", "musa_gpu_kern_gb_sum", "-f", "table"],
+};
+const NCU: Export = Export {
+    tool: "ncu",
+    extensions: &["ncu-rep"],
+    magic: Some(b"NVR\0"),
+    arguments: &[
+        "--config-file",
+        "off",
+        "--csv",
+        "--print-units",
+        "base",
+        "--print-kernel-base",
+        "mangled",
+        "--page",
+        "raw",
+        "--import",
+    ],
+};
+
+fn export_for(path: &Path) -> Option<Export> {
+    let mut start = Vec::new();
+    // A pipe can be read only once.
+    let _ = path.is_file().then(|| File::open(path).and_then(|file| file.take(32).read_to_end(&mut start)));
+    [NCU, NSYS, MCU, MSYS].into_iter().find(|export| {
+        has_extension(path, export.extensions) || export.magic.is_some_and(|magic| start.starts_with(magic))
+    })
+}
+
+pub fn is_report(path: &Path) -> bool {
+    export_for(path).is_some()
+}
+
+impl Export {
+    /// Writes the table to `table`, with the settings of `like`.
+    pub fn call(&self, tool: &str, report: &Path, table: &Path, like: &Invocation) -> Invocation {
+        let argument = |word: &&str| {
+            if *word == "{scratch}" { table.with_extension("sqlite").into() } else { OsString::from(word) }
+        };
+        let words =
+            [tool.into()].into_iter().chain(self.arguments.iter().map(argument)).chain([report.into()]).collect();
+        let mut call = Invocation { words, stdout: Some(table.to_owned()), ..like.clone() };
+        call.env.insert("LC_ALL".to_owned(), "C".into());
+        call
+    }
+}
+
+pub(super) fn read(report: &Path, options: &ReadOptions) -> Result<Vec<Run>> {
+    let export = export_for(report).context("this is no vendor's report")?;
+    let scratch = tempfile::tempdir().context("cannot make a folder in `TMPDIR`")?;
+    let table = scratch.path().join("table.csv");
+    let like = Invocation {
+        words: Vec::new(),
+        cwd: PathBuf::from(scratch.path()),
+        env: Default::default(),
+        withheld: Vec::new(),
+        timeout: Duration::from_secs(3600),
+        log: scratch.path().join("log"),
+        stdout: None,
+    };
+    export.call(export.tool, &std::path::absolute(report)?, &table, &like).run().map_err(|problem| {
+        let printed = [&like.log, &table].map(|file| crate::process::log_end(file, 400)).concat();
+        let cause = if problem.message.contains("not found") {
+            "it is not on PATH".to_owned()
+        } else {
+            format!("{} ({})", problem.message, printed.trim())
+        };
+        anyhow!(
+            "only {} can open this report, and {cause}. Install it, or export the report as CSV where it is",
+            export.tool
+        )
+    })?;
+    formats::read(&|| open_text(&table), options).with_context(|| format!("what {} exported", export.tool))
+}
