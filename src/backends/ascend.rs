@@ -88,7 +88,7 @@ impl Ascend {
             )));
         }
         run.partial = is_capped
-            || settings.launch_skip.is_some()
+            || settings.launch_skip.is_some() && !is_simulated
             || self.name_filter().is_some()
             || self.tool.given("--kernel-name").is_some();
         if is_simulated {

@@ -33,6 +33,7 @@ pub struct NpuLimits {
     pub imbalance: f64,
     pub overhead: f64,
     pub over_theory: f64,
+    pub under_theory: f64,
     pub l2_hits: f64,
     pub conflicts: f64,
 }

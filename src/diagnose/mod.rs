@@ -40,7 +40,7 @@ pub fn explain(report: &mut WorkloadReport, build: &[String]) {
             "With Nsight Compute (`ncu`) on PATH and access to the counters, for `record` and for `run`, they would say more",
         ),
         "ncu" | "pytorch" | "command" => Some("Captures of both sides by `ncu --set full` would say more"),
-        "mcu" | "msys" => Some("mcu's sections `InstructionStats` and `SchedulerStats` would say more"),
+        "msys" => Some("Captures of both sides by mcu would say more"),
         _ => None,
     };
     if let Some(remedy) = remedy.filter(|_| !lacking.is_empty() && of_launches) {

@@ -133,9 +133,11 @@ pub fn review(kernel: View, build: &[String], limits: &Limits) -> Vec<ChecklistI
         let least = kernel.get(theory)?;
         let (time, what) =
             busiest(kernel, pipes).map_or((kernel.get(DURATION)?, "the launch"), |(time, _, label)| (time, label));
+        let is_possible = time >= limits.under_theory * least;
+        let (ratio, doubt) = (time / least, if is_possible { "" } else { "; check `msprof.work` and the rates" });
         Some((
-            time <= limits.over_theory * least,
-            format!("{what} takes {}, {:.2} times the theoretical {}", duration(time), time / least, duration(least)),
+            is_possible && ratio <= limits.over_theory,
+            format!("{what} takes {}, {ratio:.2} times the theoretical {}{doubt}", duration(time), duration(least)),
         ))
     };
     let is = |value: Option<f64>, is_met: &dyn Fn(f64) -> bool, what: &str| {

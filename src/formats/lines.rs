@@ -50,6 +50,13 @@ impl Lines {
         failures::check(&self.text).with_context(|| format!("line {}", self.number))?;
         Ok(more)
     }
+
+    /// The text from the start of this line.
+    pub fn into_rest(self) -> Box<dyn BufRead> {
+        let mut start = self.bytes;
+        start.push(b'\n');
+        Box::new(io::Cursor::new(start).chain(self.source))
+    }
 }
 
 /// Reads up to a line feed, a carriage return or both.

@@ -1,5 +1,6 @@
 //! Streaming readers: a profiler's output in, runs out. Vendors' metric names stop here.
 
+mod aligned;
 pub mod ascend;
 mod columns;
 pub mod failures;
@@ -91,7 +92,7 @@ fn in_any_locale<T>(mut read: impl FnMut(&mut Numbers) -> Result<T>) -> Result<T
 /// Passes over titles, logs and the program's own output, up to the first line that starts a format.
 fn read_text(mut lines: Lines, numbers: &mut Numbers, options: &ReadOptions) -> Result<Vec<Run>> {
     let (mut is_mcu, mut simulated, mut hint) = (false, BTreeSet::new(), None);
-    let mut is_empty = true;
+    let (mut is_empty, mut is_in_report) = (true, false);
     while lines.advance()? {
         let line = lines.text.as_str();
         if lines.number > MOST_LINES_BEFORE_A_TABLE {
@@ -104,6 +105,8 @@ fn read_text(mut lines: Lines, numbers: &mut Numbers, options: &ReadOptions) -> 
         let table = Header::readings(line).find_map(known);
         if let Some((read, header)) = table {
             return read(&mut Table::new(header, lines), numbers, options);
+        } else if is_in_report && line == "[" {
+            return json::read(lines.into_rest(), options);
         } else if nsight::console::recognises(line) {
             return nsight::console::read(lines, is_mcu, numbers, options);
         } else if ascend::console::shows_cores(line) {
@@ -111,6 +114,8 @@ fn read_text(mut lines: Lines, numbers: &mut Numbers, options: &ReadOptions) -> 
         } else if ascend::console::shows_basic_information(line) {
             return ascend::console::read_basic_information(lines, numbers, options);
         }
+        // nsys and msys announce each report that they print.
+        is_in_report = line.starts_with("Processing [");
         is_mcu |= nsight::console::shows_mcu(line);
         simulated.extend(ascend::console::simulated_kernel(line).map(str::to_owned));
         (hint, is_empty) = (failures::why_no_table(line).or(hint), false);
@@ -175,3 +180,5 @@ fn checked_duration(value: Option<f64>, scale: f64, text: &str, kernel: &str) ->
 
 #[cfg(test)]
 mod tests;
+#[cfg(test)]
+mod vendor_tests;

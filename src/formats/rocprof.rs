@@ -22,6 +22,13 @@ pub fn symbol(name: &str) -> &str {
     name.strip_suffix(" [clone .kd]").or(name.strip_suffix(".kd")).unwrap_or(name)
 }
 
+/// The statistics of HIP's and HSA's calls have the same columns as those of kernels.
+pub fn is_host_call(name: &str) -> bool {
+    let is_hips =
+        name.trim_start_matches('_').strip_prefix("hip").is_some_and(|rest| rest.starts_with(char::is_uppercase));
+    (is_hips || name.starts_with("hsa_")) && !name.contains(['(', '<', '.'])
+}
+
 pub fn read(table: &mut Table, numbers: &mut Numbers, options: &ReadOptions) -> Result<Vec<Run>> {
     let header = &table.header;
     let name = header.any(&["kernel_name", "kernelname"]).context("there is no kernel name")?;
@@ -43,6 +50,9 @@ pub fn read(table: &mut Table, numbers: &mut Numbers, options: &ReadOptions) -> 
         let full_name = row.name(name)?;
         let times = row.timestamp((start, 1.0)).zip(row.timestamp((end, 1.0)));
         let duration_ns = match (duration, times) {
+            (Some(column), Some((start, end))) if is_cut(&row.table.cell(column), end.saturating_sub(start)) => {
+                bail!("`DurationNs` lacks digits that the timestamps give, so the file was cut short")
+            }
             (Some(column), _) => row.duration((column, 1.0), &full_name)?,
             (None, Some((start, end))) => checked_duration(
                 end.checked_sub(start).map(|ns| ns as f64),
@@ -77,6 +87,10 @@ pub fn read(table: &mut Table, numbers: &mut Numbers, options: &ReadOptions) -> 
         run.push(index, shape, launch);
         Ok(())
     })
+}
+
+fn is_cut(text: &str, whole: u64) -> bool {
+    whole.to_string().strip_prefix(text).is_some_and(|rest| !rest.is_empty())
 }
 
 /// The models of the GPUs in an `agent_info.csv`.

@@ -41,7 +41,7 @@ pub fn each(
         {
             // One stream of `nsys stats` holds several reports.
             in_other_report = true;
-        } else if !in_other_report && !table.is_remark()? {
+        } else if !in_other_report && !table.is_remark()? && !is_total(table) {
             let done =
                 table.check_width().and_then(|()| read(&mut Row { table, numbers, lanes: &mut lanes }, &mut run));
             done.with_context(|| format!("line {}", table.line()))?;
@@ -50,6 +50,11 @@ pub fn each(
     runs.push(run);
     runs.iter_mut().for_each(Run::sort_by_start);
     Ok(runs)
+}
+
+/// A row of sums that someone added in a spreadsheet.
+fn is_total(table: &Table) -> bool {
+    table.raw(1).is_empty() && ["total", "totals", "sum", "合计", "总计"].contains(&&*table.cell(0).to_lowercase())
 }
 
 impl Row<'_> {
@@ -90,7 +95,12 @@ impl Row<'_> {
     /// Exact, where a double would lose the nanoseconds. Absent where a spreadsheet has rounded it.
     pub fn timestamp(&mut self, (column, scale): (usize, f64)) -> Option<u64> {
         let text = self.table.cell(column);
-        let (whole, fraction) = text.split_once(['.', ',']).filter(|_| scale > 1.0).unwrap_or((&text, ""));
+        // Before three digits, a separator in nanoseconds is grouping.
+        let is_decimal = |(whole, fraction): &(&str, &str)| {
+            let is_repeated = text.get(whole.len()..=whole.len()).is_some_and(|mark| whole.contains(mark));
+            !is_repeated && (scale > 1.0 || fraction.len() != 3)
+        };
+        let (whole, fraction) = text.rsplit_once(['.', ',']).filter(is_decimal).unwrap_or((&text, ""));
         let whole: u64 = whole.replace([',', '.', ' '], "").parse().ok()?;
         let fraction: f64 =
             format!("0.{fraction}").parse().ok().filter(|_| fraction.bytes().all(|byte| byte.is_ascii_digit()))?;

@@ -44,7 +44,9 @@ impl Columns {
                 time_is_total: false,
             })
         };
+        // MPI's events have a `Source`.
         of(nsight, &["name"], "instances")
+            .filter(|_| header.column("source").is_none())
             .or(header.column("category").and(of(nsight, &["operation"], "instances")))
             .or(header.column("averagens").and(of("rocprof", &["name"], "calls")))
             .or(header.column("core_type").and(of("msprof", &["op_type"], "count")))
@@ -77,6 +79,10 @@ pub fn read(table: &mut Table, numbers: &mut Numbers, options: &ReadOptions) -> 
     let shares = table.header.any(&["time", "percentage", "ratio"]);
     rows::each(table, numbers, options, collector, |row, run| {
         let symbol = row.name(name)?;
+        let category = row.table.cell(category).to_uppercase();
+        if category.ends_with("_API") || collector == "rocprof" && rocprof::is_host_call(&symbol) {
+            return Ok(());
+        }
         row.observe(shares);
         let count = row
             .whole(launches)
@@ -86,7 +92,7 @@ pub fn read(table: &mut Table, numbers: &mut Numbers, options: &ReadOptions) -> 
             false => checked_duration(row.number(time.0), time.1, &row.table.cell(time.0), &symbol)?,
         };
         let is_transfer =
-            ["MEMORY_OPER", "HCCL"].contains(&&*row.table.cell(category).to_uppercase()) || nsys::is_transfer(&symbol);
+            ["MEMORY_OPER", "HCCL", "COMMUNICATION"].contains(&category.as_str()) || nsys::is_transfer(&symbol);
         let index = run.trace_index(rocprof::symbol(&symbol), if is_transfer { Kind::Transfer } else { Kind::Kernel });
         let [grid, block] = [grid, block].map(|column| dimensions(&row.table.cell(column)));
         for _ in 0..repeats(run, count)? {

@@ -5,7 +5,7 @@ use std::io::Read;
 
 use anyhow::{Context, Result, bail};
 
-use super::columns::Columns;
+use super::aligned::{Aligned, between_bars};
 use super::lines::{LineGuard, Lines, text};
 use super::{failures, nanoseconds_in};
 
@@ -37,7 +37,7 @@ impl Header {
         delimited.chain(aligned).filter_map(move |layout| Self::parse(line, layout))
     }
 
-    fn parse(line: &str, layout: Layout) -> Option<Self> {
+    pub fn parse(line: &str, layout: Layout) -> Option<Self> {
         let titles: Vec<_> = match layout {
             Layout::Delimited(delimiter) => {
                 let record = reader(line.as_bytes(), delimiter, 256).into_byte_records().next()?.ok()?;
@@ -74,22 +74,9 @@ pub fn key(title: &str) -> String {
     words.collect::<Vec<_>>().join("_").to_lowercase()
 }
 
-/// The last cell may hold bars itself.
-fn between_bars(line: &str, cells: usize) -> impl Iterator<Item = &str> {
-    let line = line.trim();
-    let inner = line.strip_prefix('|').unwrap_or(line);
-    inner.strip_suffix('|').unwrap_or(inner).splitn(cells, '|')
-}
-
 enum Rows {
     Delimited(Box<csv::Reader<LineGuard>>),
-    /// Other text, and other tables, may follow the end of one of these.
-    Aligned {
-        lines: Lines,
-        columns: Option<Columns>,
-        has_ended: bool,
-        rows: usize,
-    },
+    Aligned(Aligned),
 }
 
 pub struct Table {
@@ -99,6 +86,8 @@ pub struct Table {
     header_line: u64,
     /// Of the latest row.
     width: usize,
+    /// Of the rows before it, and the header.
+    narrowest: usize,
     /// The format leaves no cell off a row's end.
     pub has_whole_rows: bool,
 }
@@ -111,10 +100,11 @@ impl Table {
             Layout::Delimited(delimiter) => {
                 Rows::Delimited(Box::new(reader(LineGuard::new(lines), delimiter, 1 << 16)))
             }
-            _ => Rows::Aligned { lines, columns: None, has_ended: false, rows: 0 },
+            _ => Rows::Aligned(Aligned::new(lines)),
         };
         Self {
             width: header.keys.len(),
+            narrowest: header.keys.len(),
             header,
             rows,
             record: csv::ByteRecord::new(),
@@ -125,57 +115,27 @@ impl Table {
 
     /// Moves to the next row that is not blank. False at the end.
     pub fn advance(&mut self) -> Result<bool> {
-        let Rows::Delimited(reader) = &mut self.rows else { return self.advance_aligned() };
+        let reader = match &mut self.rows {
+            Rows::Delimited(reader) => reader,
+            Rows::Aligned(rows) => return Ok(rows.next(&self.header)?.map(|record| self.record = record).is_some()),
+        };
         while reader.read_byte_record(&mut self.record)? {
             if self.record.iter().any(|cell| !cell.trim_ascii().is_empty()) {
-                self.width = self.record.len();
+                let is_log = self.record.len() == 1 && self.record[0].starts_with(b"[");
+                self.narrowest = if self.width > 1 { self.narrowest.min(self.width) } else { self.narrowest };
+                self.width = if is_log { self.header.keys.len() } else { self.record.len() };
                 return Ok(true);
             }
         }
-        let titled = self.header.keys.iter().rposition(|key| !key.is_empty()).unwrap_or(0);
-        let is_short = self.has_whole_rows && reader.get_ref().line_length > 0 && self.width <= titled;
-        if reader.get_ref().in_quotes || is_short {
-            let part = if is_short { "a row" } else { "a quoted cell" };
+        // An editor may have added a line end to a cut row, which then shows only beside the rows above it.
+        let titled = self.header.keys.iter().rposition(|key| !key.is_empty()).map_or(0, |last| last + 1);
+        let is_short = match reader.get_ref().line_length {
+            0 => (2..self.narrowest.min(titled)).contains(&self.width),
+            _ => self.width < self.header.keys.len().min(self.narrowest.max(titled)),
+        };
+        if reader.get_ref().in_quotes || is_short && self.has_whole_rows {
+            let part = if reader.get_ref().in_quotes { "a quoted cell" } else { "a row" };
             bail!("the file ends inside {part}, so it was cut short; save or capture it again");
-        }
-        Ok(false)
-    }
-
-    fn advance_aligned(&mut self) -> Result<bool> {
-        let Rows::Aligned { lines, columns, has_ended, rows } = &mut self.rows else { return Ok(false) };
-        let (layout, width) = (self.header.layout, self.header.keys.len());
-        while lines.advance()? {
-            let line = lines.text.as_str();
-            if Header::parse(line, layout).is_some_and(|header| header.keys == self.header.keys) {
-                (*columns, *has_ended, *rows) = (None, false, 0);
-                self.record = self.header.titles.iter().collect();
-                return Ok(true);
-            }
-            let is_rule = line.contains('-') && line.chars().all(|letter| "+-|: ".contains(letter));
-            self.record = match layout {
-                _ if *has_ended || (line.is_empty() && layout == Layout::Bars) => continue,
-                _ if is_rule || line.is_empty() => {
-                    *has_ended = *rows > 0;
-                    *columns = columns.take().or_else(|| Columns::under(line));
-                    continue;
-                }
-                Layout::Bars if line.ends_with('|') => between_bars(line, width).collect(),
-                Layout::Bars => {
-                    bail!("line {}: the row has no closing `|`, so it was wrapped or cut short", lines.number)
-                }
-                _ => {
-                    match columns.as_ref().and_then(|columns| columns.split(line)).filter(|cells| cells.len() == width)
-                    {
-                        Some(cells) => cells.into(),
-                        None => bail!(
-                            "line {}: the row does not line up with the header; save the report as CSV",
-                            lines.number
-                        ),
-                    }
-                }
-            };
-            *rows += 1;
-            return Ok(true);
         }
         Ok(false)
     }
@@ -199,7 +159,7 @@ impl Table {
 
     pub fn line(&self) -> u64 {
         match (&self.rows, self.record.position()) {
-            (Rows::Aligned { lines, .. }, _) => lines.number,
+            (Rows::Aligned(rows), _) => rows.line(),
             // The reader's position is the start of whatever blank lines precede the row, so count back from its end.
             (Rows::Delimited(reader), Some(position)) => {
                 self.header_line + reader.position().line().saturating_sub(1).max(position.line())

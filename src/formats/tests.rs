@@ -5,18 +5,18 @@ use proptest::prelude::*;
 use super::*;
 use crate::model::run::Shape;
 
-fn read_text(text: &str) -> Result<Vec<Run>> {
+pub fn read_text(text: &str) -> Result<Vec<Run>> {
     let options = ReadOptions { vendor_metrics: vec!["dram__bytes.sum".to_owned()], one_run: false };
     read(&|| Ok(Box::new(Cursor::new(text.to_owned()))), &options)
 }
 
-fn durations(text: &str) -> Vec<(String, f64)> {
+pub fn durations(text: &str) -> Vec<(String, f64)> {
     let runs = read_text(text).unwrap();
     let traces = runs.iter().flat_map(|run| &run.traces);
     traces.flat_map(|trace| trace.launches.iter().map(|launch| (trace.symbol.clone(), launch.duration_ns))).collect()
 }
 
-fn error(text: &str) -> String {
+pub fn error(text: &str) -> String {
     format!("{:#}", read_text(text).unwrap_err())
 }
 

@@ -1,8 +1,9 @@
 //! The folders that Ascend's tools write, in which many files make up one capture. People rename them, so the layout decides.
 
+use std::collections::{BTreeMap, HashSet};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 
 use super::{entries, file_name, files_under, has_name, open_text, read_file};
 use crate::formats::ascend::{operator, simulator};
@@ -11,6 +12,9 @@ use crate::model::run::Run;
 
 /// Absent where the folder is not one capture. It may still hold several.
 pub fn read_capture(folder: &Path, options: &ReadOptions) -> Result<Option<Run>> {
+    if folder.ends_with("simulator") && folder.join("trace.json").exists() {
+        return read_capture(&folder.join(".."), options);
+    }
     let options = &ReadOptions { one_run: true, ..options.clone() };
     let files = files_under(folder, 5)?;
     let launches = |is_wanted: fn(&Path) -> Option<&Path>| {
@@ -29,6 +33,13 @@ pub fn read_capture(folder: &Path, options: &ReadOptions) -> Result<Option<Run>>
         .collect();
     if on_board.is_empty() && simulated.is_empty() {
         return network(folder, options);
+    }
+    let main_folders: HashSet<_> = on_board.iter().chain(&simulated).filter_map(|(file, _)| file.parent()).collect();
+    let pipes = launches(|file| file.parent().filter(|_| has_name(file, "PipeUtilization_", ".csv")));
+    let cores = launches(|file| file.ancestors().nth(3).filter(|_| file_name(file).contains("_instr_exe")));
+    let is_stray = |file: &&PathBuf| !file.ancestors().any(|above| main_folders.contains(above));
+    if let Some(file) = pipes.iter().chain(&cores).map(|(file, _)| *file).find(is_stray) {
+        bail!("{}: this launch lacks its OpBasicInfo.csv or simulator/trace.json; capture it again", file.display());
     }
     let mut run = Run::default();
     for (file, place) in &on_board {
@@ -99,17 +110,12 @@ fn network(folder: &Path, options: &ReadOptions) -> Result<Option<Run>> {
         has_name(file, "op_statistic", ".csv")
             || file.parent().is_some_and(|own| own.ends_with("mindstudio_profiler_output"))
     });
-    let mut summaries: Vec<_> =
-        files.iter().filter(|file| is_msprofs && has_name(file, "op_summary", ".csv")).collect();
-    // Exporting again writes the same launches under a later time, and a long table is cut into slices of one time.
-    let time = |file: &PathBuf| {
-        file_name(file)
-            .split(['_', '.'])
-            .rfind(|part| part.len() >= 14 && part.bytes().all(|byte| byte.is_ascii_digit()))
-            .map(str::to_owned)
-    };
-    let latest = summaries.iter().map(|file| time(file)).max();
-    summaries.retain(|file| Some(time(file)) == latest || file_name(file).contains("_slice_"));
+    // A long table is cut into slices, and exporting again writes each of them under a later time.
+    let is_time = |part: &&str| part.len() >= 14 && part.bytes().all(|byte| byte.is_ascii_digit());
+    let timeless = |file: &Path| file_name(file).split(['_', '.']).filter(|part| !is_time(part)).collect::<String>();
+    let all = files.iter().filter(|file| is_msprofs && has_name(file, "op_summary", ".csv"));
+    let latest: BTreeMap<_, _> = all.map(|file| (timeless(file), file)).collect();
+    let summaries: Vec<_> = latest.into_values().collect();
     let mut run = Run::default();
     for file in &summaries {
         run.absorb(one_run(file, options)?, 0);

@@ -16,6 +16,7 @@ use crate::model::run::{Device, Run};
 
 /// What lies beside captures without being one.
 const NOT_CAPTURES: [&str; 5] = ["md", "html", "sqlite", "db", "bin"];
+const ABOUT_THE_HOST: [&str; 5] = ["hip_stats.csv", "hsa_stats.csv", "api_stats.csv", "api_sum.csv", "sysinfo.txt"];
 
 /// Reads a capture, or a folder of them. A capture is one run, unless it tells runs apart itself.
 pub fn read_runs(path: &Path, options: &ReadOptions) -> Result<Vec<Run>> {
@@ -43,7 +44,12 @@ pub fn read_runs(path: &Path, options: &ReadOptions) -> Result<Vec<Run>> {
     if entries.is_empty() {
         bail!("{}: the folder holds no profiler file", path.display());
     }
-    Ok(entries.into_iter().map(|entry| read_runs(entry, options)).collect::<Result<Vec<_>>>()?.concat())
+    let mut runs = entries.into_iter().map(|entry| read_runs(entry, options)).collect::<Result<Vec<_>>>()?.concat();
+    // A summary beside a trace repeats it.
+    if runs.iter().any(|run| run.summarised.is_none()) {
+        runs.retain(|run| run.summarised.is_none());
+    }
+    Ok(runs)
 }
 
 /// Of what a folder holds, only the first kind that it has is read. The rest repeats it, or is about it.
@@ -61,7 +67,9 @@ fn standing(entry: &Path) -> Standing {
     match () {
         _ if is_vendors_folder || has_name(entry, "", "kernel_trace.csv") => Standing::ToolsOwn,
         _ if native::is_report(entry) => Standing::NativeReport,
-        _ if has_extension(entry, &["log"]) => Standing::Log,
+        _ if has_extension(entry, &["log"]) || ABOUT_THE_HOST.iter().any(|end| has_name(entry, "", end)) => {
+            Standing::Log
+        }
         _ => Standing::Plain,
     }
 }

@@ -61,7 +61,7 @@ pub fn settle(trial: &mut dyn Trial, workload: &Workload, progress: &Progress) -
         // The same runs and rules give the same verdict; the rows gain their counters.
         judged = trial.judge(look)?;
     }
-    notes.extend(workload.skips_check().then(|| "`check` was not run, since the simulator runs no program".to_owned()));
+    notes.extend(workload.skips_check().then(|| "`check` was not run, since it needs the device".to_owned()));
     judged.0.notes.extend(notes);
     diagnose::explain(&mut judged.0, &workload.program.build);
     Ok(judged)

@@ -90,7 +90,7 @@ impl<'a> Sampler<'a> {
         if !self.workload.skips_check() {
             self.unmeasured(&self.workload.program.check, "check", "the check failed")?;
         }
-        (1..=self.workload.schedule.warmup_runs).try_for_each(|run| {
+        (1..=self.workload.schedule.warmup_runs).filter(|_| !self.workload.is_simulated()).try_for_each(|run| {
             self.unmeasured(&self.workload.program.command, &format!("warmup-{run}"), &format!("warm-up run {run}"))
         })
     }

@@ -42,9 +42,14 @@ impl Workload {
         }
     }
 
+    /// The `command` is for a device that the machine may lack, so it never runs bare.
+    pub fn is_simulated(&self) -> bool {
+        [BackendKind::Sim, BackendKind::MsprofSim].contains(&self.backend)
+    }
+
     /// A `check` beside a `command` needs the device as much as that does.
     pub fn skips_check(&self) -> bool {
-        self.backend == BackendKind::Sim && !self.program.command.is_empty() && !self.program.check.is_empty()
+        self.is_simulated() && !self.program.command.is_empty() && !self.program.check.is_empty()
     }
 }
 

@@ -2,14 +2,17 @@
 
 mod action;
 mod against;
+mod ascend;
 mod baseline_ref;
 mod baselines;
 mod causes;
 mod compare;
 mod cuda;
 mod docs;
+mod formats;
 mod github;
 mod health;
+mod musa;
 mod ncu;
 mod noise;
 mod project;
@@ -18,3 +21,4 @@ mod rules;
 mod runner;
 mod shards;
 mod sim;
+mod vendors;

@@ -53,6 +53,8 @@ pub fn read_cores(mut lines: Lines, mut kernels: BTreeSet<String>, numbers: &mut
                 Some(cores) => cores.push(time),
                 None => launches.push(vec![time]),
             }
+        } else if lines.text.trim_start().strip_prefix("core").is_some_and(|rest| rest.starts_with(char::is_numeric)) {
+            bail!("line {}: the core's row is cut short; save the log again", lines.number);
         }
         if !lines.advance()? {
             break;

@@ -26,6 +26,11 @@ fn launch_line(line: &str) -> Option<regex::Captures<'_>> {
     LAUNCH.as_ref().filter(|_| line.contains(", Context ") || line.contains(", Invocations "))?.captures(line)
 }
 
+fn is_part_of_launch_line(line: &str) -> bool {
+    let has_sizes = line.split_once(")x(").is_some_and(|(before, _)| before.ends_with(", 1"));
+    has_sizes || line.contains(", Context ") && line.contains(", Stream")
+}
+
 pub fn recognises(line: &str) -> bool {
     launch_line(line).is_some()
 }
@@ -40,12 +45,16 @@ pub fn shows_mcu(line: &str) -> bool {
 struct Metrics {
     columns: Columns,
     rows: usize,
+    /// The raw page has its header above its only rule, and ends at a blank line.
+    lacks_closing_rule: bool,
+    is_whole: bool,
 }
 
 /// `lines` stands at the first launch.
 pub fn read(mut lines: Lines, mut is_mcu: bool, numbers: &mut Numbers, options: &ReadOptions) -> Result<Vec<Run>> {
     let (mut captures, mut launch, mut table) = (Captures::default(), None::<Pending>, None::<Metrics>);
     let (mut process, mut advice, mut is_ncu) = (String::new(), String::new(), false);
+    let mut is_under_header = false;
     loop {
         let (line, number) = (lines.text.as_str(), lines.number);
         is_mcu |= shows_mcu(line);
@@ -62,8 +71,12 @@ pub fn read(mut lines: Lines, mut is_mcu: bool, numbers: &mut Numbers, options: 
             next.invocations = numbers.read_whole(part("invocations"), number);
             launch.replace(next).map(|done| captures.add(done)).transpose()?;
             table = None;
+        } else if is_part_of_launch_line(line) {
+            bail!("line {number}: a launch's line is wrapped or cut short; save the output to a file, or use `--csv`");
         } else if let Some(columns) = Columns::under(line) {
-            table = table.take().is_none_or(|table| table.rows == 0).then_some(Metrics { columns, rows: 0 });
+            let lacks_closing_rule = is_under_header && table.is_none();
+            let next = Metrics { columns, rows: 0, lacks_closing_rule, is_whole: false };
+            table = table.take().is_none_or(|table| table.rows == 0).then_some(next);
         } else if let Some((table, launch)) = table.as_mut().zip(launch.as_mut()) {
             // Values end where the rule does, which tells a whole row from a cut one and from the program's own output.
             let cells = table.columns.split(line).filter(|_| line.chars().count() >= table.columns.length);
@@ -81,11 +94,16 @@ pub fn read(mut lines: Lines, mut is_mcu: bool, numbers: &mut Numbers, options: 
         } else if let Some(launch) = &mut launch {
             launch.counters.read_unnamed_advice(&std::mem::take(&mut advice));
         }
+        let is_blank = line.is_empty();
+        is_under_header = line.trim_start().starts_with("Metric Name") || is_under_header && is_blank;
+        if let Some(table) = &mut table {
+            table.is_whole = table.lacks_closing_rule && (is_blank || table.is_whole && !line.starts_with("  "));
+        }
         if !lines.advance()? {
             break;
         }
     }
-    if table.is_some() {
+    if table.is_some_and(|table| !table.is_whole) {
         bail!("the file ends inside a table, so it was cut short; save or capture it again");
     }
     launch.map(|last| captures.add(last)).transpose()?;

@@ -61,7 +61,7 @@ fn to_base_unit(unit: &str) -> f64 {
 fn number(text: &str, unit: &str, line: u64, numbers: &mut Numbers) -> Option<f64> {
     // Some of ncu's numbers come from printf's `%f`, which ignores the locale that the others follow.
     if is_printf(text) {
-        return text.parse().ok();
+        return text.replace(',', "").parse().ok();
     }
     let whole = nanoseconds_in(unit) == Some(1.0) || ["byte", "byte/block", "register/thread"].contains(&unit);
     if whole { numbers.read_whole(text, line) } else { numbers.read(text, line) }
@@ -84,6 +84,7 @@ pub struct Pending {
     pub device: Device,
     uses_green_context: bool,
     duration: Option<(u8, f64)>,
+    first_duration: Option<(String, Option<f64>)>,
     metrics: Vec<(String, f64)>,
     pub counters: Counters,
 }
@@ -118,6 +119,19 @@ impl Pending {
         }
     }
 
+    /// A second launch whose own name or ID was lost would otherwise vanish into this one.
+    fn check_single(&mut self, metric: &str, value: Option<f64>, line: u64) -> Result<()> {
+        let (first, first_value) = self.first_duration.get_or_insert_with(|| (metric.to_owned(), value));
+        if first == metric && first_value.map(f64::to_bits) != value.map(f64::to_bits) {
+            bail!(
+                "line {line}: one launch of `{}` has two values of `{metric}`. Lines were wrapped, or captures were \
+                 merged under one header; save each capture as a CSV file of its own",
+                self.symbol
+            );
+        }
+        Ok(())
+    }
+
     pub fn take(&mut self, metric: &Metric, unit: &str, text: &str, line: u64, numbers: &mut Numbers) -> Result<()> {
         if metric.field == Some(Field::DeviceName) {
             self.device.model = Some(text.to_owned()).filter(|name| !name.is_empty());
@@ -135,6 +149,9 @@ impl Pending {
         };
         let in_base_unit = value.map(|value| value * to_base_unit(unit));
         let count = in_base_unit.filter(|value| value.is_finite()).map(|value| value.round() as u32);
+        if let Some(Field::Duration(_)) = metric.field {
+            self.check_single(metric.name, in_base_unit, line)?;
+        }
         match metric.field {
             Some(Field::Duration(rank)) if self.duration.is_none_or(|(best, _)| rank < best) => {
                 let scale = nanoseconds_in(unit).filter(|_| value.is_some()).or(value.is_none().then_some(1.0));

@@ -72,13 +72,15 @@ fn launch_id(table: &Table) -> Result<Option<u64>> {
 }
 
 pub fn read_details(table: &mut Table, numbers: &mut Numbers, options: &ReadOptions) -> Result<Vec<Run>> {
-    let [name, unit, rule, advice, gpu, invocations] =
-        ["metric_name", "metric_unit", "rule_name", "rule_description", "gpu_id", "invocations"]
+    let [name, unit, rule, advice, invocations] =
+        ["metric_name", "metric_unit", "rule_name", "rule_description", "invocations"]
             .map(|key| table.header.column(key));
     let value = table.header.any(&["metric_value", "average"]);
+    // IDs start again on each of mcu's devices, and in each of several captures under one header.
+    let owners = ["gpu_id", "process_id"].map(|key| table.header.column(key));
     let (mut captures, mut kernels) = (Captures::default(), HashMap::new());
     // By ID, since a spreadsheet may have sorted the rows by metric.
-    let mut launches = BTreeMap::<(u64, String), Pending>::new();
+    let mut launches = BTreeMap::<(u64, Vec<u8>), Pending>::new();
     loop {
         let more = table.advance()?;
         if !more || table.repeats_header() {
@@ -104,7 +106,9 @@ pub fn read_details(table: &mut Table, numbers: &mut Numbers, options: &ReadOpti
         };
         let Some(id) = id else { continue };
         let (line, unit) = (table.line(), table.cell(unit));
-        let launch = launches.entry((id, table.cell(gpu).into_owned())).or_insert_with(|| start_row(table));
+        let launch = launches
+            .entry((id, owners.map(|column| table.raw(column).trim_ascii()).join(&0)))
+            .or_insert_with(|| start_row(table));
         launch.invocations = invocations.map(|column| numbers.read_whole(&table.cell(column), line).unwrap_or(0.0));
         launch.counters.read_advice(&table.cell(rule), &table.cell(advice));
         launch.take(&Metric::new(&table.cell(name), options), &unit, &table.cell(value), line, numbers)?;
