@@ -5,6 +5,9 @@ branding:
   color: green
 
 inputs:
+  mode:
+    description: "`gate` judges against the baseline. `nightly` adds the run to a history on a data branch, and judges the trend."
+    default: gate
   manifest:
     description: The manifest.
     default: perfgate.toml
@@ -41,8 +44,14 @@ inputs:
   out:
     description: The folder for the reports.
     default: perf-reports/regression/
+  history-branch:
+    description: The branch of `origin` that holds the nightly history. The first night creates it. That needs the permission to write contents.
+    default: perfgate-history
+  trend-out:
+    description: The folder for the nightly dashboard and the trend's reports.
+    default: perf-reports/trend/
   artifact:
-    description: The name of the reports' artifact, to which a shard adds `-shard-I`. Jobs with different names keep separate comments.
+    description: The name of the reports' artifact, to which a shard adds `-shard-I` and the trend `-trend`. Jobs with different names keep separate comments.
     default: perfgate
   binary:
     description: A perfgate to use. Without one, it is built from this action's source with cargo, and cached.
@@ -53,14 +62,14 @@ inputs:
 
 outputs:
   verdict:
-    description: One of pass, regression, error and inconclusive.
-    value: ${{ steps.gate.outputs.verdict }}
+    description: One of pass, regression, error and inconclusive. In nightly mode, the trend's.
+    value: ${{ steps.night.outputs.verdict || steps.gate.outputs.verdict }}
   regressions:
-    description: How many kernels regressed. A total counts where none of its kernels did.
-    value: ${{ steps.gate.outputs.regressions }}
+    description: How many kernels regressed. A total counts where none of its kernels did. In nightly mode, the trend's count.
+    value: ${{ steps.night.outputs.regressions || steps.gate.outputs.regressions }}
   exit-code:
-    description: perfgate's exit code.
-    value: ${{ steps.gate.outputs.exit-code }}
+    description: The code that the action exits with.
+    value: ${{ steps.night.outputs.exit-code || steps.gate.outputs.exit-code }}
   report-dir:
     description: The folder of the reports.
     value: ${{ steps.gate.outputs.report-dir }}
@@ -73,6 +82,9 @@ outputs:
   summary-md:
     description: The path of summary.md.
     value: ${{ steps.gate.outputs.summary-md }}
+  dashboard-dir:
+    description: In nightly mode, the folder of index.html and of the trend's trend.json, junit.xml and summary.md.
+    value: ${{ steps.night.outputs.report-dir }}
 
 # No expression stands inside a script: inputs and event fields reach the shell through `env` only.
 runs:
@@ -150,6 +162,8 @@ runs:
       name: Run the gate
       shell: bash
       env:
+        INPUT_MODE: ${{ inputs.mode }}
+        INPUT_HISTORY_BRANCH: ${{ inputs.history-branch }}
         INPUT_BINARY: ${{ inputs.binary }}
         INPUT_DIRECTORY: ${{ inputs.working-directory }}
         INPUT_MANIFEST: ${{ inputs.manifest }}
@@ -168,6 +182,24 @@ runs:
         PERFGATE_LABELLED: ${{ contains(github.event.pull_request.labels.*.name, inputs.label) }}
         PERFGATE_GITHUB_TOKEN: ${{ inputs.token }}
       run: |
+        refuse() {
+          echo "::error title=perfgate::$1"
+          printf 'verdict=error\nregressions=0\nexit-code=2\n' >> "$GITHUB_OUTPUT"
+          exit 0
+        }
+        case "$INPUT_MODE" in
+          gate | "") ;;
+          nightly)
+            [ -z "$PERFGATE_PULL_REQUEST" ] || refuse "A pull request's run does not belong in the history. Use 'mode: gate' here."
+            git check-ref-format "refs/heads/$INPUT_HISTORY_BRANCH" || refuse "The input 'history-branch' is not a branch's name."
+            checked_out=$(git -C "$INPUT_DIRECTORY" rev-parse --symbolic-full-name HEAD) ||
+              refuse "The nightly mode pushes through a git checkout, and 'working-directory' is not in one that git can open."
+            [ "$checked_out" != "refs/heads/$INPUT_HISTORY_BRANCH" ] ||
+              refuse "The input 'history-branch' names the branch that is measured. The history needs a branch of its own."
+            ;;
+          *) refuse "The input 'mode' is 'gate' or 'nightly'." ;;
+        esac
+
         artifact=$INPUT_ARTIFACT
         if [ -n "$INPUT_MERGE" ]; then
           arguments=(merge)
@@ -214,8 +246,113 @@ runs:
         path: ${{ steps.gate.outputs.report-dir }}
         overwrite: true
 
+    - id: night
+      name: Store the night and judge the trend
+      if: inputs.mode == 'nightly'
+      shell: bash
+      env:
+        INPUT_BINARY: ${{ inputs.binary }}
+        INPUT_DIRECTORY: ${{ inputs.working-directory }}
+        INPUT_MANIFEST: ${{ inputs.manifest }}
+        INPUT_PROFILE: ${{ inputs.profile }}
+        INPUT_SHARD: ${{ inputs.shard }}
+        INPUT_MERGE: ${{ inputs.merge }}
+        INPUT_TREND_OUT: ${{ inputs.trend-out }}
+        BRANCH: ${{ inputs.history-branch }}
+        RUN_CODE: ${{ steps.gate.outputs.exit-code }}
+        RUN_DIR: ${{ steps.gate.outputs.report-dir }}
+        GIT_TERMINAL_PROMPT: "0"
+      run: |
+        code=0
+        # A worsening keeps its code, as it does in perfgate itself.
+        fail() {
+          echo "::error title=perfgate::$1"
+          [ "$code" = 1 ] || code=3
+        }
+        finish() {
+          case "$code" in 0) verdict=pass ;; 1) verdict=regression ;; 4) verdict=inconclusive ;; *) verdict=error ;; esac
+          grep -q '^regressions=' "$GITHUB_OUTPUT" || echo regressions=0 >> "$GITHUB_OUTPUT"
+          printf 'verdict=%s\nexit-code=%s\n' "$verdict" "$code" >> "$GITHUB_OUTPUT"
+          exit 0
+        }
+        # After any other code, the folder can hold an earlier job's measurement.
+        case "$RUN_CODE" in 0 | 1 | 3 | 4) ;; *) code=$RUN_CODE; finish ;; esac
+        check_measured() {
+          # The run's code is 1 where one workload regressed and another could not be measured.
+          if [ "$RUN_CODE" = 3 ] || grep -Eq '"verdict": ?"error"' "$RUN_DIR/report.json"; then
+            fail "A workload could not be measured, so the history lacks it for this night."
+          fi
+        }
+        # The job that merges the shards stores the night.
+        if [ -n "$INPUT_SHARD" ] && [ -z "$INPUT_MERGE" ]; then check_measured; finish; fi
+
+        # The checkout's repository has the credentials. With a folder and an index of our own, its files stay as they are.
+        scratch=$(mktemp -d "$RUNNER_TEMP/perfgate-history.XXXXXX")
+        trap 'rm -rf "$scratch"' EXIT
+        mkdir "$scratch/history"
+        git_dir=$(git -C "$INPUT_DIRECTORY" rev-parse --absolute-git-dir)
+        repository() { git -C "$INPUT_DIRECTORY" -c core.hooksPath=/dev/null "$@"; }
+        data() {
+          GIT_INDEX_FILE=$scratch/index git -C "$scratch/history" --git-dir="$git_dir" --work-tree=. \
+            -c core.hooksPath=/dev/null -c core.sparseCheckout=false -c core.autocrlf=false -c core.fsmonitor= \
+            -c user.name=perfgate -c user.email=perfgate@users.noreply.github.com "$@"
+        }
+        retry() {
+          local attempt
+          for attempt in 0 1 2 3; do
+            if "$@"; then return 0; fi
+            sleep "$attempt.$((RANDOM % 10))"
+          done
+          "$@"
+        }
+        # Sets `tip`, which is empty only where the remote has answered that there is no such branch.
+        fetch() {
+          local status=0
+          tip=
+          repository ls-remote --exit-code origin "refs/heads/$BRANCH" > /dev/null || status=$?
+          [ "$status" != 2 ] || return 0
+          [ "$status" = 0 ] &&
+            repository fetch --quiet --no-tags --no-recurse-submodules origin "+refs/heads/$BRANCH:refs/remotes/origin/$BRANCH" &&
+            tip=$(repository rev-parse --verify "refs/remotes/origin/$BRANCH")
+        }
+        # Puts the new files on the branch as it is now. Their names come from their content, so nothing conflicts.
+        push() {
+          local tree commit
+          fetch && data read-tree "${tip:---empty}" && data update-index --add -z --stdin < "$scratch/new" &&
+            tree=$(data write-tree) || return 1
+          if [ -n "$tip" ] && [ "$tree" = "$(data rev-parse "$tip^{tree}")" ]; then return 0; fi
+          commit=$(data commit-tree ${tip:+-p "$tip"} -m "Add the measurements of $(repository rev-parse --short HEAD)" "$tree") &&
+            repository push --quiet --no-follow-tags --recurse-submodules=no origin "$commit:refs/heads/$BRANCH"
+        }
+
+        if ! retry fetch || { [ -n "$tip" ] && ! data read-tree --reset -u "$tip"; }; then
+          fail "The night is not stored, since the branch $BRANCH could not be fetched. The checkout must keep its credentials."
+          finish
+        fi
+        arguments=(trend "--add=$RUN_DIR" "--history=$scratch/history" "--out=$INPUT_TREND_OUT")
+        if [ -z "$INPUT_MERGE" ] || (cd "$INPUT_DIRECTORY" && [ -e "$INPUT_MANIFEST" ]); then
+          arguments+=("--manifest=$INPUT_MANIFEST")
+          [ -z "$INPUT_PROFILE" ] || arguments+=("--profile=$INPUT_PROFILE")
+        fi
+        "${INPUT_BINARY:-$RUNNER_TEMP/perfgate-install/bin/perfgate}" "-C=$INPUT_DIRECTORY" "${arguments[@]}" || code=$?
+        check_measured
+        data ls-files --others -z -- '*.json' > "$scratch/new"
+        if [ -s "$scratch/new" ] && ! retry push; then
+          fail "The night is not stored, since the branch $BRANCH could not be pushed. The job needs 'contents: write', and the checkout its credentials."
+        fi
+        finish
+
+    - name: Upload the trend's reports
+      if: steps.night.outputs.report-dir != ''
+      continue-on-error: true
+      uses: actions/upload-artifact@b7c566a772e6b6bfb58ed0dc250532a479d7789f # v6.0.0
+      with:
+        name: ${{ steps.gate.outputs.artifact }}-trend
+        path: ${{ steps.night.outputs.report-dir }}
+        overwrite: true
+
     - name: Exit with the gate's code
       shell: bash
       env:
-        CODE: ${{ steps.gate.outputs.exit-code }}
+        CODE: ${{ steps.night.outputs.exit-code || steps.gate.outputs.exit-code }}
       run: exit "$CODE"

@@ -1,4 +1,4 @@
-//! action.yml's own shell steps, run as a runner would, on a pull request's shallow merge commit.
+//! action.yml's own shell steps, run as a runner would, on a pull request's shallow merge commit or at night.
 
 use std::collections::HashMap;
 
@@ -6,6 +6,8 @@ use yaml_rust2::{Yaml, YamlLoader};
 
 use crate::github::{Api, TOKEN};
 use crate::project::{Done, Project, source};
+
+const NIGHTLY: (&str, &str) = ("mode", "nightly");
 
 struct Runner {
     workspace: Project,
@@ -48,9 +50,41 @@ impl Runner {
         Self { workspace, files, api: Api::start(), context, used: Vec::new() }
     }
 
+    /// A shallow checkout of main, with no baseline, from a bare repository.
+    fn at_night() -> Self {
+        let project = Project::replaying("");
+        project.commit();
+        project.commit();
+        let (workspace, files) = (Project::empty(), Project::empty());
+        files.git(&format!("clone -q --bare '{}' origin", project.path("").display()));
+        workspace.git(&format!("clone -q --depth 1 'file://{}' .", files.path("origin").display()));
+        // No waiting between attempts.
+        files.write("event.json", "{}").write("bin/.keep", "");
+        std::os::unix::fs::symlink("/bin/true", files.path("bin/sleep")).unwrap();
+        Self { workspace, files, api: Api::start(), context: HashMap::new(), used: Vec::new() }
+    }
+
+    fn night(&mut self, nanoseconds: u64) -> Done {
+        self.workspace.kernels(&[("k", nanoseconds)]);
+        self.run(&[NIGHTLY])
+    }
+
+    fn origin(&self, arguments: &str) -> String {
+        self.files.git(&format!("-C origin {arguments}"))
+    }
+
+    /// The commits on the data branch.
+    fn nights(&self) -> usize {
+        self.origin("rev-list --ignore-missing refs/heads/perfgate-history --").lines().count()
+    }
+
     /// The expressions that action.yml uses, and no more.
     fn evaluate(&self, expression: &str) -> String {
         let expression = expression.trim();
+        if let Some((left, right)) = expression.split_once("||") {
+            let left = self.evaluate(left);
+            return if left.is_empty() { self.evaluate(right) } else { left };
+        }
         if let Some((left, right)) = expression.split_once("&&") {
             return (self.evaluate(left) == "true" && self.evaluate(right) == "true").to_string();
         }
@@ -220,4 +254,103 @@ fn inputs_are_never_run_as_shell() {
         assert!(!runner.workspace.path("ran").exists());
         assert_eq!(runner.outputs(["verdict"]), ["error"]);
     }
+}
+
+#[test]
+fn the_first_night_creates_the_branch_and_the_second_adds_to_it() {
+    let mut runner = Runner::at_night();
+    runner.workspace.write("staged", "").git("add staged");
+    let checkout = |runner: &Runner| {
+        ["rev-parse HEAD", "branch", "ls-files --stage", "diff"].map(|arguments| runner.workspace.git(arguments))
+    };
+    let before = checkout(&runner);
+    runner.night(10_000).exits(0);
+    assert_eq!(runner.nights(), 1);
+    assert_eq!(runner.outputs(["verdict", "regressions", "exit-code"]), ["pass", "0", "0"]);
+    let [dashboard] = runner.outputs(["dashboard-dir"]);
+    assert!(std::path::Path::new(&dashboard).join("index.html").is_file());
+    assert!(runner.used[1].starts_with(&format!("name=perfgate-trend path={dashboard} ")));
+    assert!(runner.origin("ls-tree -r --name-only perfgate-history").lines().all(|name| name.starts_with("20")));
+
+    runner.night(10_001).exits(0);
+    assert_eq!(runner.nights(), 2);
+    let changes = runner.origin("diff --no-renames --name-status perfgate-history^ perfgate-history");
+    assert!(!changes.is_empty() && changes.lines().all(|line| line.starts_with('A')), "{changes}");
+    assert_eq!(checkout(&runner), before);
+}
+
+#[test]
+fn a_regression_against_the_baseline_is_stored_and_left_to_the_trend() {
+    let mut runner = Runner::at_night();
+    runner.workspace.kernels(&[("k", 10_000)]).perfgate("record").exits(0);
+    runner.night(11_000).exits(0);
+    assert_eq!(runner.workspace.regressed(), ["k"]);
+    assert_eq!(runner.nights(), 1);
+}
+
+#[test]
+fn a_push_that_loses_a_race_is_made_again_on_the_winner() {
+    let mut runner = Runner::at_night();
+    runner.night(10_000).exits(0);
+    runner.night(10_001).exits(0);
+    let rival = runner.origin("rev-parse perfgate-history");
+    // The second night is taken back, and lands again between the third's fetch and its push.
+    runner.origin("update-ref refs/heads/perfgate-history perfgate-history^");
+    let script = format!("git -C \"$1\" update-ref refs/heads/perfgate-history {rival}; git receive-pack \"$1\"\n");
+    runner.workspace.write("race.sh", &script).git("config remote.origin.receivepack 'sh race.sh'");
+    runner.night(10_002).exits(0).says("rejected");
+    assert_eq!(runner.origin("rev-parse perfgate-history^"), rival);
+    assert_eq!(runner.origin("diff --no-renames --name-only --diff-filter=DM perfgate-history^ perfgate-history"), "");
+}
+
+#[test]
+fn a_night_that_cannot_be_fetched_or_pushed_is_not_green() {
+    for (program, message) in [("uploadpack", "could not be fetched"), ("receivepack", "could not be pushed")] {
+        let mut runner = Runner::at_night();
+        runner.workspace.git(&format!("config remote.origin.{program} false"));
+        runner.night(10_000).exits(3).says(message);
+        assert_eq!(runner.outputs(["verdict", "exit-code"]), ["error", "3"]);
+        assert_eq!(runner.nights(), 0);
+    }
+}
+
+#[test]
+fn a_night_that_is_not_measured_is_not_green() {
+    let mut runner = Runner::at_night();
+    runner.workspace.kernels(&[("k", 10_000)]).perfgate("record").exits(0);
+    // The measurement that `record` left in the folder is not this night's.
+    runner.run(&[NIGHTLY, ("manifest", "absent.toml")]).exits(2);
+    assert_eq!(runner.nights(), 0);
+
+    runner.workspace.settings("[[workload]]\nname = \"broken\"\nbackend = \"command\"\ncommand = [\"false\"]");
+    // On the second night the run itself exits with 1.
+    for nanoseconds in [10_000, 11_000] {
+        runner.night(nanoseconds).exits(3).says("the history lacks it");
+        assert_eq!(runner.outputs(["verdict"]), ["error"]);
+    }
+    assert_eq!(runner.nights(), 2);
+}
+
+#[test]
+fn a_sharded_night_is_stored_by_the_merge() {
+    let mut runner = Runner::at_night();
+    runner.workspace.kernels(&[("k", 10_000)]);
+    for index in 1..=2 {
+        runner.run(&[NIGHTLY, ("shard", &format!("{index}/2")), ("out", &format!("shards/{index}"))]).exits(0);
+    }
+    assert_eq!(runner.nights(), 0);
+    runner.run(&[NIGHTLY, ("merge", "shards")]).exits(0);
+    assert_eq!(runner.nights(), 1);
+}
+
+#[test]
+fn a_misconfigured_night_is_refused_before_it_measures() {
+    let mut runner = Runner::at_night();
+    runner.workspace.kernels(&[("k", 10_000)]);
+    runner.run(&[("mode", "weekly")]).exits(2).says("'gate' or 'nightly'");
+    runner.run(&[NIGHTLY, ("history-branch", "main")]).exits(2).says("a branch of its own");
+    runner.run(&[NIGHTLY, ("history-branch", "a:b")]).exits(2).says("not a branch's name");
+    runner.context.insert("github.event.pull_request.number".to_owned(), "7".to_owned());
+    runner.run(&[NIGHTLY]).exits(2).says("does not belong in the history");
+    assert_eq!(runner.workspace.started(), 0);
 }
