@@ -19,6 +19,7 @@ mod sim;
 mod stats;
 mod store;
 mod terminal;
+mod trend;
 
 use std::process::ExitCode;
 

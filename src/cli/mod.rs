@@ -10,6 +10,7 @@ mod options;
 mod publishing;
 mod record;
 mod run;
+mod trend;
 
 use std::path::PathBuf;
 
@@ -49,6 +50,7 @@ enum Command {
     Inspect(inspect::Inspect),
     Calibrate(calibrate::Calibrate),
     Merge(merge::Merge),
+    Trend(trend::Trend),
 }
 
 impl Cli {
@@ -67,6 +69,7 @@ impl Cli {
             Command::Inspect(command) => command.execute(),
             Command::Calibrate(command) => command.execute(),
             Command::Merge(command) => command.execute(),
+            Command::Trend(command) => command.execute(self.directory.as_deref()),
         }
     }
 }

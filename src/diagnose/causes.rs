@@ -56,25 +56,22 @@ const RULES: [Rule; 13] = rules! {
 /// Nearly every mistake adds instructions, so this is named only where nothing else is.
 const MORE_WORK: [Rule; 1] = rules! { more_work: "more work", "check the input size and the loop counts"; };
 
-pub fn of_kernel(row: &Row, verdict: Verdict, [base_clock, head_clock]: [Option<f64>; 2]) -> Vec<Cause> {
+pub fn of_kernel(row: &Row, verdict: Verdict, clocks: [Option<f64>; 2]) -> Vec<Cause> {
     // Where only one size moved, its change is the one to account for.
     let finding = row.findings.iter().find(|finding| finding.metric == DURATION && finding.verdict == verdict);
     let Some((base, head)) = finding.and_then(|finding| finding.base.zip(finding.head)) else { return Vec::new() };
-    ranked(&if verdict == Verdict::Regressed {
-        Change {
-            fast: View::base(row),
-            slow: View::head(row),
-            slowdown: head / base,
-            clocks_hz: base_clock.zip(head_clock),
-        }
-    } else {
-        Change {
-            fast: View::head(row),
-            slow: View::base(row),
-            slowdown: base / head,
-            clocks_hz: head_clock.zip(base_clock),
-        }
-    })
+    between([View::base(row), View::head(row)], [base, head], clocks)
+}
+
+/// Each pair has base first.
+pub fn between(mut sides: [View; 2], mut times: [f64; 2], mut clocks: [Option<f64>; 2]) -> Vec<Cause> {
+    if times[1] < times[0] {
+        sides.reverse();
+        times.reverse();
+        clocks.reverse();
+    }
+    let [fast, slow] = sides;
+    ranked(&Change { fast, slow, slowdown: times[1] / times[0], clocks_hz: clocks[0].zip(clocks[1]) })
 }
 
 pub fn ranked(change: &Change) -> Vec<Cause> {

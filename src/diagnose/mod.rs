@@ -6,10 +6,12 @@ mod checklist;
 mod npu;
 mod view;
 
+use std::collections::BTreeMap;
+
 use self::checklist::Limits;
 use self::view::View;
 use crate::model::diagnosis::{Cause, Tuning};
-use crate::model::report::{Row, Side, Verdict, WorkloadReport};
+use crate::model::report::{Pair, Row, Side, Verdict, WorkloadReport};
 use crate::model::run::Kind;
 use crate::model::{metric, words};
 
@@ -62,6 +64,15 @@ pub fn explain(report: &mut WorkloadReport, build: &[String]) {
         ));
     }
     add_tuning(report, build);
+}
+
+/// For a change of one kernel that is known from elsewhere.
+pub fn causes_between(metrics: &BTreeMap<String, Pair>, clocks_hz: [Option<f64>; 2]) -> Vec<Cause> {
+    let sides = [false, true].map(|is_head| View { metrics, is_head });
+    match sides.map(|side| side.get(metric::DURATION)) {
+        [Some(base), Some(head)] => causes::between(sides, [base, head], clocks_hz),
+        _ => Vec::new(),
+    }
 }
 
 /// For the hot kernels and those that changed.

@@ -4,6 +4,7 @@ mod aligned;
 pub mod ascend;
 mod columns;
 pub mod failures;
+pub mod history_csv;
 pub mod json;
 mod launch_csv;
 pub mod lines;
@@ -41,10 +42,11 @@ pub struct ReadOptions {
     pub one_run: bool,
 }
 
+type Recognise = fn(&Header) -> bool;
 type ReadTable = fn(&mut Table, &mut Numbers, &ReadOptions) -> Result<Vec<Run>>;
 
 /// How to tell a table by its header, and how to read it.
-const TABLES: [(fn(&Header) -> bool, ReadTable); 11] = [
+const TABLES: [(Recognise, ReadTable); 11] = [
     (launch_csv::recognises, launch_csv::read),
     (nsight::tables::is_details, nsight::tables::read_details),
     (nsight::tables::is_summary, nsight::tables::read_details),

@@ -19,6 +19,7 @@ pub mod publish;
 pub mod record;
 pub mod run;
 mod sampler;
+pub mod trend;
 
 use std::path::{Path, PathBuf};
 

@@ -31,7 +31,7 @@ pub fn prepare(out: &Path) -> Result<()> {
     remove(&out.join(measurements::FILE_NAME))
 }
 
-fn remove(file: &Path) -> Result<()> {
+pub fn remove(file: &Path) -> Result<()> {
     match fs::remove_file(file) {
         Err(error) if ![ErrorKind::NotFound, ErrorKind::NotADirectory].contains(&error.kind()) => {
             Err(error).with_context(|| format!("cannot remove the old {}", file.display()))

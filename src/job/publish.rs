@@ -11,6 +11,8 @@ use crate::model::report::{Outcome, Report, Row, Verdict, WorkloadReport};
 use crate::report::{markdown, text};
 use crate::terminal;
 
+type Outputs = Vec<(&'static str, String)>;
+
 /// A failure to publish is a notice, and never changes the verdict.
 pub fn publish(workloads: &[WorkloadReport], mut setting: Setting, out: &Path, step: Option<&Step>) -> Result<Report> {
     if let Some(step) = step {
@@ -30,17 +32,32 @@ pub fn publish(workloads: &[WorkloadReport], mut setting: Setting, out: &Path, s
             // The total counts only where no kernel explains it.
             workload.kernels.iter().filter(regressed).count().max(workload.total.iter().filter(regressed).count())
         });
-        let mut outputs = vec![
+        let outputs = vec![
             ("verdict", report.verdict.word().to_owned()),
             ("regressions", regressions.sum::<usize>().to_string()),
         ];
-        let absolute = std::path::absolute(out)?.components().collect::<std::path::PathBuf>();
-        let files = [("report-json", output::JSON), ("junit-xml", output::JUNIT), ("summary-md", output::SUMMARY)];
-        outputs.extend(files.map(|(name, file)| (name, absolute.join(file).display().to_string())));
-        outputs.push(("report-dir", absolute.display().to_string()));
-        set_outputs(step, &outputs);
+        set_outputs(step, &[outputs, paths(out, output::JSON)?].concat());
     }
     Ok(report)
+}
+
+/// `outputs` are the verdict's, and `json` names the trend's own report.
+pub fn publish_trend(
+    step: &Step,
+    page: impl Fn(usize) -> String,
+    outputs: Outputs,
+    out: &Path,
+    json: &str,
+) -> Result<()> {
+    share(step, |_, _, room| page(room));
+    paths(out, json).map(|paths| set_outputs(step, &[outputs, paths].concat()))
+}
+
+fn paths(out: &Path, json: &str) -> Result<Outputs> {
+    let absolute = std::path::absolute(out)?.components().collect::<std::path::PathBuf>();
+    let files = [("report-json", json), ("junit-xml", output::JUNIT), ("summary-md", output::SUMMARY)];
+    let files = files.map(|(name, file)| (name, absolute.join(file).display().to_string()));
+    Ok(files.into_iter().chain([("report-dir", absolute.display().to_string())]).collect())
 }
 
 /// For a job that bad usage or input stopped, so that an earlier pass does not stand in the comment.

@@ -8,6 +8,7 @@ mod layer;
 mod resolve;
 mod simulation;
 mod source;
+mod trend;
 pub mod values;
 mod vendors;
 mod workload;
@@ -21,11 +22,14 @@ use serde::Deserialize;
 pub use self::backend::{BackendKind, Vendor};
 pub use self::layer::Layer;
 use self::source::Source;
+use self::trend::TrendTable;
 use self::values::{Percent, Span};
 pub use self::vendors::{McuSettings, MsprofSettings};
 pub use self::workload::{NcuSettings, Program, SimSettings, Simulation, Workload, fill};
 use crate::input;
+pub use crate::model::filter::is_chosen;
 use crate::model::policy::Policy;
+use crate::model::trend::TrendRules;
 use crate::model::words;
 use crate::reduce::Recipe;
 
@@ -40,6 +44,8 @@ struct Document {
     profile: BTreeMap<String, Layer>,
     #[serde(default)]
     workload: Vec<toml::Spanned<Layer>>,
+    #[serde(default)]
+    trend: TrendTable,
 }
 
 #[derive(Deserialize)]
@@ -48,6 +54,7 @@ struct BuiltIn {
     defaults: Layer,
     floor: BTreeMap<String, Span>,
     checklist: ChecklistLimits,
+    trend: TrendTable,
 }
 
 #[derive(Deserialize)]
@@ -79,16 +86,27 @@ pub struct Choices {
     pub flags: Layer,
 }
 
-pub fn load(path: &Path, choices: &Choices) -> Result<Vec<Workload>> {
+fn read(path: &Path) -> Result<String> {
     if !path.exists() {
         bail!(
             "there is no manifest at {}; write one with `perfgate init`, or name it with `--manifest`",
             path.display()
         );
     }
-    let name = path.display().to_string();
-    let text = input::read_text(path).context(name.clone())?;
-    parse(&name, &text, &folder_of(path)?, choices)
+    input::read_text(path).context(path.display().to_string())
+}
+
+pub fn load(path: &Path, choices: &Choices) -> Result<Vec<Workload>> {
+    parse(&path.display().to_string(), &read(path)?, &folder_of(path)?, choices)
+}
+
+/// The trend needs no manifest, and no workload in one.
+pub fn load_trend(path: Option<&Path>, choices: &Choices) -> Result<(TrendRules, Vec<Workload>)> {
+    let (name, text) = (path.unwrap_or(Path::new("")).display().to_string(), path.map(read).transpose()?);
+    let source = Source { name: &name, text: text.as_deref().unwrap_or_default() };
+    let document: Document = source.parse()?;
+    let workloads = path.filter(|_| !document.workload.is_empty()).map(|path| load(path, choices)).transpose()?;
+    Ok((trend::rules(&document.trend, &built_in()?.trend, &source)?, workloads.unwrap_or_default()))
 }
 
 pub fn folder_of(manifest: &Path) -> Result<PathBuf> {
@@ -102,6 +120,7 @@ pub fn parse(name: &str, text: &str, folder: &Path, choices: &Choices) -> Result
     let document: Document = source.parse()?;
     let built_in = built_in()?;
     check_placement(&document, &source)?;
+    trend::rules(&document.trend, &built_in.trend, &source)?;
     if document.workload.is_empty() {
         bail!("{name} lists no workload; add a `[[workload]]` with a `name` and a `command`");
     }
@@ -128,14 +147,6 @@ pub fn parse(name: &str, text: &str, folder: &Path, choices: &Choices) -> Result
         }
     }
     Ok(workloads)
-}
-
-/// Whether `wanted` names a workload, or is empty. The name of a matrix stands for all its combinations.
-pub fn is_chosen(workload: &str, wanted: &[String]) -> bool {
-    let names = |wanted: &String| {
-        workload.strip_prefix(wanted.as_str()).is_some_and(|rest| rest.is_empty() || rest.starts_with('['))
-    };
-    wanted.is_empty() || wanted.iter().any(names)
 }
 
 /// Fails if one of `wanted` names no workload.

@@ -138,6 +138,14 @@ impl LaunchSelection {
     }
 }
 
+/// Whether `wanted` names a workload, or is empty. The name of a matrix stands for all its combinations.
+pub fn is_chosen(workload: &str, wanted: &[String]) -> bool {
+    let names = |wanted: &String| {
+        workload.strip_prefix(wanted.as_str()).is_some_and(|rest| rest.is_empty() || rest.starts_with('['))
+    };
+    wanted.is_empty() || wanted.iter().any(names)
+}
+
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;

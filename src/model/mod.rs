@@ -3,6 +3,7 @@
 pub mod calibration;
 pub mod diagnosis;
 pub mod filter;
+pub mod history;
 pub mod inspection;
 pub mod kernel_name;
 pub mod measurement;
@@ -13,4 +14,5 @@ pub mod run;
 pub mod shard;
 pub mod sim_launch;
 pub mod target;
+pub mod trend;
 pub mod words;

@@ -83,6 +83,12 @@ pub fn command_line<S: AsRef<str>>(words: &[S]) -> String {
     words.iter().map(quote).collect::<Vec<_>>().join(" ")
 }
 
+/// A commit's id is cut to what git would take. Other labels stay whole.
+pub fn short_commit(commit: &str) -> &str {
+    let is_id = commit.len() >= 40 && commit.bytes().all(|byte| byte.is_ascii_hexdigit());
+    if is_id { &commit[..10] } else { commit }
+}
+
 /// Of long commands, only the words that differ.
 pub fn command_change(old: &[String], new: &[String]) -> String {
     const LONG: usize = 120;

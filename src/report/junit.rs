@@ -9,23 +9,23 @@ use super::lines::Line;
 use super::text::{clean, one_line};
 use crate::model::report::{Outcome, Problem, ProblemKind, Report, Row, Status, Verdict, WorkloadReport};
 
-enum State {
+pub(super) enum State {
     Passed,
     Failed,
     Broken,
     Skipped,
 }
 
-struct Case {
+pub(super) struct Case {
     name: String,
     state: State,
     kind: String,
     message: String,
-    body: String,
+    pub body: String,
 }
 
 pub fn render(report: &Report) -> Result<Vec<u8>> {
-    let mut document = junit_report::Report::new();
+    let mut suites = Vec::new();
     for workload in &report.workloads {
         let skipped = workload
             .skipped
@@ -33,7 +33,7 @@ pub fn render(report: &Report) -> Result<Vec<u8>> {
             .map(|reason| case("measurement", State::Skipped, "skipped", format!("not measured here: {reason}")));
         let problems = workload.problems.iter().map(|problem| problem_case(workload, problem));
         let rows = workload.rows().map(|row| row_case(workload, row));
-        document.add_testsuite(suite(
+        suites.push(suite(
             &format!("perfgate.{}", workload.name),
             skipped.chain(problems).chain(rows),
             workload.seconds,
@@ -51,7 +51,7 @@ pub fn render(report: &Report) -> Result<Vec<u8>> {
     let nothing_ran =
         report.verdict == Outcome::Error && report.workloads.iter().all(|workload| workload.skipped.is_some());
     let verdict = nothing_ran.then(|| case("measurement", State::Broken, "not measured", report.headline.clone()));
-    document.add_testsuite(suite("review checklist", items.chain(verdict), 0.0));
+    suites.push(suite("review checklist", items.chain(verdict), 0.0));
     if !report.gate_changes.is_empty() {
         let changes = report.gate_changes.iter().map(|change| {
             case(
@@ -61,15 +61,20 @@ pub fn render(report: &Report) -> Result<Vec<u8>> {
                 change.description.clone(),
             )
         });
-        document.add_testsuite(suite("changes to the gate", changes, 0.0));
+        suites.push(suite("changes to the gate", changes, 0.0));
     }
-    let mut xml = Vec::new();
+    document(suites)
+}
+
+pub(super) fn document(suites: impl IntoIterator<Item = TestSuite>) -> Result<Vec<u8>> {
+    let (mut document, mut xml) = (junit_report::Report::new(), Vec::new());
+    document.add_testsuites(suites);
     document.write_xml(&mut xml)?;
     xml.push(b'\n');
     Ok(xml)
 }
 
-fn case(name: &str, state: State, kind: &str, message: String) -> Case {
+pub(super) fn case(name: &str, state: State, kind: &str, message: String) -> Case {
     Case { name: name.to_owned(), state, kind: kind.to_owned(), body: message.clone(), message }
 }
 
@@ -100,7 +105,7 @@ fn row_case(workload: &WorkloadReport, row: &Row) -> Case {
     case(&row.name, state, row.verdict.word(), message)
 }
 
-fn suite(name: &str, cases: impl Iterator<Item = Case>, seconds: f64) -> TestSuite {
+pub(super) fn suite(name: &str, cases: impl Iterator<Item = Case>, seconds: f64) -> TestSuite {
     let name = one_line(name);
     let mut suite = TestSuite::new(&name);
     // junit-report prints some fractions with more decimals than the schema allows.

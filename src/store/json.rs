@@ -7,8 +7,8 @@ use serde_json::Value;
 
 use crate::model::measurement::Measurement;
 
-/// Of baselines and of `measurement.json`.
-const FORMAT: u32 = 1;
+/// Of baselines, `measurement.json` and the history.
+pub const FORMAT: u32 = 1;
 
 #[derive(Deserialize)]
 struct Version {

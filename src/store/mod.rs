@@ -1,6 +1,7 @@
 //! The stored formats, and writes that are whole or not at all.
 
 pub mod baseline;
+pub mod history;
 mod json;
 pub mod lock;
 pub mod measurements;

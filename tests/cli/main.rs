@@ -21,4 +21,5 @@ mod rules;
 mod runner;
 mod shards;
 mod sim;
+mod trend;
 mod vendors;

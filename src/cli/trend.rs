@@ -1,0 +1,58 @@
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use clap::Args;
+
+use super::options::MANIFEST;
+use crate::github::Step;
+use crate::manifest::Choices;
+use crate::model::words;
+use crate::{job, report, terminal};
+
+/// Add a run to the history, find its steps and drift, and write the dashboard
+#[derive(Args)]
+#[command(after_help = "\
+Examples:
+  perfgate trend --add perf-reports/regression/    after tonight's `perfgate run`
+  perfgate trend --history nights.csv              columns series, commit, value and, if you like, date")]
+pub struct Trend {
+    /// First store the run whose reports are in this folder; may be repeated
+    #[arg(long, value_name = "DIR")]
+    add: Vec<PathBuf>,
+    /// The history: a folder, or a CSV
+    #[arg(long, value_name = "PATH", default_value = "perf-reports/production/")]
+    history: PathBuf,
+    /// The manifest, for its [trend] table and its rules [default: perfgate.toml, if there is one]
+    #[arg(long, value_name = "FILE")]
+    manifest: Option<PathBuf>,
+    /// Apply the manifest's [profile.NAME]
+    #[arg(long, value_name = "NAME")]
+    profile: Option<String>,
+    /// The folder for the reports and the dashboard
+    #[arg(long, value_name = "DIR", default_value = "perf-reports/trend/")]
+    out: PathBuf,
+}
+
+impl Trend {
+    pub fn execute(self, directory: Option<&Path>) -> Result<u8> {
+        let flag = |name, path: Option<&Path>, default: &str| {
+            path.filter(|path| *path != Path::new(default))
+                .map_or(Vec::new(), |path| words::flag(name, &path.to_string_lossy()))
+        };
+        let profile = self.profile.as_ref().map_or(Vec::new(), |profile| words::flag("--profile", profile));
+        let trend = job::trend::Trend {
+            add: &self.add,
+            history: &self.history,
+            out: &self.out,
+            manifest: self.manifest.as_deref().or(Some(Path::new(MANIFEST)).filter(|usual| usual.exists())),
+            choices: Choices { profile: self.profile.clone(), ..Choices::default() },
+            bisect: [
+                [vec!["perfgate".to_owned()], flag("-C", directory, "."), vec!["bisect".to_owned()]].concat(),
+                [flag("--manifest", self.manifest.as_deref(), MANIFEST), profile].concat(),
+            ],
+        };
+        let found = trend.run(Step::detect(None).as_ref())?;
+        terminal::say(&report::trend::plain(&found, &self.out.display().to_string()));
+        Ok(found.exit_code)
+    }
+}

@@ -1,0 +1,113 @@
+//! `index.html`: one file that needs no network. Its script draws a chart only when it scrolls into view.
+
+use anyhow::Result;
+use serde::Serialize;
+
+use super::{details, sentence, value};
+use crate::model::history::{History, Night};
+use crate::model::trend::{Finding, SeriesReport, Status, TrendReport};
+use crate::model::words;
+use crate::report::text::one_line;
+
+#[derive(Serialize)]
+struct Page<'a> {
+    headline: &'a str,
+    verdict: &'a str,
+    problems: Vec<String>,
+    notes: Vec<String>,
+    timelines: Vec<Vec<Label>>,
+    charts: Vec<Chart<'a>>,
+}
+
+#[derive(Serialize)]
+struct Label {
+    commit: Option<String>,
+    seconds: Option<i64>,
+    remark: String,
+}
+
+#[derive(Serialize)]
+struct Chart<'a> {
+    name: String,
+    target: Option<String>,
+    status: Status,
+    word: &'a str,
+    change: Option<String>,
+    latest: String,
+    is_time: bool,
+    noise: f32,
+    timeline: usize,
+    /// Each night's distance from the one before.
+    nights: Vec<i64>,
+    values: Vec<f32>,
+    level: &'a [(usize, f64)],
+    renamed: Vec<(usize, String)>,
+    marks: Vec<Mark>,
+}
+
+#[derive(Serialize)]
+struct Mark {
+    from: usize,
+    to: usize,
+    status: Status,
+    text: String,
+    details: Vec<String>,
+    command: Option<String>,
+}
+
+fn plain(message: &str) -> String {
+    one_line(message).replace('`', "")
+}
+
+fn chart<'a>(report: &'a SeriesReport, history: &History) -> Chart<'a> {
+    let series = &history.timelines[report.place[0]].series[report.place[1]];
+    let mark = |finding: &Finding| Mark {
+        from: finding.from_index,
+        to: finding.index,
+        status: finding.status,
+        text: plain(&format!("{}: {}", finding.status.word(), sentence(report, finding))),
+        details: details(finding).iter().map(|line| plain(line)).collect(),
+        command: finding.bisect.as_deref().map(one_line),
+    };
+    let mut marks: Vec<_> = report.findings().map(mark).collect();
+    marks.sort_by_key(|mark| (mark.status, std::cmp::Reverse(mark.to)));
+    let mut previous = 0;
+    let distance = |night: i64| night - std::mem::replace(&mut previous, night);
+    Chart {
+        name: one_line(&report.name),
+        target: report.target.as_deref().map(one_line),
+        status: report.status,
+        word: report.status.word(),
+        change: report.leading().map(|finding| words::change(finding.change)),
+        latest: value(report, report.latest),
+        is_time: report.workload.is_some(),
+        noise: report.noise as f32,
+        timeline: report.place[0],
+        nights: series.points.iter().map(|point| i64::from(point.night)).map(distance).collect(),
+        values: series.points.iter().map(|point| point.value as f32).collect(),
+        level: &report.level,
+        renamed: series.renamed.iter().map(|(at, old)| (*at, one_line(old))).collect(),
+        marks,
+    }
+}
+
+/// `remarks` has those of each timeline's nights.
+pub fn dashboard(report: &TrendReport, history: &History, remarks: &[Vec<Vec<String>>]) -> Result<String> {
+    let label = |(night, remarks): (&Night, &Vec<String>)| Label {
+        commit: night.commit.as_deref().map(|commit| one_line(words::short_commit(commit))),
+        seconds: night.measured_at.map(|time| time.as_second()),
+        remark: plain(&remarks.join("; ")),
+    };
+    let timelines = history.timelines.iter().zip(remarks);
+    let page = Page {
+        headline: &report.headline,
+        verdict: report.verdict.word(),
+        problems: report.problems.iter().map(|problem| plain(problem)).collect(),
+        notes: report.notes.iter().map(|note| plain(note)).collect(),
+        timelines: timelines.map(|(timeline, own)| timeline.nights.iter().zip(own).map(label).collect()).collect(),
+        charts: report.series.iter().map(|series| chart(series, history)).collect(),
+    };
+    // No name can end the script element, and the script sets only text.
+    let data = serde_json::to_string(&page)?.replace('<', "\\u003c");
+    Ok(include_str!("dashboard.html").replacen("SCRIPT", include_str!("dashboard.js"), 1).replacen("DATA", &data, 1))
+}

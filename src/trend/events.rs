@@ -1,0 +1,82 @@
+//! What happened around the measurements: renamed kernels, missed nights, and changes of tools and commands.
+
+use std::collections::BTreeMap;
+
+use crate::model::history::{Night, Series, Timeline};
+use crate::model::kernel_name::KernelName;
+use crate::model::run::Kind;
+use crate::model::words;
+
+/// How close in time two kernels of different functions must be to count as one.
+const SAME_TIME: f64 = 1.1;
+const DAY_S: i64 = 86_400;
+
+/// Continues a series that ends with the one that starts on the next night, where nothing else could be meant.
+pub fn join_renamed(timeline: &mut Timeline) {
+    let mut turnovers = BTreeMap::<u32, [Vec<usize>; 2]>::new();
+    let is_sound = |night: &u32| timeline.nights[*night as usize].disturbed.is_none();
+    let kernels = timeline.series.iter().enumerate().filter(|(_, series)| series.kind == Kind::Kernel);
+    for (place, series) in kernels.filter(|_| timeline.nights.iter().all(|night| night.workload.is_some())) {
+        let (Some(first), Some(last)) = (series.points.first(), series.points.last()) else { continue };
+        let next = (last.night + 1..timeline.nights.len() as u32).find(is_sound);
+        next.into_iter().for_each(|next| turnovers.entry(next).or_default()[0].push(place));
+        turnovers.entry(first.night).or_default()[1].push(place);
+    }
+    for [gone, new] in turnovers.into_values().filter(|[gone, new]| !gone.is_empty() && !new.is_empty()) {
+        let named = |places: Vec<usize>| -> Vec<_> {
+            places.into_iter().map(|place| (place, KernelName::of(&timeline.series[place].identity).function)).collect()
+        };
+        let (gone, new) = (named(gone), named(new));
+        let all = || gone.iter().flat_map(|old| new.iter().map(move |young| (old, young)));
+        let by_name: Vec<_> = all().filter(|(old, young)| old.1 == young.1).map(|(a, b)| (a.0, b.0)).collect();
+        let is_free = |(old, young): &(usize, usize)| by_name.iter().all(|pair| pair.0 != *old && pair.1 != *young);
+        let alike = |(old, young): &(usize, usize)| are_alike(&timeline.series[*old], &timeline.series[*young]);
+        let by_time: Vec<_> = all().map(|(a, b)| (a.0, b.0)).filter(alike).filter(is_free).collect();
+        for (old, young) in [by_name, by_time].iter().flat_map(|pairs| unambiguous(pairs)) {
+            let mut old = std::mem::take(&mut timeline.series[old]);
+            let young = &mut timeline.series[young];
+            old.renamed.push((old.points.len(), old.identity));
+            old.points.append(&mut young.points);
+            (young.points, young.renamed) = (old.points, old.renamed);
+        }
+    }
+    timeline.series.retain(|series| !series.points.is_empty());
+}
+
+fn are_alike(old: &Series, young: &Series) -> bool {
+    let ratio = old.points.last().zip(young.points.first()).map(|(last, first)| first.value / last.value);
+    old.launches[1] == young.launches[0] && ratio.is_some_and(|ratio| ratio.max(1.0 / ratio) <= SAME_TIME)
+}
+
+fn unambiguous(pairs: &[(usize, usize)]) -> Vec<(usize, usize)> {
+    let mut uses = BTreeMap::<usize, usize>::new();
+    pairs.iter().flat_map(|(old, young)| [old, young]).for_each(|place| *uses.entry(*place).or_default() += 1);
+    pairs.iter().copied().filter(|(old, young)| uses[old] == 1 && uses[young] == 1).collect()
+}
+
+/// What differs between two nights, apart from the code and the card.
+pub fn differences(before: &Night, after: &Night) -> Vec<String> {
+    let changed = |(tool, new): (&String, &String)| {
+        before.tools.get(tool).filter(|old| *old != new).map(|old| format!("{tool} went from `{old}` to `{new}`"))
+    };
+    let command = (before.command != after.command).then(|| "the command changed".to_owned());
+    after.tools.iter().filter_map(changed).chain(command).collect()
+}
+
+/// For each night, what is remarkable about it.
+pub fn remarks(timeline: &Timeline) -> Vec<Vec<String>> {
+    let gap = |[before, after]: &[Night; 2]| Some(after.measured_at?.as_second() - before.measured_at?.as_second());
+    let mut gaps: Vec<_> = timeline.nights.array_windows().filter_map(gap).collect();
+    gaps.sort_unstable();
+    let usual = gaps.get(gaps.len() / 2).map_or(DAY_S, |gap| DAY_S.max(*gap));
+    let since_previous = timeline.nights.array_windows().map(|pair| {
+        let missed = gap(pair).map(|gap| (gap + usual / 2) / usual - 1).filter(|missed| *missed > 0);
+        let missed = missed.map(|missed| format!("{} missed before it", words::count(missed as usize, "night")));
+        differences(&pair[0], &pair[1]).into_iter().chain(missed).collect()
+    });
+    let with_own = |(mut remarks, night): (Vec<String>, &Night)| {
+        remarks.extend(night.disturbed.iter().map(|reason| format!("left out, since {reason}")));
+        remarks
+    };
+    [Vec::new()].into_iter().chain(since_previous).zip(&timeline.nights).map(with_own).collect()
+}
