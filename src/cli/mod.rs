@@ -1,6 +1,7 @@
 //! The command line. Each subcommand only wires its flags to a job.
 
 mod accept;
+mod bisect;
 mod calibrate;
 mod compare;
 mod init;
@@ -48,6 +49,7 @@ enum Command {
     Accept(accept::Accept),
     Compare(compare::Compare),
     Inspect(inspect::Inspect),
+    Bisect(bisect::Bisect),
     Calibrate(calibrate::Calibrate),
     Merge(merge::Merge),
     Trend(trend::Trend),
@@ -67,6 +69,7 @@ impl Cli {
             Command::Accept(command) => command.execute(),
             Command::Compare(command) => command.execute(),
             Command::Inspect(command) => command.execute(),
+            Command::Bisect(command) => command.execute(),
             Command::Calibrate(command) => command.execute(),
             Command::Merge(command) => command.execute(),
             Command::Trend(command) => command.execute(self.directory.as_deref()),

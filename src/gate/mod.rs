@@ -11,6 +11,7 @@ mod findings;
 mod next_steps;
 mod remarks;
 mod subjects;
+pub mod symptom;
 
 pub use self::conclusion::{Setting, conclude};
 use self::findings::Judge;

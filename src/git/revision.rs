@@ -7,6 +7,8 @@ use anyhow::{Context, Result, anyhow, bail};
 use git2::build::CheckoutBuilder;
 use git2::{ErrorCode, ObjectType, Oid, Repository, TreeEntry};
 
+use crate::model::bisection::Commit;
+
 const DEEPEN: &str = "This clone is shallow: set `fetch-depth: 0` on actions/checkout (`GIT_DEPTH: 0` in GitLab), or run `git fetch --unshallow`";
 const PARTIAL: &str = "an object is missing, as in a partial clone; clone without `--filter` (in actions/checkout, without `filter` and `sparse-checkout`)";
 
@@ -56,6 +58,31 @@ impl Revision {
             }
             Err(_) => bail!("HEAD and `{}` have no commit in common", self.name),
         }
+    }
+
+    /// The commits from this one to `last`, both included, by first parents wherever those lead back here.
+    pub fn line_to(&self, last: &Self) -> Result<Vec<Commit>> {
+        let (good, bad, repository) = (&self.name, &last.name, &self.repository);
+        let descends = |later, earlier| repository.graph_descendant_of(later, earlier).unwrap_or(false);
+        if self.commit == last.commit {
+            bail!("`{good}` and `{bad}` are the same commit");
+        } else if descends(self.commit, last.commit) {
+            bail!("`{good}` is not an ancestor of `{bad}`, but comes after it; swap `--good` and `--bad`");
+        } else if !descends(last.commit, self.commit) {
+            let advice = if repository.is_shallow() { DEEPEN } else { "Try their `git merge-base` as `--good`" };
+            bail!("`{good}` is not an ancestor of `{bad}`. {advice}");
+        }
+        let (mut line, mut next) = (Vec::new(), Some(last.commit));
+        while let Some(id) = next {
+            let commit = repository.find_commit(id)?;
+            let is_merge = commit.parent_count() > 1;
+            let subject = String::from_utf8_lossy(commit.summary_bytes().unwrap_or_default()).into_owned();
+            line.push(Commit { id: id.to_string(), subject, is_merge });
+            let leads_here = |parent: &Oid| !is_merge || *parent == self.commit || descends(*parent, self.commit);
+            next = commit.parent_ids().filter(|_| id != self.commit).find(leads_here);
+        }
+        line.reverse();
+        Ok(line)
     }
 
     pub fn commit(&self) -> String {

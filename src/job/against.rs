@@ -1,83 +1,41 @@
 //! `run --against`: builds another revision beside this one, and interleaves their runs on one card.
 
-use std::fs;
+use std::collections::BTreeSet;
+use std::path::PathBuf;
 use std::time::Instant;
 
-use anyhow::{Context, Result, ensure};
-use tempfile::TempDir;
+use anyhow::Result;
 
+use super::copy::RevisionCopy;
 use super::isolation::{self, Border};
 use super::looks::{self, Judged, Trial};
 use super::plan::Request;
 use super::sampler::Sampler;
 use super::{Job, devices, installs, output};
 use crate::gate::{self, Look};
-use crate::git::{Checkout, Revision};
+use crate::git::Revision;
 use crate::interrupt;
-use crate::manifest::{self, BackendKind, Workload};
+use crate::manifest::{self, Workload};
 use crate::model::kernel_name::KernelName;
 use crate::model::report::{Problem, ProblemKind};
 use crate::terminal::Progress;
 
-/// The merge base, checked out outside the working tree. Removed when dropped.
-pub struct BaseTree {
-    _folder: TempDir,
-    revision: Revision,
-    checkout: Checkout,
-    /// The manifest's folder in the checkout.
-    folder: std::path::PathBuf,
-    /// As the base's own manifest has them.
-    workloads: Vec<Workload>,
-}
+/// The merge base.
+pub struct BaseTree(RevisionCopy);
 
 impl BaseTree {
     pub fn check_out(name: &str, request: &Request) -> Result<Self> {
-        let manifest_folder = manifest::folder_of(request.manifest)?;
-        let revision = Revision::find(&manifest_folder, name)?.merge_base()?;
-        let parent = std::env::temp_dir().canonicalize().context("`TMPDIR` does not exist")?;
-        ensure!(
-            !parent.starts_with(&revision.root),
-            "`TMPDIR` lies inside the working tree; set it to a folder outside"
-        );
-        interrupt::defer();
-        let temporary = tempfile::Builder::new()
-            .prefix("perfgate-base-")
-            .tempdir_in(parent)
-            .context("cannot make a folder in `TMPDIR`")?;
-        // Some builds go by the name of their folder.
-        let root = temporary.path().join(revision.root.file_name().unwrap_or("base".as_ref()));
-        revision.check_out(&root)?;
-        let folder = root.join(revision.relative(&manifest_folder)?);
-        fs::create_dir_all(&folder)?;
-        let workloads = request.workloads_at(&revision, &folder)?;
-        Ok(Self {
-            _folder: temporary,
-            checkout: Checkout { root, commit: Some(revision.commit()), ..Checkout::default() },
-            revision,
-            folder,
-            workloads,
-        })
+        let revision = Revision::find(&manifest::folder_of(request.manifest)?, name)?.merge_base()?;
+        RevisionCopy::check_out(revision, request).map(Self)
     }
 
     pub fn judge(&self, job: &Job, workload: &Workload, progress: &Progress) -> Result<Judged, Problem> {
-        // The base builds and starts its program its own way, but is measured as head is.
-        let can_run = |base: &&Workload| match workload.backend {
-            BackendKind::Sim => base.program.simulation.is_some(),
-            _ => !base.program.command.is_empty(),
-        };
-        let own = self.workloads.iter().filter(can_run).find(|base| base.name == workload.name && base.skip.is_none());
-        let mut base_workload = Workload { program: own.unwrap_or(workload).program.clone(), ..workload.clone() };
-        base_workload.program.folder.clone_from(&self.folder);
-        // So that the change which adds such a setting already gains by it.
-        for (name, value) in workload.program.env.iter().filter(|(_, value)| value.contains("{checkout}")) {
-            base_workload.program.env.entry(name.clone()).or_insert_with(|| value.clone());
-        }
-        let border = Border::new(&self.revision, &self.checkout.root, workload, &job.out)?;
-        border.check_settings(&base_workload.program)?;
+        let Self(copy) = self;
+        let (base_workload, border) = copy.prepare(workload, &job.out)?;
 
         let logs = job.out.join(output::BASE_LOGS);
         let mut base =
-            Sampler::new(&base_workload, &self.checkout, &logs, progress)?.into_side("base", border.inherited_paths());
+            Sampler::new(&base_workload, &copy.checkout, &logs, progress)?.into_side("base", border.inherited_paths());
         let head = Sampler::new(workload, &job.checkout, &job.out.join(output::LOGS), progress)?
             .into_side("head", Default::default());
         // Head is built last, so that whatever a build installs is left as a plain run would leave it.
@@ -95,7 +53,9 @@ impl BaseTree {
         });
         let opened = match first_run {
             Ok(opened) => opened,
-            Err(problem) if own.is_none() && interrupt::received().is_none() => return alone(head, workload, &problem),
+            Err(problem) if copy.own(workload).is_none() && interrupt::received().is_none() => {
+                return alone(head, workload, &problem);
+            }
             Err(mut problem) => {
                 if problem.message.contains("not found") {
                     problem.message +=
@@ -104,23 +64,29 @@ impl BaseTree {
                 return Err(problem);
             }
         };
-        if !opened.is_empty() {
-            // An editor or an indexer may have opened them, but would not do so again on cue.
-            let (ran, again) = border.watching(|| base.extend_to(2, None));
-            isolation::check_runs(&opened, &again)?;
-            ran?;
-            base.discard();
-        }
+        check_opened(&border, &mut base, &opened)?;
         let (mut report, measurement) = looks::settle(&mut Interleaved { base, head, workload }, workload, progress)?;
         report.warnings.extend(border.warning());
-        if self.checkout.commit == job.checkout.commit && !job.checkout.dirty {
+        if copy.checkout.commit == job.checkout.commit && !job.checkout.dirty {
             report.warnings.push(format!(
                 "HEAD is the merge base with `{}` and has no local changes, so both sides are the same code",
-                self.revision.name
+                copy.revision.name
             ));
         }
         Ok((report, measurement))
     }
+}
+
+/// Refuses a side whose runs use the working tree. If its first run `opened` anything there, its runs are forgotten.
+pub(super) fn check_opened(border: &Border, side: &mut Sampler, opened: &BTreeSet<PathBuf>) -> Result<(), Problem> {
+    if !opened.is_empty() {
+        // An editor or an indexer may have opened them, but would not do so again on cue.
+        let (ran, again) = border.watching(|| side.extend_to(2, None));
+        isolation::check_runs(opened, &again)?;
+        ran?;
+        side.discard();
+    }
+    Ok(())
 }
 
 /// A workload that the base does not list and cannot run has nothing to be slower than.
@@ -135,10 +101,10 @@ fn alone(mut head: Sampler, workload: &Workload, base_problem: &Problem) -> Resu
     Ok((report, Some(measurement)))
 }
 
-struct Interleaved<'a> {
-    base: Sampler<'a>,
-    head: Sampler<'a>,
-    workload: &'a Workload,
+pub(super) struct Interleaved<'a> {
+    pub base: Sampler<'a>,
+    pub head: Sampler<'a>,
+    pub workload: &'a Workload,
 }
 
 impl Trial for Interleaved<'_> {

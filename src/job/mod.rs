@@ -2,8 +2,10 @@
 
 pub mod accept;
 pub mod against;
+pub mod bisect;
 pub mod calibrate;
 pub mod compare;
+mod copy;
 mod devices;
 mod guard;
 pub mod init;

@@ -1,5 +1,6 @@
 //! The types that every other module shares. This module uses none of them.
 
+pub mod bisection;
 pub mod calibration;
 pub mod diagnosis;
 pub mod filter;

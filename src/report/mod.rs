@@ -1,5 +1,6 @@
 //! A report in, text out. Nothing here decides anything or opens a file.
 
+pub mod bisection;
 pub mod calibration;
 mod columns;
 pub mod html;

@@ -5,6 +5,7 @@ mod against;
 mod ascend;
 mod baseline_ref;
 mod baselines;
+mod bisect;
 mod causes;
 mod compare;
 mod cuda;

@@ -1,0 +1,190 @@
+//! Searching the history for the commit that made a workload slower.
+
+use std::process::Stdio;
+
+use rustix::process::{Pid, Signal, kill_process};
+
+use crate::project::{Done, Project, launches};
+use crate::runner::eventually;
+
+const MANIFEST: &str = r#"[[workload]]
+name = "w"
+backend = "command"
+runs = 2
+build = ["sh", "-c", "git rev-parse HEAD >> \"$NOTES/builds\"; cp source.csv built"]
+command = ["cp", "built", "{output}"]
+"#;
+
+/// `notes` lies outside the repository.
+struct History {
+    project: Project,
+    notes: Project,
+    commits: Vec<String>,
+}
+
+impl History {
+    /// A commit for each launch CSV. One that has none does not build.
+    fn of(sources: impl IntoIterator<Item = Option<String>>) -> Self {
+        let notes = Project::empty();
+        notes.write("tmp/.keep", "");
+        let project = Project::new(MANIFEST).with_env("NOTES", notes.path("")).with_env("TMPDIR", notes.path("tmp"));
+        let commit = |source: Option<String>| {
+            let _ = std::fs::remove_file(project.path("source.csv"));
+            if let Some(source) = source {
+                project.write("source.csv", &source);
+            }
+            project.commit()
+        };
+        let commits = sources.into_iter().map(commit).collect();
+        Self { project, notes, commits }
+    }
+
+    /// Of one kernel, `k`. A commit with 0 does not build.
+    fn of_times(times: impl IntoIterator<Item = u64>) -> Self {
+        Self::of(times.into_iter().map(|ns| (ns > 0).then(|| launches(&[("k", ns)]))))
+    }
+
+    fn arguments(&self) -> String {
+        format!("bisect --good {} --bad main", self.commits[0])
+    }
+
+    fn bisect(&self, flags: &str) -> Done {
+        self.project.perfgate(&format!("{} {flags}", self.arguments()))
+    }
+
+    fn culprit(&self, position: usize) -> String {
+        format!("First bad commit: {}", self.commits[position])
+    }
+
+    fn state(&self) -> Vec<String> {
+        let mut state = ["status --porcelain", "rev-parse HEAD", "worktree list", "for-each-ref", "ls-files --stage"]
+            .map(|command| self.project.git(command))
+            .to_vec();
+        state.push(std::fs::read_dir(self.notes.path("tmp")).unwrap().count().to_string());
+        state
+    }
+}
+
+#[test]
+fn thirty_commits_with_one_that_does_not_build_lead_to_the_planted_one() {
+    let history = History::of_times((0..30).map(|position| match position {
+        14 => 0,
+        ..19 => 10_000,
+        _ => 12_000,
+    }));
+    history.project.write("source.csv", "a local change").write("staged", "").git("add staged");
+    let before = history.state();
+    let done = history.bisect("");
+    done.exits(0).says(&history.culprit(19)).says("+20.0%").says(&format!("{} skipped", &history.commits[14][..10]));
+    assert!(!done.stdout.contains("accounts for only"), "{}", done.stdout);
+    assert_eq!(history.state(), before);
+    let builds = history.notes.read("builds");
+    assert!(builds.lines().count() <= 9, "{builds}");
+    assert!(history.commits.iter().all(|commit| builds.matches(commit).count() <= 1), "{builds}");
+}
+
+#[test]
+fn the_ends_must_be_measured_and_must_differ() {
+    let history = History::of_times([10_000, 12_000, 10_100]);
+    history.bisect("").exits(4).says("the ends do not differ");
+    assert_eq!(history.notes.read("builds").lines().count(), 2);
+    History::of_times([12_000, 10_000]).bisect("").exits(4);
+    History::of_times([10_000, 12_000]).bisect("--threshold 30%").exits(4);
+    History::of_times([0, 12_000]).bisect("").exits(3).says("the build failed");
+    History::of_times([10_000, 0]).bisect("").exits(3).says("the build failed");
+}
+
+#[test]
+fn commits_that_do_not_build_before_the_first_bad_one_leave_a_range() {
+    let history = History::of_times([10_000, 10_000, 0, 0, 12_000, 12_000]);
+    let done = history.bisect("");
+    done.exits(4).says("one of these 3").says("+20.0%");
+    let listed: Vec<_> = (0..6).filter(|&position| done.stdout.contains(&history.commits[position])).collect();
+    assert_eq!(listed, [2, 3, 4]);
+}
+
+#[test]
+fn the_cause_is_printed_and_the_subject_stays_text() {
+    let source =
+        |(ns, grid)| Some(format!("kernel,duration_ns,grid,block\n{}", format!("k,{ns},{grid},256x1x1\n").repeat(10)));
+    let history = History::of([(10_000, "1024x1x1"), (10_000, "1024x1x1"), (40_000, "8x1x1")].map(source));
+    history.project.git("commit -q --amend -m '##[error]\u{1b}[31mshrink'");
+    history.bisect("").exits(0).says("Cause: too small a grid").says(" ## [error]shrink");
+}
+
+#[test]
+fn a_smaller_step_does_not_mislead_and_a_part_is_called_a_part() {
+    let history = History::of_times([10_000, 11_000, 11_000, 11_000, 13_000, 13_000]);
+    history.bisect("").exits(0).says(&history.culprit(4)).says("+18.2%").says("accounts for only 67%");
+}
+
+#[test]
+fn each_kernel_that_regressed_is_followed_unless_one_is_chosen() {
+    let times = [(10_000, 10_000), (12_000, 10_000), (12_000, 10_000), (12_000, 15_000), (12_000, 15_000)];
+    let history = History::of(times.map(|(a, b)| Some(launches(&[("_Z1aPf", a), ("b", b)]))));
+    for (flags, culprits) in
+        [("", &[3, 1][..]), ("--kernel a", &[1]), ("--kernel _Z1aPf", &[1]), ("--kernel total", &[3])]
+    {
+        let done = history.bisect(flags);
+        let found: Vec<_> = done.exits(0).stdout.lines().filter(|line| line.starts_with("First bad")).collect();
+        assert_eq!(found, culprits.iter().map(|&at| history.culprit(at) + " change").collect::<Vec<_>>(), "{flags}");
+    }
+    history.bisect("--kernel c").exits(2).says("neither end has a kernel `c`");
+    history.project.write("perfgate.toml", &format!("{MANIFEST}gate = \"total\""));
+    history.bisect("--kernel a").exits(0).says(&history.culprit(1));
+}
+
+#[test]
+fn each_commit_builds_its_own_way_and_steady_workloads_are_left_alone() {
+    let mut history = History::of_times([10_000, 10_000]);
+    let steady = MANIFEST.replace("\"w\"", "\"steady\"");
+    history.project.write("slow.csv", &launches(&[("k", 12_000)]));
+    history.project.write("perfgate.toml", &(MANIFEST.replace("source.csv", "slow.csv") + &steady));
+    history.commits.extend([history.project.commit(), history.project.commit()]);
+    history.bisect("").exits(0).says(&history.culprit(2)).says("Workload steady: the ends do not differ");
+}
+
+#[test]
+fn a_merge_stands_for_its_branch() {
+    let history = History::of_times([10_000, 10_000]);
+    let project = &history.project;
+    project.git("switch -q -c feature HEAD~");
+    let fine = project.write("other", "").commit();
+    let slow = project.write("source.csv", &launches(&[("k", 12_000)])).commit();
+    project.git("switch -q main");
+    project.git("merge -q --no-edit feature");
+    let merge = project.git("rev-parse HEAD");
+    history.bisect("").exits(0).says(&format!("First bad commit: {merge}")).says("it is a merge");
+    project.perfgate(&format!("bisect --good {fine} --bad main")).exits(0).says(&format!("First bad commit: {slow}"));
+    project.perfgate("bisect --good main~ --bad feature").exits(2).says("is not an ancestor").says("merge-base");
+}
+
+#[test]
+fn bad_revisions_are_refused() {
+    let History { project, notes: _notes, commits } = History::of_times([10_000, 10_000, 12_000]);
+    project.perfgate("bisect --good nowhere --bad main").exits(2).says("there is no revision `nowhere`");
+    project.perfgate("bisect --good main --bad HEAD").exits(2).says("the same commit");
+    project.perfgate("bisect --good main --bad main~2").exits(2).says("swap");
+    project.git("tag old main~2");
+    let clone = Project::empty();
+    clone.git(&format!("clone -q --depth 1 'file://{}' .", project.path("").display()));
+    let arguments = format!("bisect --good {} --bad main", commits[0]);
+    clone.perfgate(&arguments).exits(2).says("git fetch --unshallow");
+    clone.git("fetch -q --depth 1 origin tag old");
+    clone.perfgate(&arguments).exits(2).says("is not an ancestor").says("git fetch --unshallow");
+}
+
+#[test]
+fn an_interruption_leaves_nothing_behind() {
+    let history = History::of_times([10_000]);
+    let (project, stuck) =
+        (&history.project, MANIFEST.replace("cp source.csv built", "touch $HOME/started; sleep 600"));
+    project.write("perfgate.toml", &stuck.replace("$HOME/started", "\\\"$NOTES/stuck\\\"")).commit();
+    project.write("perfgate.toml", MANIFEST).write("source.csv", &launches(&[("k", 12_000)])).commit();
+    let before = history.state();
+    let running = project.command(&history.arguments()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    eventually(|| history.notes.path("stuck").exists());
+    kill_process(Pid::from_child(&running), Signal::INT).unwrap();
+    Done::from(running.wait_with_output().unwrap()).exits(130);
+    assert_eq!(history.state(), before);
+}
