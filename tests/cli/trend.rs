@@ -89,7 +89,7 @@ fn a_fresh_step_fails_with_its_commits_and_cause_until_it_is_acknowledged() {
 
     let manifest = |line: &str| project.write("perfgate.toml", &format!("[trend]\nacknowledged = [\n{line}\n]\n"));
     let line = step["acknowledge"].as_str().unwrap();
-    manifest(line).perfgate("trend").exits(2).says("perfgate.toml:3").says("say in `reason`");
+    manifest(line).perfgate("trend").exits(2).says("perfgate.toml, line 3").says("say in `reason`");
     let line = line.replace("\"\"", "\"more precise\"");
     manifest(&line.replace("gemm", "relu")).perfgate("trend").exits(1);
     manifest(&line.replace("0000000012", "abcdef1")).perfgate("trend").exits(1).says("acknowledges nothing");
@@ -265,6 +265,6 @@ fn a_history_of_format_1_opens_whole() {
         .perfgate(&format!("trend --history {:?}", source("tests/fixtures/format-1/history")))
         .exits(1)
         .says("bank conflicts");
-    let transpose = series(&project, "transpose / transpose");
+    let transpose = series(&project, "kernels / transpose");
     assert_eq!((&transpose["nights"], &transpose["change_points"][0]["index"]), (&json!(8), &json!(5)));
 }

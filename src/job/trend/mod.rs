@@ -1,30 +1,31 @@
 //! `trend`: adds a run to the history, has the history judged, and explains and writes what was found.
 
-use std::collections::{BTreeMap, HashMap};
+mod leads;
+
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 
+use self::leads::Leads;
 use super::output;
 use crate::github::Step;
 use crate::manifest::{self, Choices, Layer};
-use crate::model::history::{Entry, History, Night, Series};
+use crate::model::history::{Entry, History, Night};
 use crate::model::kernel_name::KernelName;
 use crate::model::measurement::{Measurement, rounded};
 use crate::model::policy::Policy;
-use crate::model::report::{Outcome, Pair, Row};
+use crate::model::report::{Outcome, Row};
 use crate::model::run::Kind;
-use crate::model::trend::{Finding, Status, TrendReport};
+use crate::model::trend::TrendReport;
 use crate::model::{metric, words};
 use crate::report::{text, trend as pages};
 use crate::store::{history, measurements, write_atomically};
 use crate::trend::{self, Arrival};
-use crate::{diagnose, formats, gate, input};
+use crate::{formats, gate, input};
 
 const JSON: &str = "trend.json";
 const DASHBOARD: &str = "index.html";
-/// Each is read again in full, for causes.
-const MOST_NIGHTS_READ: usize = 120;
 
 pub struct Trend<'a> {
     pub add: &'a [PathBuf],
@@ -48,12 +49,14 @@ impl Trend<'_> {
         let added =
             self.add.iter().map(|run| self.store(run, &usual, &mut arrival)).collect::<Result<Vec<_>>>()?.concat();
         let mut history = self.read()?;
-        arrival.notes.extend(added.iter().filter_map(|night| lateness(night, &history)));
+        let count = words::count(added.len(), "workload run");
+        arrival.notes.extend((!added.is_empty()).then(|| format!("added {count} to `{}`", self.history.display())));
+        arrival.notes.extend(added.iter().filter_map(|night| lateness(night, &added, &history)));
         let policy = |name: Option<&str>| {
             workloads.iter().find(|workload| Some(workload.name.as_str()) == name).map_or(&usual, |own| &own.policy)
         };
         let mut report = trend::analyse(&mut history, &rules, policy, arrival);
-        self.explain(&mut report, &history, rules.step);
+        Leads { bisect: &self.bisect, least_step: rules.step }.add_to(&mut report, &history);
         self.write(&report, &history, step).map(|()| report)
     }
 
@@ -84,10 +87,8 @@ impl Trend<'_> {
                 arrival.outcome = arrival.outcome.max(outcome);
             }
         }
-        arrival.notes.push(match added.len() {
-            0 if !measured.workloads.is_empty() => format!("the history has `{}` already", run.display()),
-            count => format!("added {} from `{}`", words::count(count, "workload"), run.display()),
-        });
+        let is_known = added.is_empty() && !measured.workloads.is_empty();
+        arrival.notes.extend(is_known.then(|| format!("the history has `{}` already", run.display())));
         Ok(added)
     }
 
@@ -109,53 +110,6 @@ impl Trend<'_> {
                 crate::model::report::DEFAULT_OUT
             ),
         }
-    }
-
-    /// Adds causes and commands, to the worst series first.
-    fn explain(&self, report: &mut TrendReport, history: &History, least_step: f64) {
-        let mut read = HashMap::<&Path, Vec<Entry>>::new();
-        for own in &mut report.series {
-            let timeline = &history.timelines[own.place[0]];
-            let (series, workload) = (&timeline.series[own.place[1]], own.workload.clone());
-            let steps: Vec<_> = own.change_points.iter().map(|step| step.index).collect();
-            for finding in own.findings_mut() {
-                let night = |index: usize| &timeline.nights[series.points[index].night as usize];
-                let is_clean = !night(finding.from_index).dirty && !night(finding.index).dirty;
-                finding.bisect = self.bisect(finding, workload.as_deref(), series, least_step).filter(|_| is_clean);
-                if series.kind != Kind::Kernel || finding.status == Status::Small {
-                    continue;
-                }
-                let sides = nights_to_compare(series, finding, &steps);
-                let mut metrics = |index: usize| {
-                    let file = night(index)
-                        .file
-                        .as_deref()
-                        .filter(|file| read.len() < MOST_NIGHTS_READ || read.contains_key(file))?;
-                    let entries = read.entry(file).or_insert_with(|| history::entries(file).unwrap_or_default());
-                    let is_own =
-                        |entry: &&Entry| entry.identity.as_ref().unwrap_or(&entry.name) == series.identity_at(index);
-                    Some(entries.iter().find(is_own)?.metrics.clone())
-                };
-                if let [Some(base), Some(head)] = sides.map(&mut metrics) {
-                    let clocks = sides.map(|index| night(index).sm_clock_mhz.map(|mhz| f64::from(mhz) * 1e6));
-                    finding.causes = diagnose::causes_between(&paired(base, head, finding), clocks);
-                }
-            }
-        }
-    }
-
-    fn bisect(&self, finding: &Finding, workload: Option<&str>, series: &Series, least_step: f64) -> Option<String> {
-        let (good, bad) =
-            finding.from_commit.as_ref().zip(finding.commit.as_ref()).filter(|(good, bad)| good != bad)?;
-        let mut flags = vec![("--good", words::short_commit(good)), ("--bad", words::short_commit(bad))];
-        flags.extend(workload.into_iter().flat_map(|workload| [("--workload", workload), ("--kernel", &series.name)]));
-        // The gate's own threshold would not tell the ends of a small change apart.
-        let threshold = words::percent((finding.change * 500.0).round() / 1000.0);
-        flags.extend((finding.change < 2.0 * least_step).then_some(("--threshold", threshold.as_str())));
-        let flags = flags.into_iter().flat_map(|(name, value)| words::flag(name, value));
-        let [start, end] = self.bisect.clone();
-        let words: Vec<_> = start.into_iter().chain(flags).chain(end).collect();
-        (finding.change > 0.0).then(|| words::command_line(&words))
     }
 
     fn write(&self, report: &TrendReport, history: &History, step: Option<&Step>) -> Result<()> {
@@ -203,28 +157,12 @@ fn as_night(measurement: &Measurement, policy: &Policy) -> (Night, Vec<Entry>) {
     (night, report.rows().filter_map(entry).collect())
 }
 
-fn lateness(night: &Night, history: &History) -> Option<String> {
+fn lateness(night: &Night, added: &[Night], history: &History) -> Option<String> {
     let all = history.timelines.iter().flat_map(|timeline| &timeline.nights);
     let same = all.filter(|other| (&other.workload, &other.target) == (&night.workload, &night.target));
+    let is_new = |other: &Night| added.iter().any(|own| (&own.id, own.measured_at) == (&other.id, other.measured_at));
+    let same = same.filter(|other| !is_new(other));
     let later = Some(same.filter(|other| other.measured_at > night.measured_at).count()).filter(|later| *later > 0)?;
     let (workload, date) = night.workload.as_ref().zip(night.date())?;
     Some(format!("`{workload}` of {date} arrived late, and takes its place before {}", words::count(later, "night")))
-}
-
-/// The nearest nights on both levels that have counters, or else the two at the finding's ends.
-fn nights_to_compare(series: &Series, finding: &Finding, steps: &[usize]) -> [usize; 2] {
-    let start = steps.iter().copied().rfind(|step| *step <= finding.from_index).unwrap_or(0);
-    let end = steps.iter().copied().find(|step| *step > finding.index).unwrap_or(series.points.len());
-    let has_counters = |index: &usize| series.points[*index].profiled;
-    let profiled = (start..=finding.from_index).rfind(has_counters).zip((finding.index..end).find(has_counters));
-    profiled.map_or([finding.from_index, finding.index], Into::into)
-}
-
-/// With the finding's own levels as the times, since one night's are noisier.
-fn paired(base: BTreeMap<String, f64>, head: BTreeMap<String, f64>, finding: &Finding) -> BTreeMap<String, Pair> {
-    let mut pairs = BTreeMap::<String, Pair>::new();
-    base.into_iter().for_each(|(name, value)| pairs.entry(name).or_default().base = Some(value));
-    head.into_iter().for_each(|(name, value)| pairs.entry(name).or_default().head = Some(value));
-    pairs.insert(metric::DURATION.to_owned(), Pair { base: Some(finding.before), head: Some(finding.after) });
-    pairs
 }
