@@ -28,6 +28,7 @@ Examples:
   perfgate record                      measure, and write baseline/
   perfgate run --baseline baseline/    measure, judge, and write the reports
   perfgate accept                      make the last run the baseline
+  perfgate trend --add DIR             nightly: store a run, find steps and slow creep
 
 Exit codes:
   0  pass    1  regression    2  bad usage or input    3  not measured
