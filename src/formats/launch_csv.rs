@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use anyhow::{Context, Result, bail};
+use rustc_hash::FxHashMap;
 
 use super::number::Numbers;
 use super::table::{Header, Layout, Table};
@@ -84,7 +85,7 @@ pub fn read(table: &mut Table, numbers: &mut Numbers, options: &ReadOptions) -> 
     if table.header.layout != Layout::Delimited(b';') {
         numbers.expect_points();
     }
-    let mut runs: Vec<(Run, Lanes)> = Vec::new();
+    let mut runs: Vec<(Run, Seen)> = Vec::new();
     let mut run_of = HashMap::<String, usize>::new();
     let mut current = (String::new(), usize::MAX);
     while table.advance()? {
@@ -97,15 +98,30 @@ pub fn read(table: &mut Table, numbers: &mut Numbers, options: &ReadOptions) -> 
                 bail!("line {}: the row has no `run`; fill it in, or remove the row", table.line());
             }
             let index = *run_of.entry(label.to_string()).or_insert_with(|| {
-                runs.push((Run::new("command"), Lanes::default()));
+                runs.push((Run::new("command"), Seen::default()));
                 runs.len() - 1
             });
             current = (label.into_owned(), index);
         }
-        let (run, lanes) = &mut runs[current.1];
-        read_launch(table, &columns, numbers, run, lanes).with_context(|| format!("line {}", table.line()))?;
+        let (run, seen) = &mut runs[current.1];
+        read_launch(table, &columns, numbers, run, seen).with_context(|| format!("line {}", table.line()))?;
     }
     Ok(runs.into_iter().map(|(run, _)| run).collect())
+}
+
+/// A launch's trace, shape and lane.
+type Setup = (usize, Shape, u32);
+
+/// Keeps the memory flat when every launch has a grid of its own.
+const MOST_SETUPS: usize = 4096;
+
+/// What a run's rows have shown. A long trace repeats a few setups, so each is parsed once.
+#[derive(Default)]
+struct Seen {
+    lanes: Lanes,
+    setups: FxHashMap<Vec<u8>, Setup>,
+    /// The latest row's cells that make its setup.
+    key: Vec<u8>,
 }
 
 /// The devices of a run, as name and UUID, in the order of their first launch.
@@ -124,13 +140,7 @@ impl Lanes {
     }
 }
 
-fn read_launch(
-    table: &Table,
-    columns: &Columns,
-    numbers: &mut Numbers,
-    run: &mut Run,
-    lanes: &mut Lanes,
-) -> Result<()> {
+fn read_launch(table: &Table, columns: &Columns, numbers: &mut Numbers, run: &mut Run, seen: &mut Seen) -> Result<()> {
     if table.width() < columns.width {
         bail!(
             "the row has {} of the header's {} cells; the file was cut short, or this is not a launch",
@@ -139,12 +149,42 @@ fn read_launch(
         );
     }
     table.check_width()?;
+    seen.key.clear();
+    let of_launch = [Some(columns.kernel), columns.grid, columns.block, columns.device_name, columns.device_uuid];
+    for column in of_launch.into_iter().chain(columns.resources) {
+        seen.key.extend_from_slice(table.raw(column));
+        seen.key.push(0);
+    }
+    let (index, shape, lane) = match seen.setups.get(&seen.key) {
+        Some(setup) => *setup,
+        None => {
+            let setup = read_setup(table, columns, numbers, run, &mut seen.lanes)?;
+            seen.setups.extend((seen.setups.len() < MOST_SETUPS).then(|| (seen.key.clone(), setup)));
+            setup
+        }
+    };
+    let (text, line) = (table.cell(columns.duration), table.line());
+    let duration_ns = checked_duration(numbers.read(&text, line), columns.scale, &text, &run.traces[index].symbol)?;
+    let trace = run.push(index, shape, Launch { duration_ns, lane, ..Launch::default() });
+    for &column in &columns.metrics {
+        if let Some(value) = numbers.read(&table.cell(column), line) {
+            trace.set_metric(&table.header.titles[column], value);
+        }
+    }
+    Ok(())
+}
+
+fn read_setup(
+    table: &Table,
+    columns: &Columns,
+    numbers: &mut Numbers,
+    run: &mut Run,
+    lanes: &mut Lanes,
+) -> Result<Setup> {
     let (kernel, line) = (table.cell(columns.kernel), table.line());
     if kernel.is_empty() {
         bail!("the row has no kernel name; fill it in, or remove the row");
     }
-    let text = table.cell(columns.duration);
-    let duration_ns = checked_duration(numbers.read(&text, line), columns.scale, &text, &kernel)?;
     let size = |column| match table.cell(column) {
         text if text.is_empty() => Ok(None),
         text => dimensions(&text)
@@ -168,12 +208,5 @@ fn read_launch(
         inputs: None,
     };
     let lane = lanes.index(&table.cell(columns.device_name), &table.cell(columns.device_uuid), run);
-    let index = run.trace_index(&kernel, Kind::Kernel);
-    let trace = run.push(index, shape, Launch { duration_ns, lane, ..Launch::default() });
-    for &column in &columns.metrics {
-        if let Some(value) = numbers.read(&table.cell(column), line) {
-            trace.set_metric(&table.header.titles[column], value);
-        }
-    }
-    Ok(())
+    Ok((run.trace_index(&kernel, Kind::Kernel), shape, lane))
 }

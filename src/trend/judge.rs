@@ -120,18 +120,23 @@ impl Judge<'_> {
         (0..self.series.points.len()).find(|index| is_at(self.night(*index), until))
     }
 
+    /// The first nights after a step share no card with the last ones before it.
+    fn has_new_card(&self, index: usize) -> bool {
+        let (before, mut after) = (index.saturating_sub(SETTLED)..index, (index..self.series.points.len()).take(FRESH));
+        let is_known = |index: usize| !self.night(index).cards.is_empty();
+        is_known(index - 1)
+            && after.all(|new| is_known(new) && before.clone().all(|old| self.card(old) != self.card(new)))
+    }
+
     fn status_of_step(&self, step: &Step, shape: &Shape, terms: &Terms) -> Status {
         let (index, last) = (step.index, self.series.points.len() - 1);
-        let is_new_card = self.night(index).cards.len().min(self.night(index - 1).cards.len()) > 0
-            && (index..=last.min(index + LEEWAY))
-                .all(|after| (index.saturating_sub(FRESH)..index).all(|before| self.card(before) != self.card(after)));
         let later: f64 = shape.steps.iter().filter(|later| later.index >= index).map(|later| later.size).sum();
         match () {
             _ if step.size.abs() < terms.step => Status::Small,
             _ if step.size < 0.0 => Status::Improved,
             _ if later < terms.step || shape.level_at(last) - step.before < terms.step / 2.0 => Status::Recovered,
             _ if terms.accepted.is_some_and(|(night, _)| index <= night + LEEWAY) => Status::Acknowledged,
-            _ if is_new_card && step.size < terms.step + self.policy.card_margin => Status::OtherCard,
+            _ if self.has_new_card(index) && step.size < terms.step + self.policy.card_margin => Status::OtherCard,
             _ => self.status_in_effect(index, terms),
         }
     }
@@ -149,7 +154,7 @@ impl Judge<'_> {
         let (earlier, later) = (self.night(from), self.night(index));
         let is_step = index == from + 1;
         let mut context = events::differences(earlier, later);
-        context.extend((is_step && earlier.cards != later.cards).then(|| "the card changed".to_owned()));
+        context.extend((is_step && self.has_new_card(index)).then(|| "the card changed".to_owned()));
         let renames = self.series.renamed.iter().filter(|(at, _)| (from + 1..=index).contains(at));
         context.extend(renames.map(|(_, old)| format!("it was renamed from `{}`", KernelName::of(old).short())));
         let is_same_code = earlier.commit.is_some() && earlier.commit == later.commit;
