@@ -2,8 +2,8 @@
 
     python3 benches/history.py target/release/perfgate [KERNELS NIGHTS [FOLDER]]
 
-Each kernel has 0.5% noise and a spike in one night of fifty. One in twenty steps, and one in fifty drifts. FOLDER keeps
-the history and the dashboard.
+Each kernel has 0.5% noise and a spike in one night of fifty. One in twenty steps, and one in fifty
+drifts. FOLDER keeps the history and the dashboard.
 """
 
 import datetime
@@ -28,6 +28,10 @@ def level(rng: random.Random, nights: int) -> Callable[[int], float]:
     return lambda night: base * (1 + step * (night >= start) + drift * max(0, night - start))
 
 
+def noise(rng: random.Random) -> float:
+    return math.exp(rng.gauss(0, 0.005) + 0.3 * (rng.random() < 0.02))
+
+
 def write_history(folder: Path, kernels: int, nights: int) -> None:
     """In the stored format, since a thousand calls of `--add` would each read the whole history."""
     rng = random.Random(1)
@@ -50,7 +54,7 @@ def write_history(folder: Path, kernels: int, nights: int) -> None:
                 "kind": "kernel",
                 "block_threads": 256,
                 "blocks": 4096,
-                "duration_ns": round(usual(night) * math.exp(rng.gauss(0, 0.005) + 0.3 * (rng.random() < 0.02)), 1),
+                "duration_ns": round(usual(night) * noise(rng), 1),
                 "dynamic_shared_bytes": 0,
                 "launches": 30,
                 "registers": 32,
@@ -64,19 +68,24 @@ def write_history(folder: Path, kernels: int, nights: int) -> None:
 
 
 def main() -> int:
-    kernels, nights = map(int, sys.argv[2:4] or [1000, 1000])
+    kernels, nights = map(int, sys.argv[2:4] or ["1000", "1000"])
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(sys.argv[4] if len(sys.argv) > 4 else scratch)
         write_history(folder / "perf-reports/production", kernels, nights)
         began = time.monotonic()
-        child = subprocess.Popen([sys.argv[1], "-C", str(folder), "trend"], stdout=subprocess.DEVNULL)
+        child = subprocess.Popen(
+            [sys.argv[1], "-C", str(folder), "trend"], stdout=subprocess.DEVNULL
+        )
         _, status, usage = os.wait4(child.pid, 0)
         seconds, megabytes = time.monotonic() - began, usage.ru_maxrss / 1000
         series = json.loads((folder / "perf-reports/trend/trend.json").read_text())["series"]
-    steps, drifts = sum(len(own["change_points"]) for own in series), sum(bool(own["drift"]) for own in series)
+    steps = sum(len(own["change_points"]) for own in series)
+    drifts = sum(bool(own["drift"]) for own in series)
     print(f"{len(series)} kernels over {nights} nights: {seconds:.1f} s, {megabytes:.0f} MB")
     print(f"found {steps} steps and {drifts} drifts")
-    return int(os.waitstatus_to_exitcode(status) > 1 or seconds > MOST_SECONDS or megabytes > MOST_MB)
+    return int(
+        os.waitstatus_to_exitcode(status) > 1 or seconds > MOST_SECONDS or megabytes > MOST_MB
+    )
 
 
 if __name__ == "__main__":

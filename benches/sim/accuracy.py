@@ -1,4 +1,7 @@
-"""Compares the simulator with the recorded H100 and H200: accuracy.py PERFGATE [--all]. Run build.sh first."""
+"""Compares the simulator with the recorded H100 and H200. Run build.sh first.
+
+accuracy.py PERFGATE [--all]
+"""
 
 import json
 import statistics
@@ -25,28 +28,56 @@ def perfgate(*words: str | Path) -> None:
 
 def rows(out: Path) -> dict[str, Json]:
     report = json.loads((out / "report.json").read_text())
-    return {each["name"]: {**each["kernels"][0], "seconds": each["seconds"]} for each in report["workloads"]}
+    return {
+        each["name"]: {**each["kernels"][0], "seconds": each["seconds"]}
+        for each in report["workloads"]
+    }
 
 
 def simulate(device: str, work: Path) -> dict[str, Json]:
     manifest, out = HERE / "perfgate.toml", work / device
-    perfgate("run", "--manifest", manifest, "--profile", device, "--baseline", work / "none", "--out", out)
+    perfgate(
+        "run",
+        "--manifest",
+        manifest,
+        "--profile",
+        device,
+        "--baseline",
+        work / "none",
+        "--out",
+        out,
+    )
     return rows(out)
 
 
 def judge_pair(name: str, measurements: Json, work: Path) -> Json:
     """The verdict on a kernel with a planted mistake, against the same kernel without."""
     for side, workload in (("base", name.removesuffix("-bad")), ("head", name)):
-        chosen = [{**each, "workload": name} for each in measurements["workloads"] if each["workload"] == workload]
+        chosen = [
+            {**each, "workload": name}
+            for each in measurements["workloads"]
+            if each["workload"] == workload
+        ]
         (work / f"{side}.json").write_text(json.dumps({**measurements, "workloads": chosen}))
-    perfgate("compare", "--base", work / "base.json", "--head", work / "head.json", "--out", work / "pair")
+    perfgate(
+        "compare",
+        "--base",
+        work / "base.json",
+        "--head",
+        work / "head.json",
+        "--out",
+        work / "pair",
+    )
     return next(iter(rows(work / "pair").values()))
 
 
 def show(device: str, found: dict[str, Json], real: dict[str, Json]) -> None:
     for group in dict.fromkeys(name.split("/")[0] for name in real):
         names = [name for name in real if name.startswith(f"{group}/") and name != STATEFUL]
-        ratios = [found[name]["metrics"]["duration_ns"]["head"] / real[name]["duration_ns"] for name in names]
+        ratios = [
+            found[name]["metrics"]["duration_ns"]["head"] / real[name]["duration_ns"]
+            for name in names
+        ]
         errors = sorted(abs(ratio - 1) for ratio in ratios)
         close = [
             abs(found[name]["metrics"][key]["head"] - real[name][key]) <= 0.02 * real[name][key]
@@ -55,7 +86,8 @@ def show(device: str, found: dict[str, Json], real: dict[str, Json]) -> None:
             if key in real[name]
         ]
         print(
-            f"{device} {group:9}{len(names):3} launches: median error {statistics.median(errors):5.1%},"
+            f"{device} {group:9}{len(names):3} launches:"
+            f" median error {statistics.median(errors):5.1%},"
             f" 90th percentile {errors[int(0.9 * len(errors))]:5.1%},"
             f" ratios {min(ratios):.2f} to {max(ratios):.2f},"
             f" {statistics.mean(found[name]['seconds'] for name in names):.2f} s each"
@@ -69,7 +101,11 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         work = Path(folder)
         for device in ("h100", "h200"):
-            show(device, simulate(device, work), json.loads((HERE / f"{device}.json").read_text())["workloads"])
+            show(
+                device,
+                simulate(device, work),
+                json.loads((HERE / f"{device}.json").read_text())["workloads"],
+            )
         measurements = json.loads((work / "h100/measurement.json").read_text())
         planted = json.loads((HERE / "causes.json").read_text())
         caught = named = 0
@@ -79,8 +115,11 @@ def main() -> None:
             caught += row["verdict"] == "regressed"
             named += row["verdict"] == "regressed" and first == cause
             if row["verdict"] != "regressed" or first != cause:
-                print(f"    {name}: {cause} was planted; {row['verdict']} by {row['change']:+.0%}, {first}")
-        print(f"Of {len(planted)} planted mistakes, {caught} regressed, {named} with the planted cause first")
+                found = f"{row['verdict']} by {row['change']:+.0%}, {first}"
+                print(f"    {name}: {cause} was planted; {found}")
+        print(
+            f"Of {len(planted)} planted mistakes, {caught} regressed, {named} with that cause first"
+        )
 
 
 if __name__ == "__main__":
