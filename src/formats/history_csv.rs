@@ -6,40 +6,52 @@ use anyhow::{Context, Result, bail};
 
 use super::number::Numbers;
 use super::table::{Header, Layout, Table};
-use super::{Open, first_table, in_any_locale};
+use super::{Open, dates, first_table, in_any_locale};
 use crate::model::history::{Night, Point, Series, Timeline};
 
 const COLUMNS: [&str; 3] = ["series", "commit", "value"];
 
 pub fn read(open: &Open) -> Result<Timeline> {
     let recognises = |header: &Header| COLUMNS.iter().all(|key| header.column(key).is_some());
-    let mut timeline = in_any_locale(|numbers| {
+    let (mut timeline, dates) = in_any_locale(|numbers| {
         let Ok(mut table) = first_table(open()?, recognises) else {
             bail!("it has no header with the columns `series`, `commit` and `value`; add one, and save it as UTF-8");
         };
         read_rows(&mut table, numbers)
     })?;
-    // Where every row has a date, a spreadsheet may have sorted them otherwise.
-    if timeline.nights.iter().all(|night| night.measured_at.is_some()) {
-        for series in &mut timeline.series {
-            series.points.sort_by_key(|point| timeline.nights[point.night as usize].measured_at);
+    let times = dates::read(&dates)?;
+    timeline.nights.iter_mut().zip(&times).for_each(|(night, time)| night.measured_at = *time);
+    let (undated, time) = (times.iter().position(Option::is_none), |point: &Point| times[point.night as usize]);
+    for Series { points, .. } in &mut timeline.series {
+        match undated {
+            // A spreadsheet may have sorted the rows otherwise.
+            None => points.sort_by_key(time),
+            Some(night) if !points.iter().filter_map(time).is_sorted() => {
+                bail!("line {}: the row has no date, and the rows are not in time order; fill it in", dates[night].1)
+            }
+            Some(_) => {}
         }
+        points.dedup_by(|copy, point| time(point).is_some() && (copy.night, copy.value) == (point.night, point.value));
     }
     Ok(timeline)
 }
 
-fn read_rows(table: &mut Table, numbers: &mut Numbers) -> Result<Timeline> {
+/// With each night's date as written, and its line.
+fn read_rows(table: &mut Table, numbers: &mut Numbers) -> Result<(Timeline, Vec<(String, u64)>)> {
     if table.header.layout != Layout::Delimited(b';') {
         numbers.expect_points();
     }
     table.has_whole_rows = table.header.column("date").is_none();
     let [name, commit, value, date] = ["series", "commit", "value", "date"].map(|key| table.header.column(key));
-    let mut timeline = Timeline::default();
+    let (mut timeline, mut dates) = (Timeline::default(), Vec::new());
     let (mut places, mut nights) = (HashMap::<String, usize>::new(), HashMap::<Vec<u8>, u32>::new());
     while table.advance()? {
         let (line, text) = (table.line(), table.cell(value));
         // A night with no value was missed.
-        if table.repeats_header() || table.is_remark()? || ["", "NA", "N/A", "#N/A"].contains(&&*text) {
+        if table.repeats_header()
+            || table.is_remark()?
+            || ["", "NA", "N/A", "#N/A"].iter().any(|none| text.eq_ignore_ascii_case(none))
+        {
             continue;
         }
         table.check_width().with_context(|| format!("line {line}"))?;
@@ -56,20 +68,11 @@ fn read_rows(table: &mut Table, numbers: &mut Numbers) -> Result<Timeline> {
         });
         let night = *nights.entry([table.raw(commit), table.raw(date)].join(&0)).or_insert_with(|| {
             let commit = Some(table.cell(commit).into_owned()).filter(|commit| !commit.is_empty());
-            timeline.nights.push(Night { commit, measured_at: time(&table.cell(date)), ..Night::default() });
+            dates.push((table.cell(date).into_owned(), line));
+            timeline.nights.push(Night { commit, ..Night::default() });
             timeline.nights.len() as u32 - 1
         });
         timeline.series[place].points.push(Point { night, profiled: false, value });
     }
-    Ok(timeline)
-}
-
-/// Absent where the day and the month could be either way round. The rows' order then stands.
-fn time(text: &str) -> Option<jiff::Timestamp> {
-    let civil = || {
-        let day_first = jiff::civil::Date::strptime("%d.%m.%Y", text).or(jiff::civil::Date::strptime("%Y/%m/%d", text));
-        let time = text.parse::<jiff::civil::DateTime>().or(day_first.map(Into::into)).ok()?;
-        jiff::tz::Offset::UTC.to_timestamp(time).ok()
-    };
-    text.parse().ok().or_else(civil)
+    Ok((timeline, dates))
 }

@@ -3,6 +3,7 @@
 mod aligned;
 pub mod ascend;
 mod columns;
+mod dates;
 pub mod failures;
 pub mod history_csv;
 pub mod json;

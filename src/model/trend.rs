@@ -96,9 +96,13 @@ pub struct Finding {
     pub index: usize,
     pub commit: Option<String>,
     pub date: Option<String>,
-    /// Of the last night before it.
+    /// Of the last night on the old level.
     pub from_index: usize,
     pub from_commit: Option<String>,
+    /// Of the first night on the new level, which is later than `commit` where two steps came close together.
+    pub to_commit: Option<String>,
+    #[serde(skip)]
+    pub is_drift: bool,
     /// 0.05 is +5%.
     pub change: f64,
     pub before: f64,
@@ -114,12 +118,6 @@ pub struct Finding {
     /// The manifest's line that would acknowledge it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub acknowledge: Option<String>,
-}
-
-impl Finding {
-    pub fn is_drift(&self) -> bool {
-        self.index > self.from_index + 1
-    }
 }
 
 /// The most urgent first. Only the first fails the job.

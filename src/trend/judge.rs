@@ -51,8 +51,17 @@ impl Judge<'_> {
         cards::equalise(&mut values, &(0..series.points.len()).map(|index| self.card(index)).collect::<Vec<_>>());
         let (shape, last) = (Shape::of(&values, terms.step, terms.drift), values.len() - 1);
         let of_step = |step: &Step| {
-            let status = self.status_of_step(step, &shape, &terms);
-            self.finding([step.index - 1, step.index], step.before, step.size, status, &terms)
+            let [from, to] = shape.span_of(step, &values);
+            // A step near the acknowledged night may be another one, which that night did not show.
+            let is_covered = |night: usize| {
+                let excess = step.before + step.size - values[night];
+                to <= night || step.index <= night + LEEWAY && excess < terms.step + 3.0 * shape.noise
+            };
+            let is_accepted = terms.accepted.is_some_and(|(night, _)| is_covered(night));
+            let status = self.status_of_step(step, &shape, is_accepted, &terms);
+            let finding = self.finding([from, to], [step.before, step.size], false, status, &terms);
+            let night = self.night(step.index);
+            Finding { index: step.index, commit: night.commit.clone(), date: night.date(), ..finding }
         };
         let drift = shape.drift.map(|ramp| {
             let open = ramp.size * (1.0 - terms.accepted.map_or(0.0, |(night, _)| ramp.progress(night)));
@@ -62,7 +71,7 @@ impl Judge<'_> {
                 _ if open < terms.drift => Status::Acknowledged,
                 _ => self.status_in_effect(ramp.end, &terms),
             };
-            self.finding([ramp.start, ramp.end], shape.level_at(ramp.start), ramp.size, status, &terms)
+            self.finding([ramp.start, ramp.end], [shape.level_at(ramp.start), ramp.size], true, status, &terms)
         });
         let (workload, target) = (self.night(0).workload.clone(), self.night(0).target.as_ref());
         SeriesReport {
@@ -128,14 +137,14 @@ impl Judge<'_> {
             && after.all(|new| is_known(new) && before.clone().all(|old| self.card(old) != self.card(new)))
     }
 
-    fn status_of_step(&self, step: &Step, shape: &Shape, terms: &Terms) -> Status {
+    fn status_of_step(&self, step: &Step, shape: &Shape, is_accepted: bool, terms: &Terms) -> Status {
         let (index, last) = (step.index, self.series.points.len() - 1);
         let later: f64 = shape.steps.iter().filter(|later| later.index >= index).map(|later| later.size).sum();
         match () {
             _ if step.size.abs() < terms.step => Status::Small,
             _ if step.size < 0.0 => Status::Improved,
             _ if later < terms.step || shape.level_at(last) - step.before < terms.step / 2.0 => Status::Recovered,
-            _ if terms.accepted.is_some_and(|(night, _)| index <= night + LEEWAY) => Status::Acknowledged,
+            _ if is_accepted => Status::Acknowledged,
             _ if self.has_new_card(index) && step.size < terms.step + self.policy.card_margin => Status::OtherCard,
             _ => self.status_in_effect(index, terms),
         }
@@ -150,24 +159,32 @@ impl Judge<'_> {
         }
     }
 
-    fn finding(&self, [from, index]: [usize; 2], before: f64, size: f64, status: Status, terms: &Terms) -> Finding {
+    fn finding(
+        &self,
+        [from, index]: [usize; 2],
+        [before, size]: [f64; 2],
+        is_drift: bool,
+        status: Status,
+        terms: &Terms,
+    ) -> Finding {
         let (earlier, later) = (self.night(from), self.night(index));
-        let is_step = index == from + 1;
         let mut context = events::differences(earlier, later);
-        context.extend((is_step && self.has_new_card(index)).then(|| "the card changed".to_owned()));
+        context.extend((!is_drift && self.has_new_card(index)).then(|| "the card changed".to_owned()));
         let renames = self.series.renamed.iter().filter(|(at, _)| (from + 1..=index).contains(at));
         context.extend(renames.map(|(_, old)| format!("it was renamed from `{}`", KernelName::of(old).short())));
         let is_same_code = earlier.commit.is_some() && earlier.commit == later.commit;
         let is_dirty = earlier.dirty || later.dirty;
         context.extend(is_dirty.then(|| "it was measured with uncommitted changes".to_owned()));
         context.extend((is_same_code && !is_dirty).then(|| "both nights measured the same commit".to_owned()));
-        let accepted = if is_step { index } else { self.series.points.len() - 1 };
+        let accepted = if is_drift { self.series.points.len() - 1 } else { index };
         Finding {
             index,
             commit: later.commit.clone(),
             date: later.date(),
             from_index: from,
             from_commit: earlier.commit.clone(),
+            to_commit: later.commit.clone(),
+            is_drift,
             change: size.exp_m1(),
             before: before.exp(),
             after: (before + size).exp(),

@@ -108,13 +108,13 @@ fn excuse_total(reports: &mut [SeriesReport], timeline: &Timeline) {
     let counts = |finding: &&Finding| [Status::Worsened, Status::Acknowledged].contains(&finding.status);
     let kernels = reports.iter().filter(|report| report.kind == Kind::Kernel);
     let known: Vec<_> = kernels
-        .flat_map(|report| report.findings().filter(counts).map(|own| (night(report.place, own), own.is_drift())))
+        .flat_map(|report| report.findings().filter(counts).map(|own| (night(report.place, own), own.is_drift)))
         .collect();
     for total in reports.iter_mut().filter(|report| report.kind == Kind::Total) {
         let place = total.place;
         for finding in total.findings_mut().filter(|finding| finding.status == Status::Worsened) {
             let is_same = |&(other, is_drift): &(u32, bool)| {
-                is_drift == finding.is_drift() && (is_drift || other.abs_diff(night(place, finding)) as usize <= LEEWAY)
+                is_drift == finding.is_drift && (is_drift || other.abs_diff(night(place, finding)) as usize <= LEEWAY)
             };
             if known.iter().any(is_same) {
                 (finding.status, finding.acknowledge) = (Status::Explained, None);

@@ -30,6 +30,15 @@ impl Shape {
         Self { level: edges.array_windows().flat_map(corners).collect(), noise: steps::noise(values), steps, drift }
     }
 
+    /// The last night on a step's old level and the first on its new one. Those between lie part of the way.
+    pub fn span_of(&self, step: &Step, values: &[f64]) -> [usize; 2] {
+        let slack = (4.0 * self.noise / step.size.abs()).max(0.2);
+        let part = |index: usize| (values[index] - step.before) / step.size;
+        let from = (0..step.index).rev().take(steps::SETTLED).find(|index| part(*index) <= slack);
+        let to = (step.index..values.len()).take(steps::SETTLED).find(|index| part(*index) >= 1.0 - slack);
+        [from.unwrap_or(step.index - 1), to.unwrap_or(step.index)]
+    }
+
     /// The line's value on a night.
     pub fn level_at(&self, index: usize) -> f64 {
         let between = |&[(start, low), (end, high)]: &[(usize, f64); 2]| {

@@ -145,7 +145,8 @@ impl Series<'_> {
             (before.start..after.end).map(|index| (self.values[index] - expected(index)).abs()).sum::<f64>()
         };
         let [just_before, just_after] = sides(edges, FRESH).map(|side| middle(&self.values[side]));
-        if (just_after - just_before) / (high - low) >= SUDDEN {
+        let overnight = (self.values[edges[1]] - self.values[edges[1] - 1]) / (high - low);
+        if (just_after - just_before) / (high - low) >= SUDDEN && overnight >= SUDDEN / 2.0 {
             return false;
         }
         let edge = edges[1] as f64 - 0.5;
@@ -155,7 +156,7 @@ impl Series<'_> {
         slopes.any(|(nights, shift)| miss(edge + shift * nights, nights) < jump)
     }
 
-    /// The newest nights are all beyond what the level before them usually reaches, even on its slowest card.
+    /// The newest nights, but for one at most, are beyond what the level before them usually reaches, even on its slowest card.
     fn fresh_step(&self, level_start: usize) -> Option<usize> {
         let is_step = |index: &usize| {
             let (mut earlier, later) =
@@ -165,12 +166,15 @@ impl Series<'_> {
             earlier.iter_mut().for_each(|value| *value = (*value - before) * side);
             let usual = quantile(&mut earlier, 0.9).unwrap_or(0.0);
             let bar = (usual + self.noise).max(size.abs() / 2.0);
+            let is_beyond = |value: &f64| (value - before) * side > bar;
+            let beyond = later.iter().filter(|value| is_beyond(value)).count();
             let jump = (later[0] - middle(&self.values[index - FRESH..*index])) * side;
             size.abs() >= (2.0 * self.least).max(FRESH_CLEAR * self.noise)
                 && jump >= self.least.max(size.abs() / 2.0)
-                && later.iter().all(|value| (value - before) * side > bar)
+                && is_beyond(&later[later.len() - 1])
+                && beyond >= FRESH.max(later.len() - 1)
         };
-        let first = (level_start + FRESH).max(SETTLED).max(self.values.len().saturating_sub(SMOOTHING));
+        let first = (level_start + FRESH).max(self.values.len().saturating_sub(SMOOTHING));
         (first..=self.values.len() - FRESH).find(is_step)
     }
 }

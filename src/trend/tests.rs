@@ -33,6 +33,12 @@ fn two_nights_are_a_spike_and_three_a_step() {
 }
 
 #[test]
+fn a_fresh_step_survives_one_low_night_and_a_short_past() {
+    let of = |before: usize, after: &[f64]| indices(&shape(vec![0.0; before].into_iter().chain(after.iter().copied())));
+    assert_eq!((of(40, &[0.1, 0.1, 0.0, 0.1]), of(3, &[0.2; 5])), (vec![40], vec![3]));
+}
+
+#[test]
 fn long_stints_on_a_slower_card_are_no_steps() {
     let numbers: Vec<_> = (0..90).map(|night| night / 10 % 2).collect();
     let value = |night: usize| 0.03 * numbers[night] as f64 + if night >= 50 { 0.05 } else { 0.0 };

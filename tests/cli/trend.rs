@@ -132,6 +132,28 @@ fn creep_is_one_drift_and_its_acknowledgement_ends_it() {
 }
 
 #[test]
+fn two_close_steps_share_a_range_and_the_firsts_acknowledgement_does_not_hide_the_second() {
+    let project = Project::new("trend.acknowledged = [{ commit = \"0000000012\", reason = \"accepted\" }]");
+    let add = nights(&project, &levels(&[(12, 100.0), (2, 110.0), (6, 140.0)]), |_, _| {});
+    project.perfgate(&add).exits(1).says("--good 0000000011 --bad 0000000014");
+}
+
+#[test]
+fn a_csvs_dates_order_its_rows_or_it_is_refused() {
+    let rows = |date: &dyn Fn(usize) -> String| -> String {
+        let row = |day: usize| format!("a,c{day},{},{}\n", 1 + day / 10, date(day));
+        "series,commit,value,date\n".to_owned() + &(1..=12).rev().map(row).collect::<String>()
+    };
+    let project = Project::empty();
+    let trend = |text: &str| project.write("h.csv", text).perfgate("trend --history h.csv");
+    trend(&rows(&|day| format!("3/{day}/2026 2:00"))).exits(1).says("2026-03-10");
+    trend(&rows(&|day| format!("{}", 46_000 + day))).exits(1);
+    trend(&rows(&|day| format!("3/{day}/2026")).replace("a,c12,2,3/12", "a,c11,2,3/11")).exits(0);
+    trend(&rows(&|day| format!("3/{day}/2026")).replace("3/5/2026", "")).exits(2).says("line 9: the row has no date");
+    trend(&rows(&|day| format!("3/{day}/2026")).replace("3/5/2026", "soon")).exits(2).says("line 9: `soon`");
+}
+
+#[test]
 fn a_new_card_excuses_only_a_small_step() {
     for (us, code) in [(103.0, 0), (108.0, 1)] {
         let project = Project::empty();

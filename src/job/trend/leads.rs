@@ -56,7 +56,7 @@ impl Leads<'_> {
 
     fn bisect(&self, finding: &Finding, workload: Option<&str>, series: &Series) -> Option<String> {
         let (good, bad) =
-            finding.from_commit.as_ref().zip(finding.commit.as_ref()).filter(|(good, bad)| good != bad)?;
+            finding.from_commit.as_ref().zip(finding.to_commit.as_ref()).filter(|(good, bad)| good != bad)?;
         let mut flags = vec![("--good", words::short_commit(good)), ("--bad", words::short_commit(bad))];
         flags.extend(workload.map(|workload| ("--workload", workload)));
         // The good end would not know a new name.

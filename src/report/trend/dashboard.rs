@@ -62,7 +62,7 @@ fn plain(message: &str) -> String {
 fn chart<'a>(report: &'a SeriesReport, history: &History) -> Chart<'a> {
     let series = &history.timelines[report.place[0]].series[report.place[1]];
     let mark = |finding: &Finding| Mark {
-        from: finding.from_index,
+        from: if finding.is_drift { finding.from_index } else { finding.index - 1 },
         to: finding.index,
         status: finding.status,
         text: plain(&format!("{}: {}", finding.status.word(), sentence(report, finding))),

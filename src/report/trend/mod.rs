@@ -22,7 +22,7 @@ fn value(series: &SeriesReport, value: f64) -> String {
 }
 
 fn shape(finding: &Finding) -> String {
-    match finding.is_drift() {
+    match finding.is_drift {
         true => format!("drift over {}", words::count(finding.index - finding.from_index, "night")),
         false => "step".to_owned(),
     }
@@ -33,14 +33,15 @@ fn when(finding: &Finding) -> String {
 }
 
 fn commits(finding: &Finding) -> Option<String> {
-    let [from, to] = [&finding.from_commit, &finding.commit].map(|commit| commit.as_deref().map(words::short_commit));
+    let [from, to] =
+        [&finding.from_commit, &finding.to_commit].map(|commit| commit.as_deref().map(words::short_commit));
     Some(format!("{}..{}", from?, to?))
 }
 
 fn sentence(series: &SeriesReport, finding: &Finding) -> String {
     let [before, after] = [finding.before, finding.after].map(|level| value(series, level));
     let range = commits(finding).map(|range| format!(", in `{range}`")).unwrap_or_default();
-    let (change, link) = (words::change(finding.change), if finding.is_drift() { "until" } else { "on" });
+    let (change, link) = (words::change(finding.change), if finding.is_drift { "until" } else { "on" });
     format!("{change} {} {link} {}, from {before} to {after}{range}", shape(finding), when(finding))
 }
 
