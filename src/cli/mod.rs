@@ -4,6 +4,7 @@ mod accept;
 mod bisect;
 mod calibrate;
 mod compare;
+mod completions;
 mod init;
 mod inspect;
 mod merge;
@@ -11,12 +12,13 @@ mod options;
 mod publishing;
 mod record;
 mod run;
+mod schema;
 mod trend;
 
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 /// The CI gate for accelerator performance: fails a job when a kernel gets slower.
 #[derive(Parser)]
@@ -28,7 +30,7 @@ Examples:
   perfgate record                      measure, and write baseline/
   perfgate run --baseline baseline/    measure, judge, and write the reports
   perfgate accept                      make the last run the baseline
-  perfgate trend --add DIR             nightly: store a run, find steps and slow creep
+  perfgate trend --add perf-reports/regression/    nightly: find steps and slow creep
 
 Exit codes:
   0  pass    1  regression    2  bad usage or input    3  not measured
@@ -54,6 +56,8 @@ enum Command {
     Calibrate(calibrate::Calibrate),
     Merge(merge::Merge),
     Trend(trend::Trend),
+    Schema(schema::Schema),
+    Completions(completions::Completions),
 }
 
 impl Cli {
@@ -74,6 +78,8 @@ impl Cli {
             Command::Calibrate(command) => command.execute(),
             Command::Merge(command) => command.execute(),
             Command::Trend(command) => command.execute(self.directory.as_deref()),
+            Command::Schema(command) => Ok(command.execute()),
+            Command::Completions(command) => Ok(command.execute(Self::command())),
         }
     }
 }

@@ -21,7 +21,7 @@ Examples:
   perfgate run --workload transpose --threshold 5%
   perfgate run --baseline-ref origin/main     by main's baseline and rules
   perfgate run --against origin/main          against the merge base, measured now
-  perfgate run --shard 2/4 --out shard-2/")]
+  perfgate run --shard 2/2 --out shard-2/")]
 pub struct Run {
     /// The folder of baselines
     #[arg(long, value_name = "DIR", default_value = BASELINE)]

@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 
 use serde::Deserialize;
-use toml::Spanned;
 
 use super::arithmetic;
+use super::spanned::Spanned;
 use super::values::{List, Text};
 use crate::model::sim_launch::{Argument, Fill, NumberKind, Random, SimLaunch};
 use crate::model::words;
@@ -14,6 +14,7 @@ use crate::model::words;
 const MOST_THREADS: u32 = 1024;
 
 #[derive(Clone, Debug, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields, expecting = "a table")]
 pub struct LaunchTable {
     kernel: Text,
@@ -29,6 +30,7 @@ pub struct LaunchTable {
 macro_rules! argument_table {
     ($($scalar:ident)*) => {
         #[derive(Clone, Debug, Deserialize)]
+        #[cfg_attr(test, derive(schemars::JsonSchema))]
         #[serde(deny_unknown_fields, expecting = "a table with the argument's type, as `{ i32 = 4 }` or `{ buffer_bytes = 1024 }`")]
         struct ArgumentTable {
             buffer_bytes: Option<Text>,

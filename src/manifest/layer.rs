@@ -3,21 +3,23 @@
 use std::collections::BTreeMap;
 
 use serde::Deserialize;
-use toml::Spanned;
 
 use super::BackendKind;
 use super::launches::LaunchTable;
+use super::spanned::Spanned;
 use super::values::{Count, Expectation, Limit, List, Patterns, Percent, Share, Skip, Span, Text, Words};
 use super::vendors::WorkTable;
 use crate::model::policy::{Better, OnInconclusive, Scope};
 
 /// Declares a table whose `plain` keys are replaced whole by a higher layer, and whose others are merged.
+/// A key's comment is what editors show from the schema.
 macro_rules! layered {
-    ($name:ident { plain { $($key:ident: $type:ty,)* } merged { $($table:ident: $table_type:ty,)* } }) => {
+    ($name:ident { plain { $($(#[$doc:meta])* $key:ident: $type:ty,)* } merged { $($table:ident: $table_type:ty,)* } }) => {
         #[derive(Clone, Debug, Default, Deserialize)]
+        #[cfg_attr(test, derive(schemars::JsonSchema))]
         #[serde(default, deny_unknown_fields, expecting = "a table")]
         pub struct $name {
-            $(pub $key: Option<$type>,)*
+            $($(#[$doc])* pub $key: Option<$type>,)*
             $(pub $table: $table_type,)*
         }
 
@@ -31,40 +33,64 @@ macro_rules! layered {
 
 layered!(Layer {
     plain {
+        /// Names the workload and its baseline.
         name: Spanned<String>,
         profile: Spanned<BTreeMap<String, Layer>>,
         backend: BackendKind,
+        /// `true` or a reason: the workload is listed as not measured here.
         skip: Skip,
+        /// The program and its arguments. No shell is involved.
         command: Words,
+        /// Goes before the command, as mpirun does.
         launcher: Words,
+        /// Runs once, first.
         build: Words,
+        /// Runs once after the build. If it fails, nothing is measured.
         check: Words,
+        /// A workload for each combination, with `{key}` filled in.
         matrix: Spanned<BTreeMap<String, List>>,
         cwd: Text,
         devices: List,
+        /// Ignored paths that another revision may use too.
         shared: List,
         profiler_args: Words,
+        /// For each process.
         timeout: Span,
+        /// Fresh processes, each of which gives one value a kernel.
         runs: Count<1>,
+        /// The most runs while a verdict is open.
         max_runs: Count<1>,
+        /// For the runs that are added.
         time_budget: Span,
+        /// Processes that run first and are thrown away.
         warmup_runs: Count<0>,
+        /// Each kernel's first launches, which stay out of its mean.
         warmup_launches: Count<0>,
+        /// Each kernel's first launches, which are ignored altogether.
         launch_skip: Count<0>,
         launch_count: Count<1>,
+        /// Only each kernel's last launches count. For autotuned kernels.
         keep_last: Count<1>,
+        /// Names, or `regex:` patterns. By default, all.
         kernels: Patterns,
         exclude: Patterns,
+        /// The slowdown that fails the job.
         threshold: Percent,
         single_run_threshold: Percent,
         confidence: Share,
+        /// Added to the threshold when the baseline is from another card.
         card_margin: Percent,
+        /// The least change of a launch that counts.
         floor: Span,
         gate: Scope,
+        /// A kernel under this share of the time cannot fail the job.
         min_share: Share,
         on_inconclusive: OnInconclusive,
+        /// For a card that something else is using.
         busy_wait: Span,
+        /// For another perfgate job to finish with the card.
         lock_wait: Span,
+        /// A stray launch this much too long points to another process.
         stretch: Span,
     }
     merged {
@@ -148,6 +174,7 @@ layered!(SimTable {
 });
 
 #[derive(Clone, Debug, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields, expecting = "a table")]
 pub struct GroupTable {
     pub name: String,
@@ -155,6 +182,7 @@ pub struct GroupTable {
 }
 
 #[derive(Clone, Debug, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields, expecting = "a table")]
 pub struct RuleTable {
     pub kernel: Option<String>,

@@ -6,8 +6,11 @@ mod combination;
 mod launches;
 mod layer;
 mod resolve;
+#[cfg(test)]
+mod schema;
 mod simulation;
 mod source;
+mod spanned;
 mod trend;
 pub mod values;
 mod vendors;
@@ -22,6 +25,7 @@ use serde::Deserialize;
 pub use self::backend::{BackendKind, Vendor};
 pub use self::layer::Layer;
 use self::source::Source;
+use self::spanned::Spanned;
 use self::trend::TrendTable;
 use self::values::{Percent, Span};
 pub use self::vendors::{McuSettings, MsprofSettings};
@@ -36,14 +40,15 @@ use crate::reduce::Recipe;
 const BUILT_IN: &str = include_str!("../../config/defaults.toml");
 
 #[derive(Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
-struct Document {
+pub struct Document {
     #[serde(default)]
     defaults: Layer,
     #[serde(default)]
     profile: BTreeMap<String, Layer>,
     #[serde(default)]
-    workload: Vec<toml::Spanned<Layer>>,
+    workload: Vec<Spanned<Layer>>,
     #[serde(default)]
     trend: TrendTable,
 }

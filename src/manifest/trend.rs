@@ -2,14 +2,15 @@
 
 use anyhow::Result;
 use serde::Deserialize;
-use toml::Spanned;
 
 use super::source::Source;
+use super::spanned::Spanned;
 use super::values::{Count, Percent};
 use crate::model::filter::Pattern;
 use crate::model::trend::{Acknowledgement, TrendRules, Until};
 
 #[derive(Default, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields, expecting = "a table")]
 pub struct TrendTable {
     step: Option<Percent>,
@@ -20,6 +21,7 @@ pub struct TrendTable {
 }
 
 #[derive(Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields, expecting = "a table with a `commit` and a `reason`")]
 struct Line {
     commit: Option<String>,

@@ -11,6 +11,7 @@ use super::values::Text;
 use crate::model::filter::Pattern;
 
 #[derive(Clone, Debug, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields, expecting = "a table")]
 pub struct WorkTable {
     kernel: Text,

@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::report::ChecklistItem;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Cause {
     pub code: String,
     pub title: String,
@@ -15,6 +16,7 @@ pub struct Cause {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Tuning {
     pub bottleneck: Option<Bottleneck>,
     pub checklist: Vec<ChecklistItem>,
@@ -25,6 +27,7 @@ pub struct Tuning {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Bottleneck {
     /// `memory-bound`, `compute-bound`, `balanced`, `latency-bound` or `small grid`; on an NPU also
     /// `transfer-bound`, `poor overlap` or `launch overhead`.
@@ -33,6 +36,7 @@ pub struct Bottleneck {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct RooflinePoint {
     pub flops_per_byte: f64,
     pub flops_per_s: f64,

@@ -15,6 +15,7 @@ pub const DEFAULT_OUT: &str = "perf-reports/regression/";
 
 /// How a command ends. Where several apply, the greatest wins.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum Outcome {
     #[default]
@@ -48,6 +49,7 @@ impl Outcome {
 
 /// In the order in which a report lists them, the most urgent first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum Verdict {
     Regressed,
@@ -72,11 +74,13 @@ impl Verdict {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Report {
     pub format: u32,
     pub verdict: Outcome,
     pub exit_code: u8,
     pub headline: String,
+    #[cfg_attr(test, schemars(with = "String"))]
     pub created_at: jiff::Timestamp,
     pub perfgate_version: String,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -88,6 +92,7 @@ pub struct Report {
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct WorkloadReport {
     pub name: String,
     /// Where the manifest has it.
@@ -145,6 +150,7 @@ impl WorkloadReport {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Problem {
     pub kind: ProblemKind,
     pub message: String,
@@ -163,6 +169,7 @@ impl Problem {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum ProblemKind {
     NotMeasured,
@@ -187,6 +194,7 @@ impl ProblemKind {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct LogTail {
     pub path: String,
     pub tail: String,
@@ -194,10 +202,12 @@ pub struct LogTail {
 
 /// Where one side's numbers came from.
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Side {
     pub target: Target,
     pub commit: Option<String>,
     pub dirty: bool,
+    #[cfg_attr(test, schemars(with = "Option<String>"))]
     pub measured_at: Option<jiff::Timestamp>,
     pub runs: usize,
     pub cards: Vec<String>,
@@ -211,6 +221,7 @@ pub struct Side {
 
 /// A kernel, a group, the total, a transfer or a time that the program reported.
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Row {
     pub name: String,
     pub symbol: String,
@@ -274,12 +285,14 @@ impl Row {
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Pair {
     pub base: Option<f64>,
     pub head: Option<f64>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Finding {
     pub metric: String,
     /// The grid and block, where only the launches of one size are meant.
@@ -299,6 +312,7 @@ pub struct Finding {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum Test {
     Change,
@@ -307,6 +321,7 @@ pub enum Test {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct ChecklistItem {
     pub item: String,
     pub status: Status,
@@ -316,6 +331,7 @@ pub struct ChecklistItem {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum Status {
     Met,
@@ -334,6 +350,7 @@ impl Status {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct NextStep {
     pub purpose: String,
     /// A line a command; may be empty.
@@ -341,6 +358,7 @@ pub struct NextStep {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Place {
     /// Relative to the root of the repository.
     pub file: String,
@@ -349,6 +367,7 @@ pub struct Place {
 
 /// A difference between this change's manifest or baseline and those of the baseline's revision.
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct GateChange {
     pub workload: String,
     pub description: String,
@@ -360,6 +379,7 @@ pub struct GateChange {
 
 /// What the commands that act on a job's baseline need.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Commands {
     /// The job's `-C`.
     pub directory: Option<String>,

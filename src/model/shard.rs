@@ -9,6 +9,7 @@ use super::words::stable_hash;
 const MOST_SHARDS: usize = 1000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Shard {
     /// From 1.
     pub index: usize,
@@ -59,6 +60,7 @@ impl Shard {
 
 /// What a shard's report tells `merge` about the whole job.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct ShardOf {
     #[serde(flatten)]
     pub shard: Shard,

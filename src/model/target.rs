@@ -11,6 +11,7 @@ pub const WALL_TIME: (&str, &str) = ("timer", "wall");
 pub const SIMULATOR: &str = "sim";
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Target {
     pub backend: String,
     /// The device model, with its MIG slice. Absent where the input names none.

@@ -32,6 +32,7 @@ pub enum Until {
 }
 
 #[derive(Debug, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct TrendReport {
     pub format: u32,
     pub verdict: Outcome,
@@ -51,6 +52,7 @@ impl TrendReport {
 }
 
 #[derive(Debug, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct SeriesReport {
     pub name: String,
     pub workload: Option<String>,
@@ -91,6 +93,7 @@ impl SeriesReport {
 
 /// A step, or a drift.
 #[derive(Debug, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Finding {
     /// Of the first night after a step, or of a drift's last night.
     pub index: usize,
@@ -122,6 +125,7 @@ pub struct Finding {
 
 /// The most urgent first. Only the first fails the job.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum Status {
     Worsened,

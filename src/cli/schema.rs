@@ -1,0 +1,70 @@
+use clap::{Args, ValueEnum};
+
+use crate::terminal;
+
+/// Print a JSON Schema, for an editor or a script
+#[derive(Args)]
+#[command(after_help = "\
+Examples:
+  perfgate schema manifest > perfgate.schema.json")]
+pub struct Schema {
+    of: Subject,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Subject {
+    /// perfgate.toml
+    Manifest,
+    /// report.json
+    Report,
+    /// trend.json
+    Trend,
+}
+
+impl Subject {
+    fn text(self) -> &'static str {
+        match self {
+            Self::Manifest => include_str!("../../config/schemas/manifest.json"),
+            Self::Report => include_str!("../../config/schemas/report.json"),
+            Self::Trend => include_str!("../../config/schemas/trend.json"),
+        }
+    }
+}
+
+impl Schema {
+    pub fn execute(self) -> u8 {
+        terminal::show(self.of.text());
+        0
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use schemars::generate::SchemaSettings;
+
+    use super::*;
+    use crate::manifest::Document;
+    use crate::model::report::Report;
+    use crate::model::trend::TrendReport;
+
+    #[test]
+    fn the_schemas_are_those_of_the_code() {
+        let (read, written) = (SchemaSettings::draft07(), SchemaSettings::draft07().for_serialize());
+        for (subject, name, mut schema) in [
+            (Subject::Manifest, "manifest", read.into_generator().into_root_schema_for::<Document>()),
+            (Subject::Report, "report", written.clone().into_generator().into_root_schema_for::<Report>()),
+            (Subject::Trend, "trend", written.into_generator().into_root_schema_for::<TrendReport>()),
+        ] {
+            schema.insert("title".to_owned(), format!("perfgate {name}").into());
+            let text = serde_json::to_string_pretty(&schema).unwrap() + "\n";
+            if std::env::var_os("PERFGATE_WRITE_SCHEMAS").is_some() {
+                std::fs::write(format!("{}/config/schemas/{name}.json", env!("CARGO_MANIFEST_DIR")), text).unwrap();
+            } else {
+                assert!(
+                    text == subject.text(),
+                    "{name}.json is stale: run `PERFGATE_WRITE_SCHEMAS=1 cargo test schemas`"
+                );
+            }
+        }
+    }
+}

@@ -1,0 +1,68 @@
+//! The JSON Schemas of the manifest's kinds of value, which derive none since they are parsed by hand.
+
+use std::borrow::Cow;
+
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+
+use super::spanned::Spanned;
+use super::values::{Count, Expectation, Limit, List, Patterns, Percent, Share, Skip, Span, Text, Words};
+use crate::model::filter::Pattern;
+
+macro_rules! described {
+    ($($type:ident: $schema:tt,)*) => {$(
+        impl JsonSchema for $type {
+            fn schema_name() -> Cow<'static, str> {
+                stringify!($type).into()
+            }
+
+            fn json_schema(_: &mut SchemaGenerator) -> Schema {
+                json_schema!($schema)
+            }
+        }
+    )*};
+}
+
+const PLAIN: [&str; 3] = ["string", "number", "boolean"];
+const PERCENT: &str = r"[%％]\s*$|^\s*0(\.0*)?\s*$";
+
+described! {
+    Percent: { "type": ["string", "number"], "pattern": PERCENT, "minimum": 0, "maximum": 0, "examples": ["2%"] },
+    Share: { "type": ["string", "number"], "pattern": PERCENT, "minimum": 0, "exclusiveMaximum": 1, "examples": ["5%"] },
+    Span: { "type": ["string", "integer"], "minimum": 0, "maximum": 0, "examples": ["10m", "300us"] },
+    Text: { "type": PLAIN },
+    Words: { "type": "array", "items": { "type": PLAIN } },
+    List: { "type": ["array", "string", "number", "boolean"], "items": { "type": PLAIN } },
+    Patterns: { "type": ["array", "string"], "items": { "type": "string" }, "examples": [["axpy", "regex:^gemm_"]] },
+    Pattern: { "type": "string", "examples": ["axpy", "regex:^gemm_"] },
+    Limit: { "type": ["number", "string"], "examples": [64, "50us", "80%"] },
+    Expectation: { "type": ["boolean", "string"], "examples": [true, "10%"] },
+    Skip: { "type": ["boolean", "string"] },
+}
+
+impl<const LEAST: usize> JsonSchema for Count<LEAST> {
+    fn schema_name() -> Cow<'static, str> {
+        format!("CountFrom{LEAST}").into()
+    }
+
+    fn json_schema(_: &mut SchemaGenerator) -> Schema {
+        json_schema!({ "type": ["integer", "string"], "minimum": LEAST, "pattern": r"^\s*\d+\s*$" })
+    }
+}
+
+impl<T: JsonSchema> JsonSchema for Spanned<T> {
+    fn inline_schema() -> bool {
+        true
+    }
+
+    fn schema_name() -> Cow<'static, str> {
+        T::schema_name()
+    }
+
+    fn schema_id() -> Cow<'static, str> {
+        format!("Spanned<{}>", T::schema_id()).into()
+    }
+
+    fn json_schema(generator: &mut SchemaGenerator) -> Schema {
+        generator.subschema_for::<T>()
+    }
+}
