@@ -1,6 +1,6 @@
 //! What holds a kernel back, and where it lies under the roofline.
 
-use super::checklist::Limits;
+use super::checklist::{Limits, percent};
 use super::view::View;
 use crate::model::diagnosis::{Bottleneck, RooflinePoint};
 use crate::model::metric::*;
@@ -52,9 +52,9 @@ pub fn classify(kernel: View, limits: &Limits) -> Option<Bottleneck> {
         }
     };
     let evidence = format!(
-        "memory at {:.0}% and compute at {:.0}% of peak{}",
-        memory * 100.0,
-        compute * 100.0,
+        "memory at {} and compute at {} of peak{}",
+        percent(memory),
+        percent(compute),
         detail.unwrap_or_default()
     );
     Some(Bottleneck { class: class.to_owned(), evidence })

@@ -2,7 +2,9 @@
 
 mod bottleneck;
 mod causes;
+mod change;
 mod checklist;
+mod gpu;
 mod npu;
 mod view;
 
@@ -29,6 +31,12 @@ pub fn explain(report: &mut WorkloadReport, build: &[String]) {
             _ => Vec::new(),
         };
     }
+    note_missing_counters(report);
+    add_tuning(report, build);
+}
+
+/// Says which capture would explain the regressions that this one cannot.
+fn note_missing_counters(report: &mut WorkloadReport) {
     let unexplained = |row: &&Row| {
         row.gated
             && row.kind == Kind::Kernel
@@ -63,7 +71,6 @@ pub fn explain(report: &mut WorkloadReport, build: &[String]) {
             words::list(unclear, 3)
         ));
     }
-    add_tuning(report, build);
 }
 
 /// For a change of one kernel that is known from elsewhere.
@@ -107,10 +114,6 @@ fn add_tuning(report: &mut WorkloadReport, build: &[String]) {
             row.tuning = Some(Tuning { bottleneck, checklist, from_baseline, base_point, head_point });
         }
     }
-}
-
-fn cause(code: &str, title: &str, evidence: String, advice: &str) -> Cause {
-    Cause { code: code.to_owned(), title: title.to_owned(), evidence, advice: Some(advice.to_owned()) }
 }
 
 #[cfg(test)]

@@ -1,6 +1,6 @@
 //! Causes, the bottleneck and the checklist for an NPU's kernel, whose cores have pipes that should overlap.
 
-use super::causes::{Change, Rule, clock_drop, rules, share};
+use super::change::{Change, Rule, clock_drop, rules, share};
 use super::checklist::{self, Answer, Limits};
 use super::view::View;
 use crate::model::diagnosis::Bottleneck;

@@ -3,7 +3,8 @@ use std::collections::BTreeMap;
 use proptest::prelude::*;
 
 use super::bottleneck;
-use super::causes::{Change, ranked};
+use super::causes::ranked;
+use super::change::Change;
 use super::checklist::{Limits, review};
 use super::view::View;
 use crate::model::metric::*;

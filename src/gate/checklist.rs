@@ -92,8 +92,8 @@ fn baseline(workloads: &[&WorkloadReport], now: jiff::Timestamp) -> Answer {
     }
     unmeasured(workloads).unwrap_or_else(|| {
         let bases = || workloads.iter().filter_map(|workload| workload.base.as_ref());
-        let commits: std::collections::BTreeSet<String> =
-            bases().filter_map(|base| Some(base.commit.as_ref()?.chars().take(10).collect())).collect();
+        let commits: std::collections::BTreeSet<_> =
+            bases().filter_map(|base| base.commit.as_deref().map(words::short_commit)).collect();
         let commit = if commits.is_empty() {
             "no commit on record".to_owned()
         } else {

@@ -9,6 +9,8 @@ mod decision;
 mod disturbance;
 mod findings;
 mod next_steps;
+mod outdated;
+pub mod pooling;
 mod remarks;
 mod subjects;
 pub mod symptom;
@@ -62,7 +64,7 @@ fn judge_with(
     let disturbance =
         of_head.clone().or(of_base.as_ref().map(|reason| format!("when the base was measured, {reason}")));
     problems.extend(disturbance.iter().map(|reason| Problem::new(ProblemKind::Disturbed, reason)));
-    problems.extend(base.iter().flat_map(|base| remarks::outdated(base, head, &subjects)));
+    problems.extend(base.iter().flat_map(|base| outdated::problems(base, head, &subjects, policy)));
 
     let intervals: usize = subjects
         .iter()
@@ -78,7 +80,6 @@ fn judge_with(
         disturbed: disturbance.is_some(),
         is_modelled: head.target.is_modelled(),
     };
-    problems.extend(remarks::unrecorded_metrics(&subjects, &judge));
     let mut kernels: Vec<_> = subjects.iter().map(|subject| judge.row(subject)).collect();
     let total = kernels.pop_if(|row| row.kind == Kind::Total);
     kernels.sort_by(|a, b| (!a.gated, a.verdict).cmp(&(!b.gated, b.verdict)).then(a.hottest_first(b)));

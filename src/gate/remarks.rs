@@ -1,4 +1,4 @@
-//! What a reader must know beside the verdicts: a stale baseline, changed conditions, widened margins.
+//! What a reader must know beside the verdicts: changed conditions, widened margins.
 
 use super::cards;
 use super::decision::{Bar, Difference};
@@ -6,7 +6,7 @@ use super::findings::Judge;
 use super::subjects::{self, Subject};
 use crate::model::measurement::Measurement;
 use crate::model::policy::{Better, Policy};
-use crate::model::report::{Finding, Problem, ProblemKind, Row, Side, Verdict, WorkloadReport};
+use crate::model::report::{Finding, Row, Side, Verdict, WorkloadReport};
 use crate::model::run::Kind;
 use crate::model::{metric, words};
 use crate::stats;
@@ -36,38 +36,6 @@ pub fn side(measurement: &Measurement, disturbed: bool) -> Side {
             || selection.keep_last.is_some()
             || (selection.warmup_launches > 0 && repeated),
     }
-}
-
-pub fn outdated(base: &Measurement, head: &Measurement, subjects: &[Subject]) -> Vec<Problem> {
-    let mut reasons = Vec::new();
-    let unselected: Vec<_> =
-        subjects.iter().filter(|subject| subject.newly_selected).map(|subject| &subject.name).collect();
-    if !unselected.is_empty() {
-        reasons.push(format!("the baseline was recorded with a filter that left out {}", words::list(unselected, 10)));
-    }
-    let unrecorded =
-        subjects.iter().filter(|subject| subject.kind == Kind::Reported && subject.gated && subject.base.is_none());
-    reasons
-        .extend(unrecorded.map(|subject| format!("the program reports `{}`, which the baseline lacks", subject.name)));
-    if !subjects::counts_same_launches(base, head) {
-        reasons.push("the baseline was recorded with another `launch_skip`, `launch_count` or `keep_last`".to_owned());
-    }
-    reasons.into_iter().map(|reason| Problem::new(ProblemKind::OutdatedBaseline, reason)).collect()
-}
-
-/// The metrics that a rule compares, and that head has but the baseline lacks.
-pub fn unrecorded_metrics(subjects: &[Subject], judge: &Judge) -> Option<Problem> {
-    let mut lacking = std::collections::BTreeSet::new();
-    for subject in subjects {
-        let Some((base, head)) = subject.base.as_ref().zip(subject.head.as_ref()) else { continue };
-        let compared = subject
-            .rules(judge.policy)
-            .filter(|rule| rule.is_relative() && subject.is_bound_by(rule))
-            .map(|rule| &rule.metric);
-        lacking.extend(compared.filter(|name| subjects::is_whole(head, name) && !subjects::is_whole(base, name)));
-    }
-    let message = format!("a rule compares {}, which the baseline lacks", words::list(&lacking, 10));
-    (!lacking.is_empty()).then(|| Problem::new(ProblemKind::OutdatedBaseline, message))
 }
 
 pub fn add(report: &mut WorkloadReport, base: Option<&Measurement>, head: &Measurement, judge: &Judge) {

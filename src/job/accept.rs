@@ -6,7 +6,7 @@ use anyhow::{Result, bail};
 
 use super::record::announce;
 use super::show_problem;
-use crate::gate::cards;
+use crate::gate::pooling;
 use crate::model::report::{Outcome, Problem, ProblemKind};
 use crate::model::words;
 use crate::store::baseline;
@@ -39,7 +39,7 @@ pub fn accept(from: &Path, folder: &Path, wanted: &[String]) -> Result<Outcome> 
         if stored.disturbed.iter().all(|fault| fault.workload != measurement.workload) {
             let mut measurement = measurement.clone();
             if let Some(previous) = baseline::read_previous(folder, &measurement)? {
-                cards::inherit(&previous, &mut measurement);
+                pooling::inherit(&previous, &mut measurement);
             }
             accepted.push(measurement);
         }
@@ -47,7 +47,7 @@ pub fn accept(from: &Path, folder: &Path, wanted: &[String]) -> Result<Outcome> 
     for measurement in &accepted {
         announce("Accepted", measurement, &baseline::write(folder, measurement)?);
         let time = measurement.measured_at.map(|time| time.strftime(" on %Y-%m-%d at %H:%M UTC").to_string());
-        let commit = measurement.commit.as_ref().map(|commit| format!(" at commit {commit:.10}"));
+        let commit = measurement.commit.as_ref().map(|commit| format!(" at commit {}", words::short_commit(commit)));
         terminal::say(&format!("  as measured{}{}", time.unwrap_or_default(), commit.unwrap_or_default()));
     }
     let mut outcome = Outcome::Pass;

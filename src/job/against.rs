@@ -1,23 +1,18 @@
 //! `run --against`: builds another revision beside this one, and interleaves their runs on one card.
 
-use std::collections::BTreeSet;
-use std::path::PathBuf;
-use std::time::Instant;
-
 use anyhow::Result;
 
 use super::copy::RevisionCopy;
-use super::isolation::{self, Border};
-use super::looks::{self, Judged, Trial};
+use super::interleaved::{Interleaved, check_opened};
+use super::looks::{self, Judged};
 use super::plan::Request;
 use super::sampler::Sampler;
 use super::{Job, devices, installs, output};
-use crate::gate::{self, Look};
+use crate::gate;
 use crate::git::Revision;
 use crate::interrupt;
 use crate::manifest::{self, Workload};
-use crate::model::kernel_name::KernelName;
-use crate::model::report::{Problem, ProblemKind};
+use crate::model::report::Problem;
 use crate::terminal::Progress;
 
 /// The merge base.
@@ -77,18 +72,6 @@ impl BaseTree {
     }
 }
 
-/// Refuses a side whose runs use the working tree. If its first run `opened` anything there, its runs are forgotten.
-pub(super) fn check_opened(border: &Border, side: &mut Sampler, opened: &BTreeSet<PathBuf>) -> Result<(), Problem> {
-    if !opened.is_empty() {
-        // An editor or an indexer may have opened them, but would not do so again on cue.
-        let (ran, again) = border.watching(|| side.extend_to(2, None));
-        isolation::check_runs(opened, &again)?;
-        ran?;
-        side.discard();
-    }
-    Ok(())
-}
-
 /// A workload that the base does not list and cannot run has nothing to be slower than.
 fn alone(mut head: Sampler, workload: &Workload, base_problem: &Problem) -> Result<Judged, Problem> {
     head.extend_to(workload.schedule.runs, None)?;
@@ -99,59 +82,4 @@ fn alone(mut head: Sampler, workload: &Workload, base_problem: &Problem) -> Resu
         base_problem.message
     ));
     Ok((report, Some(measurement)))
-}
-
-pub(super) struct Interleaved<'a> {
-    pub base: Sampler<'a>,
-    pub head: Sampler<'a>,
-    pub workload: &'a Workload,
-}
-
-impl Trial for Interleaved<'_> {
-    /// Base, head, head, base and so on, so that a steady drift falls on both alike.
-    fn extend_to(&mut self, count: usize, deadline: Option<Instant>) -> Result<usize, Problem> {
-        while self.head.runs().len() < count && deadline.is_none_or(|deadline| Instant::now() < deadline) {
-            let pair = self.head.runs().len() + 1;
-            let order = if pair % 2 == 1 { [&mut self.base, &mut self.head] } else { [&mut self.head, &mut self.base] };
-            for side in order.into_iter().filter(|side| side.runs().len() < pair) {
-                side.add_run(count)?;
-            }
-        }
-        Ok(self.head.runs().len())
-    }
-
-    fn discard_if_busy(&mut self) -> bool {
-        let busy = self.head.discard_if_busy();
-        if busy {
-            self.base.discard();
-        }
-        busy
-    }
-
-    fn diagnose(&mut self, symbols: &[String]) -> Vec<String> {
-        // Built elsewhere, the base has other hashes in its symbols.
-        let names: Vec<_> = symbols.iter().map(|symbol| KernelName::of(symbol).qualified).collect();
-        let traces = self.base.runs().last().into_iter().flat_map(|run| &run.traces);
-        let place = |symbol: &str| {
-            let qualified = KernelName::of(symbol).qualified;
-            names.iter().position(|name| *name == qualified)
-        };
-        let mut of_base: Vec<_> =
-            traces.filter_map(|trace| Some((place(&trace.symbol)?, trace.symbol.clone()))).collect();
-        of_base.sort();
-        let of_base: Vec<_> = of_base.into_iter().map(|(_, symbol)| symbol).collect();
-        self.head.diagnose(symbols).or_else(|| self.base.diagnose(&of_base)).into_iter().collect()
-    }
-
-    fn judge(&self, look: Look) -> Result<Judged, Problem> {
-        let (base, head) = (self.base.measurement()?, self.head.measurement()?);
-        let mismatch = || {
-            Problem::new(
-                ProblemKind::NoBaseline,
-                format!("the base ran as `{}`, and head as `{}`", base.target, head.target),
-            )
-        };
-        let comparable = if base.target == head.target { Ok(&base) } else { Err(mismatch()) };
-        Ok((self.head.with_logs(gate::judge(comparable, &head, &self.workload.policy, look)), Some(head)))
-    }
 }

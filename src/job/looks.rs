@@ -22,7 +22,7 @@ pub trait Trial {
     fn discard_if_busy(&mut self) -> bool;
     fn judge(&self, look: Look) -> Result<Judged, Problem>;
     /// Takes counters for these kernels of head's, and returns what to note about that.
-    fn diagnose(&mut self, symbols: &[String]) -> Vec<String>;
+    fn diagnose(&mut self, symbols: &[String]) -> Option<String>;
 }
 
 pub fn settle(trial: &mut dyn Trial, workload: &Workload, progress: &Progress) -> Result<Judged, Problem> {

@@ -11,6 +11,7 @@ mod guard;
 pub mod init;
 pub mod inspect;
 mod installs;
+mod interleaved;
 mod isolation;
 mod looks;
 pub mod merge;

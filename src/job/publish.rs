@@ -8,7 +8,8 @@ use super::output;
 use crate::gate::{self, Setting};
 use crate::github::{self, Step};
 use crate::model::report::{Outcome, Report, Row, Verdict, WorkloadReport};
-use crate::report::{markdown, text};
+use crate::model::trend::TrendReport;
+use crate::report::{markdown, text, trend};
 use crate::terminal;
 
 type Outputs = Vec<(&'static str, String)>;
@@ -32,25 +33,15 @@ pub fn publish(workloads: &[WorkloadReport], mut setting: Setting, out: &Path, s
             // The total counts only where no kernel explains it.
             workload.kernels.iter().filter(regressed).count().max(workload.total.iter().filter(regressed).count())
         });
-        let outputs = vec![
-            ("verdict", report.verdict.word().to_owned()),
-            ("regressions", regressions.sum::<usize>().to_string()),
-        ];
-        set_outputs(step, &[outputs, paths(out, output::JSON)?].concat());
+        set_outputs(step, report.verdict, regressions.sum(), paths(out, output::JSON)?);
     }
     Ok(report)
 }
 
-/// `outputs` are the verdict's, and `json` names the trend's own report.
-pub fn publish_trend(
-    step: &Step,
-    page: impl Fn(usize) -> String,
-    outputs: Outputs,
-    out: &Path,
-    json: &str,
-) -> Result<()> {
-    share(step, |_, _, room| page(room));
-    paths(out, json).map(|paths| set_outputs(step, &[outputs, paths].concat()))
+/// `json` names the trend's own report.
+pub fn publish_trend(report: &TrendReport, step: &Step, out: &Path, json: &str) -> Result<()> {
+    share(step, |_, _, room| trend::markdown(report, room));
+    paths(out, json).map(|paths| set_outputs(step, report.verdict, report.alarms(), paths))
 }
 
 fn paths(out: &Path, json: &str) -> Result<Outputs> {
@@ -65,7 +56,7 @@ pub fn publish_error(error: &anyhow::Error, step: &Step) {
     let message: String = format!("{error:#}").chars().take(4000).collect();
     share(step, |_, _, _| format!("## ❌ Error: the gate did not run\n\n{}", text::code_block(&message)));
     terminal::show(&github::command("error", &[("title", "perfgate")], &message));
-    set_outputs(step, &[("verdict", Outcome::Error.word().to_owned()), ("regressions", "0".to_owned())]);
+    set_outputs(step, Outcome::Error, 0, Vec::new());
 }
 
 /// The places that got the page.
@@ -85,8 +76,9 @@ fn share(step: &Step, page: impl Fn(&[&'static str], &'static str, usize) -> Str
     published
 }
 
-fn set_outputs(step: &Step, outputs: &[(&str, String)]) {
-    if let Err(error) = step.set_outputs(outputs) {
+fn set_outputs(step: &Step, verdict: Outcome, regressions: usize, paths: Outputs) {
+    let outputs = vec![("verdict", verdict.word().to_owned()), ("regressions", regressions.to_string())];
+    if let Err(error) = step.set_outputs(&[outputs, paths].concat()) {
         notice(&format!("the step's outputs were not set: {error}"));
     }
 }

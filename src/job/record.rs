@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use super::sampler::Sampler;
 use super::{Job, profiling, show_problem, unskipped};
-use crate::gate::{self, cards};
+use crate::gate::{self, cards, pooling};
 use crate::manifest::Workload;
 use crate::model::kernel_name::KernelName;
 use crate::model::measurement::Measurement;
@@ -82,7 +82,7 @@ pub(super) fn measure(
 }
 
 fn pooled(previous: Measurement, added: &Measurement) -> Result<Measurement, Problem> {
-    cards::pool(previous, added).map_err(|reason| {
+    pooling::pool(previous, added).map_err(|reason| {
         Problem::new(
             ProblemKind::OutdatedBaseline,
             format!("these runs cannot be appended: {reason}. Record without `--append` to start afresh"),

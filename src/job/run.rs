@@ -67,8 +67,8 @@ impl Trial for AgainstBaseline<'_> {
         self.sampler.discard_if_busy()
     }
 
-    fn diagnose(&mut self, symbols: &[String]) -> Vec<String> {
-        self.sampler.diagnose(symbols).into_iter().collect()
+    fn diagnose(&mut self, symbols: &[String]) -> Option<String> {
+        self.sampler.diagnose(symbols)
     }
 
     fn judge(&self, look: Look) -> Result<Judged, Problem> {

@@ -110,9 +110,13 @@ fn measured_metrics(timed: &[Picked]) -> BTreeMap<String, PerRun> {
 }
 
 /// The largest of each resource, since that is what a limit is about.
-fn launch_facts(timed: &[Picked], runs: &[Run]) -> impl Iterator<Item = (String, PerRun)> {
+fn launch_facts(counted: &[Picked], runs: &[Run]) -> impl Iterator<Item = (String, PerRun)> {
     let column = |fact: fn(&Shape) -> Option<u32>| -> PerRun {
-        timed.iter().zip(runs).map(|(timed, run)| shapes(timed, run).filter_map(fact).max().map(f64::from)).collect()
+        counted
+            .iter()
+            .zip(runs)
+            .map(|(counted, run)| shapes(counted, run).filter_map(fact).max().map(f64::from))
+            .collect()
     };
     [
         (metric::REGISTERS.to_owned(), column(|shape| shape.registers)),

@@ -51,6 +51,7 @@ pub enum Pipe {
 }
 
 impl Pipe {
+    pub const ARITHMETIC: [Self; 5] = [Self::Fp32, Self::Integer, Self::Fp64, Self::Special, Self::Tensor];
     pub const ALL: [Self; 7] =
         [Self::Fp32, Self::Integer, Self::Fp64, Self::Special, Self::Tensor, Self::L1, Self::Barrier];
 }

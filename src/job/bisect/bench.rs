@@ -8,8 +8,8 @@ use anyhow::Result;
 use crate::gate::{Look, symptom};
 use crate::git::Revision;
 use crate::interrupt;
-use crate::job::against::{self, Interleaved};
 use crate::job::copy::RevisionCopy;
+use crate::job::interleaved::{Interleaved, check_opened};
 use crate::job::looks::{self, Judged, Trial};
 use crate::job::plan::Request;
 use crate::job::sampler::Sampler;
@@ -108,7 +108,7 @@ impl<'a> Bench<'a> {
         for (side, border) in [(&mut base, &base_border), (&mut head, &head_border)] {
             let (ran, opened) = border.watching(|| side.extend_to(1, None));
             ran?;
-            against::check_opened(border, side, &opened)?;
+            check_opened(border, side, &opened)?;
         }
         // Interleaving counts by head's runs, so the base must not start behind.
         if base.runs().is_empty() {
@@ -142,7 +142,7 @@ impl Trial for Focused<'_> {
         Ok((self.kernel.into_iter().fold(report, symptom::focused), measurement))
     }
 
-    fn diagnose(&mut self, symbols: &[String]) -> Vec<String> {
-        if self.depth == Depth::Causes { self.sides.diagnose(symbols) } else { Vec::new() }
+    fn diagnose(&mut self, symbols: &[String]) -> Option<String> {
+        if self.depth == Depth::Causes { self.sides.diagnose(symbols) } else { None }
     }
 }

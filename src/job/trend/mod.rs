@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 
 use self::leads::Leads;
-use super::output;
+use super::{output, publish};
 use crate::github::Step;
 use crate::manifest::{self, Choices, Layer};
 use crate::model::history::{Entry, History, Night};
@@ -119,11 +119,7 @@ impl Trend<'_> {
         let remarks: Vec<_> = history.timelines.iter().map(trend::events::remarks).collect();
         write_atomically(&file(DASHBOARD), pages::dashboard(report, history, &remarks)?.as_bytes())?;
         write_atomically(&file(output::SUMMARY), pages::markdown(report, usize::MAX).as_bytes())?;
-        if let Some(step) = step {
-            let outputs = [("verdict", report.verdict.word().to_owned()), ("regressions", report.alarms().to_string())];
-            super::publish::publish_trend(step, |room| pages::markdown(report, room), outputs.into(), self.out, JSON)?;
-        }
-        Ok(())
+        step.map_or(Ok(()), |step| publish::publish_trend(report, step, self.out, JSON))
     }
 }
 

@@ -43,7 +43,7 @@ pub fn of(launch: &Observed, traffic: &Traffic, bounds: &Bounds, cycles: f64) ->
     let of_pipe = |pipe: Pipe| total[pipe] * device.speed(pipe).cycles / multiprocessors / cycles;
     let peak_flops = |pipe: Pipe| 2.0 * LANES as f64 / device.speed(pipe).cycles * multiprocessors * clock_hz;
     let issue = total[Count::Instructions] / SCHEDULERS / multiprocessors / cycles;
-    let compute = PIPES[..5].iter().map(|(_, pipe)| of_pipe(*pipe)).fold(issue, f64::max);
+    let compute = Pipe::ARITHMETIC.into_iter().map(of_pipe).fold(issue, f64::max);
     let dram_bytes = traffic.read_bytes + traffic.written_bytes;
     let dram = dram_bytes * traffic.miss_share / device.dram.peak_bytes_per_ns * device.cycles_per_ns() / cycles;
     let l2 = (bounds.l2 * (launch.grid_blocks() / multiprocessors).min(1.0)).max(bounds.atomics) / cycles;

@@ -37,7 +37,7 @@ pub fn bounds(launch: &Observed, traffic: &Traffic) -> Bounds {
     };
     let of_pipe = |pipe: Pipe| on_one(&|counts| counts[pipe] * device.speed(pipe).cycles);
     let per_scheduler = (warps / SCHEDULERS).ceil();
-    let arithmetic = [Pipe::Fp32, Pipe::Integer, Pipe::Fp64, Pipe::Special, Pipe::Tensor].map(of_pipe);
+    let arithmetic = Pipe::ARITHMETIC.map(of_pipe);
     let issue = on_one(&|counts| counts[Count::Instructions] / SCHEDULERS);
     let compute = arithmetic.into_iter().fold(issue, f64::max) * per_scheduler * SCHEDULERS / warps;
     let l1 = of_pipe(Pipe::L1).max(of_pipe(Pipe::Barrier));

@@ -73,8 +73,7 @@ pub fn costs(program: &Program, device: &Device) -> Vec<Cost> {
         folding::branches(routine, &facts, &mut costs);
     }
     for cost in &mut costs {
-        let own_pipes = [Pipe::Fp32, Pipe::Integer, Pipe::Fp64, Pipe::Special, Pipe::Tensor];
-        let held = own_pipes.map(|pipe| cost.uses[pipe as usize] * device.speed(pipe).cycles * SCHEDULERS);
+        let held = Pipe::ARITHMETIC.map(|pipe| cost.uses[pipe as usize] * device.speed(pipe).cycles * SCHEDULERS);
         // Other instructions of the warp can go to other pipes meanwhile, so a slow pipe counts by half.
         cost.busy = held.into_iter().map(|cycles| cycles / 2.0).fold(cost.instructions, f64::max);
     }
