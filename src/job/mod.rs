@@ -4,6 +4,7 @@ pub mod accept;
 pub mod against;
 pub mod bisect;
 pub mod calibrate;
+mod checkpoints;
 pub mod compare;
 mod copy;
 mod devices;

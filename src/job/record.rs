@@ -4,6 +4,7 @@ use std::path::Path;
 
 use anyhow::Result;
 
+use super::checkpoints::Checkpoints;
 use super::sampler::Sampler;
 use super::{Job, profiling, show_problem, unskipped};
 use crate::gate::{self, cards, pooling};
@@ -18,42 +19,46 @@ use crate::store::measurements::{self, Fault, Measurements};
 use crate::{interrupt, terminal};
 
 pub fn record(job: &Job, workloads: &[Workload], folder: &Path, append: bool) -> Result<Outcome> {
-    let (mut outcome, mut stored) = (Outcome::Pass, Measurements::default());
-    for workload in unskipped(workloads)? {
+    let (mut outcome, mut stored, mut checkpoints) = (Outcome::Pass, Measurements::default(), Checkpoints::default());
+    let recorded = unskipped(workloads)?.into_iter().try_for_each(|workload| {
         let measured = measure(job, workload, workload.schedule.runs, true);
         interrupt::check()?;
-        let previous = measured
-            .as_ref()
-            .ok()
-            .map(|measurement| baseline::read_previous(folder, measurement))
-            .transpose()?
-            .flatten();
         stored.workloads.extend(measured.iter().cloned());
-        let baseline = measured.and_then(|measurement| match previous {
-            // The file stays as it is, so that recording again leaves nothing to commit.
-            Some(previous) if measurement.target.is_modelled() && previous.has_figures_of(&measurement) => Ok(previous),
-            Some(previous) if append && !measurement.target.is_modelled() => pooled(previous, &measurement),
-            _ => Ok(measurement),
-        });
-        match baseline {
-            Ok(baseline) => {
-                announce("Recorded", &baseline, &baseline::write(folder, &baseline)?);
-                if let Some(warning) = gate::noisy_baseline(&baseline, &workload.policy) {
-                    terminal::say(&format!("  warning: {warning}"));
-                }
-            }
-            Err(problem) => {
-                show_problem(&workload.name, &problem);
-                terminal::say("  its baseline is left as it was");
-                outcome = outcome.max(problem.kind.outcome());
-                if problem.kind != ProblemKind::OutdatedBaseline {
-                    stored.unmeasured.push(Fault { workload: workload.name.clone(), reason: problem.message });
-                }
+        let problem = match measured {
+            Ok(measurement) => store(measurement, workload, folder, append)?,
+            Err(problem) => Some(problem),
+        };
+        if let Some(problem) = problem {
+            show_problem(&workload.name, &problem);
+            terminal::say("  its baseline is left as it was");
+            outcome = outcome.max(problem.kind.outcome());
+            if problem.kind != ProblemKind::OutdatedBaseline {
+                stored.unmeasured.push(Fault { workload: workload.name.clone(), reason: problem.message });
             }
         }
-        measurements::write(&job.out, &stored)?;
+        checkpoints.after_workload(|| measurements::write(&job.out, &stored))
+    });
+    let saved = checkpoints.finish(|| measurements::write(&job.out, &stored));
+    recorded.and(saved).map(|()| outcome)
+}
+
+/// Writes the baseline, or returns the problem that keeps it as it was.
+fn store(measurement: Measurement, workload: &Workload, folder: &Path, append: bool) -> Result<Option<Problem>> {
+    let is_modelled = measurement.target.is_modelled();
+    let baseline = match baseline::read_previous(folder, &measurement)? {
+        // The file stays as it is, so that recording again leaves nothing to commit.
+        Some(previous) if is_modelled && previous.has_figures_of(&measurement) => previous,
+        Some(previous) if append && !is_modelled => match pooled(previous, &measurement) {
+            Ok(pooled) => pooled,
+            Err(problem) => return Ok(Some(problem)),
+        },
+        _ => measurement,
+    };
+    announce("Recorded", &baseline, &baseline::write(folder, &baseline)?);
+    if let Some(warning) = gate::noisy_baseline(&baseline, &workload.policy) {
+        terminal::say(&format!("  warning: {warning}"));
     }
-    Ok(outcome)
+    Ok(None)
 }
 
 /// Runs that are fit to be compared with: on a quiet card, and with all that the rules need.

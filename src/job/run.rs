@@ -6,6 +6,7 @@ use std::time::Instant;
 use anyhow::Result;
 
 use super::against::BaseTree;
+use super::checkpoints::Checkpoints;
 use super::looks::{self, Judged, Trial};
 use super::plan::Entry;
 use super::sampler::Sampler;
@@ -31,19 +32,24 @@ pub fn run(job: &Job, entries: &[Entry], base: Option<&BaseTree>, setting: &Sett
     };
     let mut results: Vec<_> = entries.iter().map(|entry| (pending(entry), None)).collect();
     save(&job.out, &results, setting)?;
+    let mut checkpoints = Checkpoints::default();
     for (index, entry) in entries.iter().enumerate().filter(|(_, entry)| entry.workload.skip.is_none()) {
         let (began, progress) = (Instant::now(), Progress::new(&entry.workload.name));
         let judged = match base {
             Some(base) => base.judge(job, &entry.workload, &progress),
             None => judge(job, entry, &progress),
         };
-        interrupt::check()?;
+        if interrupt::received().is_some() {
+            break;
+        }
         let (report, measurement) =
             judged.unwrap_or_else(|problem| (gate::unmeasured(&entry.workload.name, problem), None));
         let seconds = began.elapsed().as_millis() as f64 / 1e3;
         results[index] = (WorkloadReport { seconds, declared: declared(entry), ..report }, measurement);
-        save(&job.out, &results, setting)?;
+        checkpoints.after_workload(|| save(&job.out, &results, setting))?;
     }
+    checkpoints.finish(|| save(&job.out, &results, setting))?;
+    interrupt::check()?;
     Ok(results.into_iter().map(|(report, _)| report).collect())
 }
 
