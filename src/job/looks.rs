@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use super::profiling;
+use super::{profiling, unused};
 use crate::diagnose;
 use crate::gate::{self, Look};
 use crate::manifest::Workload;
@@ -62,6 +62,7 @@ pub fn settle(trial: &mut dyn Trial, workload: &Workload, progress: &Progress) -
         judged = trial.judge(look)?;
     }
     notes.extend(workload.skips_check().then(|| "`check` was not run, since it needs the device".to_owned()));
+    notes.extend(unused::note(workload));
     judged.0.notes.extend(notes);
     diagnose::explain(&mut judged.0, &workload.program.build);
     Ok(judged)

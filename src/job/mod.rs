@@ -24,6 +24,7 @@ pub mod record;
 pub mod run;
 mod sampler;
 pub mod trend;
+mod unused;
 
 use std::path::{Path, PathBuf};
 

@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use super::checkpoints::Checkpoints;
 use super::sampler::Sampler;
-use super::{Job, profiling, show_problem, unskipped};
+use super::{Job, profiling, show_problem, unskipped, unused};
 use crate::gate::{self, cards, pooling};
 use crate::manifest::Workload;
 use crate::model::kernel_name::KernelName;
@@ -69,6 +69,9 @@ pub(super) fn measure(
     with_counters: bool,
 ) -> Result<Measurement, Problem> {
     let progress = terminal::Progress::new(&workload.name);
+    if let Some(note) = unused::note(workload) {
+        progress.note(&note);
+    }
     let (mut sampler, _turn) = Sampler::start(workload, job, &progress)?;
     sampler.extend_to(runs, None)?;
     if sampler.discard_if_busy() {
