@@ -26,6 +26,11 @@ struct Part {
 pub fn merge(folders: &[PathBuf], out: &Path) -> Result<Merged> {
     let mut parts = BTreeMap::<usize, Part>::new();
     let is_out = |folder: &Path| folder.canonicalize().ok() == out.canonicalize().ok();
+    // A shard's own reports stay, even where `--out` names its folder by mistake.
+    let is_shard = output::read_report(out).is_ok_and(|report| report.shard.is_some());
+    if !is_shard && !folders.iter().any(|given| is_out(given)) {
+        output::remove_reports(out)?;
+    }
     for given in folders {
         let found: Vec<_> = measurements::folders_under(given)?
             .into_iter()
@@ -97,5 +102,19 @@ fn check_same_job(first: &Part, other: &ShardOf, folder: &Path) -> Result<()> {
             bail!("{} and {} are not of one job: they have different {what}", first.folder.display(), folder.display())
         }
         None => Ok(()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_merge_that_fails_leaves_no_earlier_report() {
+        let [shards, out] = [(); 2].map(|()| tempfile::tempdir().unwrap());
+        let earlier = out.path().join(output::JUNIT);
+        std::fs::write(&earlier, "").unwrap();
+        assert!(merge(&[out.path().to_owned()], out.path()).is_err() && earlier.exists());
+        assert!(merge(&[shards.path().to_owned()], out.path()).is_err() && !earlier.exists());
     }
 }
