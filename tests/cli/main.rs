@@ -2,6 +2,7 @@
 
 mod action;
 mod against;
+mod architecture;
 mod ascend;
 mod baseline_ref;
 mod baselines;
