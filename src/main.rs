@@ -33,10 +33,14 @@ fn main() -> ExitCode {
         terminal::tell("interrupted");
         return ExitCode::from(128 + signal);
     }
-    ExitCode::from(result.unwrap_or_else(|error| {
+    let code = result.unwrap_or_else(|error| {
         terminal::tell(&format!("error: {error:#}"));
         Outcome::BAD_INPUT
-    }))
+    });
+    let Some(error) = terminal::loss() else { return ExitCode::from(code) };
+    terminal::tell(&format!("error: cannot write to standard output: {error}; make room, and try again"));
+    // A failing verdict says more than this does.
+    ExitCode::from(if code == 0 { Outcome::BAD_INPUT } else { code })
 }
 
 /// Property tests draw the same cases every time.

@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::fs::{self, File};
-use std::io::{self, Read, Seek, SeekFrom};
+use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::{Path, PathBuf};
-use std::process::{Command, ExitStatus, Stdio};
-use std::sync::mpsc;
+use std::process::{ChildStdin, Command, ExitStatus, Stdio};
+use std::sync::{LazyLock, mpsc};
 use std::time::{Duration, Instant};
 
 use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process, kill_process_group, waitid};
@@ -100,9 +100,11 @@ impl Invocation {
             .stderr(create(&self.log)?)
             .stdout(create(self.stdout.as_ref().unwrap_or(&self.log))?);
 
+        LazyLock::force(&WARDEN);
         let started = Instant::now();
         let mut child = command.spawn()?;
         let pid = Pid::from_child(&child);
+        entrust(Some(pid));
         let (sender, exited) = mpsc::channel();
         std::thread::spawn(move || {
             // The child stays unreaped, so that its group's id cannot pass to a stranger before the group is ended.
@@ -122,14 +124,35 @@ impl Invocation {
         if elapsed.is_none() {
             end_tree(pid);
         } else if !group_ends(pid) {
+            end_tree(pid);
             terminal::tell(&format!(
                 "warning: `{}` left processes running; they are ended unmeasured",
                 self.words[0].to_string_lossy()
             ));
         }
         let _ = kill_process_group(pid, Signal::KILL);
+        entrust(None);
         let status = child.wait()?;
         Ok((elapsed.map(|_| status), elapsed.unwrap_or_default()))
+    }
+}
+
+/// The input of a shell that ends the last group named there once perfgate is gone. After a SIGKILL the workload
+/// would otherwise keep its card with no timeout, and write into the next job's files.
+static WARDEN: LazyLock<Option<ChildStdin>> = LazyLock::new(|| {
+    let script = format!(
+        r#"while read -r line; do group=$line; done; [ "$group" ] && kill -TERM "-$group" && sleep {} && kill -KILL "-$group""#,
+        GRACE.as_secs()
+    );
+    let mut shell = Command::new("/bin/sh");
+    shell.args(["-c", &script]).env_clear().current_dir("/").process_group(0);
+    shell.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn().ok()?.stdin.take()
+});
+
+fn entrust(group: Option<Pid>) {
+    let line = group.map(|group| group.as_raw_nonzero().to_string()).unwrap_or_default() + "\n";
+    if let Some(mut warden) = WARDEN.as_ref() {
+        let _ = warden.write_all(line.as_bytes());
     }
 }
 

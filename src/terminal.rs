@@ -1,11 +1,17 @@
 //! All printing. A closed pipe is no error, and no line can act as a CI workflow command.
 
-use std::io::{IsTerminal, Write};
+use std::io::{ErrorKind, IsTerminal};
+use std::os::fd::AsFd;
+use std::sync::OnceLock;
 use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressStyle};
+use rustix::io::Errno;
 
+use crate::interrupt;
 use crate::report::text;
+
+static LOSS: OnceLock<std::io::Error> = OnceLock::new();
 
 pub fn use_colour() -> bool {
     std::io::stdout().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty()) && !is_dumb()
@@ -17,7 +23,28 @@ fn is_dumb() -> bool {
 
 /// Results that a renderer has already made safe, on standard output.
 pub fn show(rendered: &str) {
-    let _ = std::io::stdout().lock().write_all(rendered.as_bytes());
+    if let Err(error) = write_whole(std::io::stdout(), rendered.as_bytes())
+        && matches!(error.kind(), ErrorKind::StorageFull | ErrorKind::QuotaExceeded | ErrorKind::FileTooLarge)
+    {
+        let _ = LOSS.set(error);
+    }
+}
+
+/// Why results that someone is waiting for did not reach standard output.
+pub fn loss() -> Option<&'static std::io::Error> {
+    LOSS.get()
+}
+
+/// Waits for a slow reader even where the pipe does not block, as when a Node.js parent shares it.
+fn write_whole(stream: impl AsFd, mut bytes: &[u8]) -> std::io::Result<()> {
+    while !bytes.is_empty() {
+        match rustix::io::write(&stream, bytes) {
+            Ok(written) => bytes = &bytes[written..],
+            Err(Errno::INTR | Errno::AGAIN) if interrupt::sleep(Duration::from_millis(5)) => {}
+            Err(error) => return Err(error.into()),
+        }
+    }
+    Ok(())
 }
 
 /// A result in plain words, on standard output.
@@ -27,7 +54,7 @@ pub fn say(message: &str) {
 
 /// Progress, warnings and errors, on standard error.
 pub fn tell(message: &str) {
-    let _ = std::io::stderr().lock().write_all(text::for_log(message).as_bytes());
+    let _ = write_whole(std::io::stderr(), text::for_log(message).as_bytes());
 }
 
 /// A bar on a terminal, and a plain line a step anywhere else.

@@ -56,7 +56,7 @@ pub fn folders_under(path: &Path) -> Result<Vec<PathBuf>> {
     let (mut found, mut level) = (Vec::new(), vec![path.to_owned()]);
     for _ in 0..=DEPTH {
         let (runs, others): (Vec<_>, Vec<_>) =
-            level.into_iter().filter(|folder| folder.is_dir()).partition(|folder| folder.join(FILE_NAME).is_file());
+            level.into_iter().filter(|folder| folder.is_dir()).partition(|folder| is_run(folder));
         found.extend(runs);
         level = others.iter().map(|folder| input::entries(folder)).collect::<Result<Vec<_>>>()?.concat();
     }
@@ -66,7 +66,7 @@ pub fn folders_under(path: &Path) -> Result<Vec<PathBuf>> {
 /// What perfgate stored at `path`: a run's folder, a baseline, or a folder of baselines.
 /// `None` where the path holds something else, such as a profiler's files.
 pub fn read_stored(path: &Path) -> Result<Option<Measurements>> {
-    if path.join(FILE_NAME).is_file() {
+    if is_run(path) {
         return read(path).map(Some);
     }
     let files = json_files(path, 2)?;
@@ -77,6 +77,12 @@ pub fn read_stored(path: &Path) -> Result<Option<Measurements>> {
     }
     let workloads = files.iter().map(|file| baseline::read(file)).collect::<Result<Vec<_>>>()?;
     Ok((!workloads.is_empty()).then(|| Measurements { workloads, ..Measurements::default() }))
+}
+
+/// The baseline of a workload called `measurement` has the same name as a run's file.
+fn is_run(folder: &Path) -> bool {
+    let file = folder.join(FILE_NAME);
+    file.is_file() && baseline::read(&file).is_err()
 }
 
 fn holds_workloads(file: &Path) -> bool {

@@ -1,40 +1,14 @@
 //! The stored formats, and writes that are whole or not at all.
 
+mod atomic;
 pub mod baseline;
 pub mod history;
 mod json;
 pub mod lock;
 pub mod measurements;
 
-use std::fs::{self, Permissions};
-use std::io::Write;
-use std::os::unix::fs::PermissionsExt;
-use std::path::Path;
-
-use anyhow::{Context, Result};
-
-use crate::interrupt;
+pub use self::atomic::write_atomically;
 use crate::model::words::stable_hash;
-
-/// Replaces a file in one step, so that a reader or a crash sees the old content or the new.
-pub fn write_atomically(path: &Path, content: &[u8]) -> Result<()> {
-    interrupt::defer();
-    let write = || -> Result<()> {
-        // Writing through a link keeps the link.
-        let path = fs::canonicalize(path).unwrap_or_else(|_| path.to_owned());
-        let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
-        fs::create_dir_all(folder)?;
-        let mut file = tempfile::Builder::new()
-            .prefix(".perfgate-")
-            .permissions(Permissions::from_mode(0o666))
-            .tempfile_in(folder)?;
-        file.write_all(content)?;
-        file.as_file().sync_data()?;
-        file.persist(path)?;
-        Ok(())
-    };
-    write().with_context(|| format!("cannot write {}", path.display()))
-}
 
 /// A name that is safe as one part of a path. Where it had to change, a hash keeps it distinct.
 pub fn file_stem(name: &str) -> String {

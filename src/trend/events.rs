@@ -1,6 +1,6 @@
 //! What happened around the measurements: renamed kernels, missed nights, and changes of tools and commands.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 
 use crate::model::history::{Night, Series, Timeline};
 use crate::model::kernel_name::KernelName;
@@ -23,16 +23,7 @@ pub fn join_renamed(timeline: &mut Timeline) {
         turnovers.entry(first.night).or_default()[1].push(place);
     }
     for [gone, new] in turnovers.into_values().filter(|[gone, new]| !gone.is_empty() && !new.is_empty()) {
-        let named = |places: Vec<usize>| -> Vec<_> {
-            places.into_iter().map(|place| (place, KernelName::of(&timeline.series[place].identity).function)).collect()
-        };
-        let (gone, new) = (named(gone), named(new));
-        let all = || gone.iter().flat_map(|old| new.iter().map(move |young| (old, young)));
-        let by_name: Vec<_> = all().filter(|(old, young)| old.1 == young.1).map(|(a, b)| (a.0, b.0)).collect();
-        let is_free = |(old, young): &(usize, usize)| by_name.iter().all(|pair| pair.0 != *old && pair.1 != *young);
-        let alike = |(old, young): &(usize, usize)| are_alike(&timeline.series[*old], &timeline.series[*young]);
-        let by_time: Vec<_> = all().map(|(a, b)| (a.0, b.0)).filter(alike).filter(is_free).collect();
-        for (old, young) in [by_name, by_time].iter().flat_map(|pairs| unambiguous(pairs)) {
+        for (old, young) in successions(&timeline.series, [gone, new]) {
             let mut old = std::mem::take(&mut timeline.series[old]);
             let young = &mut timeline.series[young];
             old.renamed.push((old.points.len(), old.identity));
@@ -43,15 +34,40 @@ pub fn join_renamed(timeline: &mut Timeline) {
     timeline.series.retain(|series| !series.points.is_empty());
 }
 
+/// Pairs kernels by their function, and those whose function has no match by their time.
+/// A library's upgrade can rename thousands at once, so the possible pairs are never listed.
+fn successions(series: &[Series], sides: [Vec<usize>; 2]) -> Vec<(usize, usize)> {
+    let mut functions = HashMap::<String, [Vec<usize>; 2]>::new();
+    for (side, places) in sides.into_iter().enumerate() {
+        for place in places {
+            functions.entry(KernelName::of(&series[place].identity).function).or_default()[side].push(place);
+        }
+    }
+    let (mut pairs, mut gone, mut new) = (Vec::new(), Vec::new(), Vec::new());
+    for [old, young] in functions.values() {
+        match (&old[..], &young[..]) {
+            ([old], [young]) => pairs.push((*old, *young)),
+            (old, []) => gone.extend(old),
+            ([], young) => new.extend(young),
+            _ => {}
+        }
+    }
+    let only_alike = |&old: &usize| {
+        let young = only(&new, |young| are_alike(&series[old], &series[young]))?;
+        only(&gone, |rival| are_alike(&series[rival], &series[young])).map(|_| (old, young))
+    };
+    pairs.extend(gone.iter().filter_map(only_alike));
+    pairs
+}
+
+fn only(places: &[usize], fits: impl Fn(usize) -> bool) -> Option<usize> {
+    let mut fitting = places.iter().copied().filter(|place| fits(*place));
+    fitting.next().filter(|_| fitting.next().is_none())
+}
+
 fn are_alike(old: &Series, young: &Series) -> bool {
     let ratio = old.points.last().zip(young.points.first()).map(|(last, first)| first.value / last.value);
     old.launches[1] == young.launches[0] && ratio.is_some_and(|ratio| ratio.max(1.0 / ratio) <= SAME_TIME)
-}
-
-fn unambiguous(pairs: &[(usize, usize)]) -> Vec<(usize, usize)> {
-    let mut uses = BTreeMap::<usize, usize>::new();
-    pairs.iter().flat_map(|(old, young)| [old, young]).for_each(|place| *uses.entry(*place).or_default() += 1);
-    pairs.iter().copied().filter(|(old, young)| uses[old] == 1 && uses[young] == 1).collect()
 }
 
 /// What differs between two nights, apart from the code and the card.

@@ -13,6 +13,7 @@ mod cuda;
 mod docs;
 mod formats;
 mod github;
+mod hardship;
 mod health;
 mod musa;
 mod ncu;
