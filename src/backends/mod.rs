@@ -69,6 +69,10 @@ impl Attempt {
     }
 
     fn read_output(&self) -> Result<Option<Run>, Problem> {
+        // Opening a pipe would wait for ever, with no timeout and deaf to signals.
+        if self.output.metadata().is_ok_and(|found| !found.is_file() && !found.is_dir()) {
+            return Err(self.program.failure(format!("{} is a pipe or a device; write a file", self.output.display())));
+        }
         self.output.exists().then(|| self.read(&self.output)).transpose()
     }
 

@@ -107,6 +107,11 @@ fn a_pipe_that_does_not_block_gets_everything() {
 }
 
 #[test]
+fn a_pipe_in_place_of_the_workloads_output_is_refused() {
+    scripted("mkfifo \"$PERFGATE_OUTPUT\"").perfgate("record").exits(3).says("run-1.output is a pipe or a device");
+}
+
+#[test]
 fn a_straggler_takes_its_children_in_other_groups_along() {
     let project = scripted("(setsid sleep 60 & echo $! > rank; wait) &\nuntil [ -s rank ]; do sleep 0.01; done");
     project.perfgate("record").exits(0).says("left processes running");
