@@ -58,7 +58,7 @@ pub struct Compare {
 
 impl Compare {
     pub fn execute(self) -> Result<u8> {
-        job::remove_reports(&self.out)?;
+        job::claim_folder(&self.out)?;
         let patterns = |patterns: &[Pattern]| Some(Patterns(patterns.iter().map(Pattern::to_string).collect()));
         let (recipe, policy) = manifest::without_manifest(&Layer {
             kernels: patterns(&self.kernels),

@@ -53,7 +53,7 @@ impl Run {
 
     fn judge(&self, setting: &mut Setting, directory: Option<&Path>) -> Result<Vec<WorkloadReport>> {
         let measuring = &self.measuring;
-        job::remove_reports(&measuring.out)?;
+        job::claim_folder(&measuring.out)?;
         let request = Request {
             manifest: &measuring.manifest,
             choices: measuring.choices(),

@@ -67,7 +67,10 @@ impl<'a> Symptom<'a> {
 
     pub fn row_in<'r>(&self, report: &'r WorkloadReport) -> Option<&'r Row> {
         let alike = || report.rows().filter(|row| row.kind == self.row.kind);
-        alike().find(|row| is_named(row, &self.row.symbol)).or_else(|| alike().find(|row| row.name == self.row.name))
+        let namesakes = || alike().filter(|row| row.name == self.row.name);
+        let is_same = |row: &&Row| is_named(row, &self.row.symbol);
+        // Namesakes first, since demangling every row for each of thousands of symptoms takes minutes.
+        namesakes().find(is_same).or_else(|| alike().find(is_same)).or_else(|| namesakes().next())
     }
 
     /// Absent where the comparison did not measure it.

@@ -29,7 +29,7 @@ pub fn merge(folders: &[PathBuf], out: &Path) -> Result<Merged> {
     // A shard's own reports stay, even where `--out` names its folder by mistake.
     let is_shard = output::read_report(out).is_ok_and(|report| report.shard.is_some());
     if !is_shard && !folders.iter().any(|given| is_out(given)) {
-        output::remove_reports(out)?;
+        output::claim_folder(out)?;
     }
     for given in folders {
         let found: Vec<_> = measurements::folders_under(given)?

@@ -30,7 +30,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
-pub use self::output::remove_reports;
+pub use self::output::claim_folder;
 use crate::git::Checkout;
 use crate::manifest::{self, Workload};
 use crate::model::report::Problem;

@@ -6,10 +6,10 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 
-use crate::input;
 use crate::model::report::{REPORT_FORMAT, Report};
 use crate::report::{html, junit, markdown, text};
-use crate::store::{measurements, write_atomically};
+use crate::store::{lock, measurements, write_atomically};
+use crate::{input, terminal};
 
 pub const LOGS: &str = "logs";
 pub const BASE_LOGS: &str = "base-logs";
@@ -18,8 +18,12 @@ pub const JUNIT: &str = "junit.xml";
 const HTML: &str = "report.html";
 pub const SUMMARY: &str = "summary.md";
 
-/// So that a job which fails early does not leave an earlier job's pass to be published.
-pub fn remove_reports(out: &Path) -> Result<()> {
+/// Waits for the folder and removes its reports, so that a job which fails early leaves no earlier pass to be published.
+pub fn claim_folder(out: &Path) -> Result<()> {
+    // Two jobs in one folder would judge each other's launches.
+    lock::keep_folder(out, || {
+        terminal::tell(&format!("waiting for another job to finish with {}; give each its own `--out`", out.display()));
+    })?;
     [JSON, JUNIT, SUMMARY, HTML].into_iter().try_for_each(|name| remove(&out.join(name)))
 }
 
@@ -27,7 +31,7 @@ pub fn remove_reports(out: &Path) -> Result<()> {
 pub fn prepare(out: &Path) -> Result<()> {
     fs::create_dir_all(out)
         .with_context(|| format!("cannot create {}; choose another folder with `--out`", out.display()))?;
-    remove_reports(out)?;
+    claim_folder(out)?;
     remove(&out.join(measurements::FILE_NAME))
 }
 

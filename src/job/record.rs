@@ -14,8 +14,8 @@ use crate::model::measurement::Measurement;
 use crate::model::report::{Outcome, Problem, ProblemKind};
 use crate::model::run::Kind;
 use crate::model::words;
-use crate::store::baseline;
 use crate::store::measurements::{self, Fault, Measurements};
+use crate::store::{baseline, lock};
 use crate::{interrupt, terminal};
 
 pub fn record(job: &Job, workloads: &[Workload], folder: &Path, append: bool) -> Result<Outcome> {
@@ -44,6 +44,11 @@ pub fn record(job: &Job, workloads: &[Workload], folder: &Path, append: bool) ->
 
 /// Writes the baseline, or returns the problem that keeps it as it was.
 fn store(measurement: Measurement, workload: &Workload, folder: &Path, append: bool) -> Result<Option<Problem>> {
+    // Jobs that append at once must each see the others' runs.
+    let target = folder.join(baseline::target_folder(&measurement.target));
+    let _turn = (append && std::fs::create_dir_all(&target).is_ok())
+        .then(|| lock::folder(&target, || terminal::tell("waiting for another job to append its runs")))
+        .transpose()?;
     let is_modelled = measurement.target.is_modelled();
     let baseline = match baseline::read_previous(folder, &measurement)? {
         // The file stays as it is, so that recording again leaves nothing to commit.

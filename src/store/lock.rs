@@ -1,9 +1,10 @@
-//! Lets jobs that share a card take turns. The kernel releases a lock however its holder ends.
+//! Lets jobs that share a card or a folder take turns. The kernel releases a lock however its holder ends.
 
 use std::fs::{File, Permissions, TryLockError};
 use std::io;
 use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
+use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
@@ -55,6 +56,32 @@ pub fn acquire(
         files.push(file);
     }
     Ok(Locks { _files: files })
+}
+
+/// A folder that is missing, or whose file system cannot lock it, is used without a lock.
+pub fn folder(path: &Path, on_wait: impl Fn()) -> Result<Locks> {
+    let Ok(folder) = File::options().read(true).custom_flags(OFlags::DIRECTORY.bits() as i32).open(path) else {
+        return Ok(Locks::default());
+    };
+    let is_taken = || matches!(folder.try_lock(), Err(TryLockError::WouldBlock));
+    if is_taken() {
+        on_wait();
+    }
+    while is_taken() {
+        interrupt::check()?;
+        std::thread::sleep(Duration::from_millis(20));
+    }
+    Ok(Locks { _files: vec![folder] })
+}
+
+/// The one folder that is this job's until perfgate exits.
+pub fn keep_folder(path: &Path, on_wait: impl Fn()) -> Result<()> {
+    static KEPT: Mutex<Option<Locks>> = Mutex::new(None);
+    let mut kept = KEPT.lock().unwrap_or_else(PoisonError::into_inner);
+    if kept.is_none() && path.is_dir() {
+        *kept = Some(folder(path, on_wait)?);
+    }
+    Ok(())
 }
 
 /// Reading is enough to lock, so another user's file serves as well.

@@ -155,3 +155,45 @@ fn thousands_of_instances_of_a_template_can_be_renamed_at_once() {
     }
     assert_eq!(project.json("perf-reports/trend/trend.json")["series"].as_array().unwrap().len(), 6001);
 }
+
+/// Returns once the job says that it waits.
+fn waiting(project: &Project, arguments: &str) -> std::process::Child {
+    let said = File::create(project.path("said")).unwrap();
+    let job = project.command(arguments).stdout(Stdio::null()).stderr(said).spawn().unwrap();
+    eventually(|| project.read("said").contains("waiting for another job"));
+    job
+}
+
+#[test]
+fn jobs_with_one_out_folder_take_turns() {
+    let project = scripted("cp now.csv \"$PERFGATE_OUTPUT\"; touch began; while [ -e hold ]; do sleep 0.01; done");
+    project.write("now.csv", "kernel,duration_ns\nk,5000\n").perfgate("record").exits(0);
+    fs::remove_file(project.path("began")).unwrap();
+    project.write("hold", "").write("now.csv", "kernel,duration_ns\nk,9000\n");
+    let first = project.command("run").stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    eventually(|| project.path("began").exists());
+    let mut second = waiting(&project, "record");
+    fs::remove_file(project.path("hold")).unwrap();
+    Done::from(first.wait_with_output().unwrap()).exits(1);
+    assert!(second.wait().unwrap().success());
+}
+
+#[test]
+fn jobs_that_append_at_once_lose_no_runs() {
+    let project = Project::recorded("runs = 2", &[("k", 5000)]);
+    let turn = File::open(project.path("baseline/command-gpu")).unwrap();
+    turn.lock().unwrap();
+    let jobs = ["a", "b"].map(|out| waiting(&project, &format!("record --append --out {out}")));
+    drop(turn);
+    assert!(jobs.into_iter().all(|mut job| job.wait().unwrap().success()));
+    assert_eq!(project.json(BASELINE)["runs"].as_array().unwrap().len(), 6);
+}
+
+#[test]
+fn bisect_follows_thousands_of_kernels() {
+    let project = Project::replaying("runs = 2\nmax_runs = 2");
+    let good = numbered(2000, |index| format!("k{index}"));
+    project.runs(std::slice::from_ref(&good)).commit();
+    let bad = project.runs(&[good.replace(",5000", ",9000")]).commit();
+    project.perfgate("bisect --good HEAD~1 --bad HEAD").exits(0).says(&format!("First bad commit: {bad}"));
+}
