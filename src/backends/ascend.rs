@@ -10,9 +10,9 @@ use crate::input;
 use crate::manifest::{BackendKind, MsprofSettings, Vendor, Workload};
 use crate::model::filter::Pattern;
 use crate::model::kernel_name::KernelName;
+use crate::model::metric;
 use crate::model::report::Problem;
 use crate::model::run::{Device, Kind, Run};
-use crate::model::{metric, words};
 use crate::process::{self, Invocation};
 
 /// msprof's own limits.
@@ -72,11 +72,7 @@ impl Ascend {
             .map(|(name, _)| name)
             .collect();
         if captures.is_empty() && !skipped.is_empty() && !log.contains("Child process exited") {
-            let filters = words::list(self.kernels.iter().map(Pattern::to_string), 10);
-            return Err(attempt.program.failure(format!(
-                "the kernel filter {filters} matches nothing. Kernels seen: {}",
-                words::list(skipped, 40)
-            )));
+            return Err(attempt.program.failure(tool::no_match(&self.kernels, skipped)));
         }
         profiled?;
         let mut run = tool::read_parts(attempt, &captures, "msprof exited 0, but collected no kernel")?;

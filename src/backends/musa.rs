@@ -7,7 +7,6 @@ use super::tool::{self, Tool};
 use super::{Attempt, Backend, smi};
 use crate::input::{self, native};
 use crate::manifest::{McuSettings, Vendor, Workload};
-use crate::model::metric;
 use crate::model::report::Problem;
 use crate::model::run::Run;
 use crate::process::{self, Invocation};
@@ -36,8 +35,7 @@ impl Mcu {
             let names: std::collections::BTreeSet<_> = names.iter().map(String::as_str).chain(more).collect();
             Some(Vec::from_iter(names).join(","))
         };
-        let ruled =
-            workload.policy.rules.iter().map(|rule| rule.metric.as_str()).filter(|name| metric::is_vendors(name));
+        let ruled = tool::metrics_in_rules(workload);
         let names =
             tool::plain_names(&workload.recipe.filter.kernels).filter(|_| tool.given("--kernel-name").is_none());
         let own = [

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::PathBuf;
 
-use super::tool::{self, value_of};
+use super::tool::{self, Tool, value_of};
 use super::{Attempt, Backend};
 use crate::formats::nsight;
 use crate::input;
@@ -15,7 +15,6 @@ use crate::model::measurement::SourceLine;
 use crate::model::metric;
 use crate::model::report::Problem;
 use crate::model::run::Run;
-use crate::model::words;
 use crate::process::{self, Invocation};
 
 const DURATION: &str = "gpu__time_duration.sum";
@@ -57,7 +56,7 @@ const ADVICE: [(&str, &str); 6] = [
 const LOCK_ADVICE: &str = "ncu's lock file belongs to another user, who may be profiling. Do not delete it: ask its owner to make it writable, or set `TMPDIR` in `env` where the card is yours alone";
 
 pub struct Ncu {
-    path: String,
+    tool: Tool,
     arguments: Vec<String>,
     modes: BTreeMap<String, String>,
     partial: bool,
@@ -86,7 +85,9 @@ impl Ncu {
             .any(|flag| value_of(flag, extra).is_some());
         let filter = (!own_filter).then(|| Filter::new(&workload.recipe.filter.kernels, workload.recipe.selection));
         let launches = launch_range(settings);
-        let partial = filter.as_ref().is_none_or(|filter| filter.names.is_some()) || !launches.is_empty();
+        let partial = filter.as_ref().is_none_or(|filter| filter.names.is_some())
+            || !launches.is_empty()
+            || ["-c", "-s", "--launch-count", "--launch-skip"].iter().any(|flag| value_of(flag, extra).is_some());
         options.extend(filter.iter().flat_map(Filter::options).chain(launches));
         // ncu refuses a repeated option, so the user's stands in for ours.
         options.retain(|(flag, _)| value_of(flag, extra).is_none());
@@ -97,8 +98,7 @@ impl Ncu {
             settings.sections.iter().map(String::as_str).chain(for_rules).collect();
         options.extend(sections.into_iter().map(|section| ("--section", section.to_owned())));
 
-        let ruled =
-            workload.policy.rules.iter().map(|rule| rule.metric.as_str()).filter(|name| metric::is_vendors(name));
+        let ruled = tool::metrics_in_rules(workload);
         let mut metrics: Vec<_> = settings
             .metrics
             .iter()
@@ -117,23 +117,11 @@ impl Ncu {
             .chain(extra.iter().cloned())
             .collect();
         let kernels = workload.recipe.filter.kernels.clone();
-        Self {
-            path: workload.tool_paths.get("ncu").cloned().unwrap_or_default(),
-            arguments,
-            modes,
-            partial,
-            kernels,
-            version: OnceCell::new(),
-        }
-    }
-
-    fn call(&self, attempt: &Attempt, arguments: impl IntoIterator<Item = OsString>) -> Invocation {
-        let words = [OsString::from(&self.path)].into_iter().chain(arguments).collect();
-        Invocation { words, ..attempt.program.clone() }
+        Self { tool: Tool::new(workload, "ncu"), arguments, modes, partial, kernels, version: OnceCell::new() }
     }
 
     fn version(&self, attempt: &Attempt) -> Option<String> {
-        let text = tool::output_of(&[&self.path, "--version"], attempt).ok()?;
+        let text = tool::output_of(&[&self.tool.path, "--version"], attempt).ok()?;
         Some(text.lines().find_map(|line| line.strip_prefix("Version "))?.split_whitespace().next()?.to_owned())
     }
 
@@ -144,7 +132,7 @@ impl Ncu {
             ["--force-overwrite".into(), "--export".into(), report.to_string_lossy().replace('%', "%%").into()];
         let arguments =
             self.arguments.iter().map(OsString::from).chain(export).chain(attempt.program.words.iter().cloned());
-        let profile = self.call(attempt, arguments);
+        let profile = self.tool.call(attempt, arguments);
         profile.run()?;
         let log = process::log_end(&profile.log, 1 << 20);
         if let Some(error) = log.lines().find_map(|line| line.strip_prefix("==ERROR==")) {
@@ -161,7 +149,7 @@ impl Ncu {
         let options = ["--config-file", "off", "--csv", "--print-units", "base", "--print-kernel-base", "mangled"];
         let arguments =
             options.iter().chain(page).chain(&["--import"]).map(OsString::from).chain([attempt.file("ncu-rep").into()]);
-        let mut import = Invocation { stdout: Some(attempt.file(extension)), ..self.call(attempt, arguments) };
+        let mut import = Invocation { stdout: Some(attempt.file(extension)), ..self.tool.call(attempt, arguments) };
         import.env.insert("LC_ALL".to_owned(), "C".into());
         import.run().map(|_| attempt.file(extension))
     }
@@ -172,7 +160,7 @@ impl Ncu {
             let log = process::log_end(&attempt.program.log, 1 << 20);
             if let Some((_, advice)) = ADVICE.iter().find(|(sign, _)| log.contains(sign)) {
                 problem.message = format!("{}: {advice}", problem.message);
-            } else if problem.message.contains("timed out") {
+            } else if problem.message.contains(process::TIMED_OUT) {
                 problem.message.push_str(". Under ncu, NCCL kernels hang: leave them out of `kernels`");
             }
             problem
@@ -191,8 +179,7 @@ impl Ncu {
         if seen.is_empty() {
             return "ncu profiled no kernel: the workload launched none, or `launch_skip` passed them all".to_owned();
         }
-        let filters = words::list(self.kernels.iter().map(Pattern::to_string), 10);
-        format!("the kernel filter {filters} matches nothing. Kernels seen: {}", words::list(seen, 40))
+        tool::no_match(&self.kernels, seen)
     }
 }
 

@@ -154,7 +154,7 @@ impl Observation {
     }
 }
 
-fn pids(pids: &[u32]) -> String {
+pub(super) fn pids(pids: &[u32]) -> String {
     if pids.is_empty() {
         String::new()
     } else {

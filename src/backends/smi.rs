@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{Attempt, tool};
+use super::{Attempt, nvml, tool};
 use crate::formats::smi::{self, Card, Census};
 use crate::manifest::Vendor;
 use crate::model::report::Problem;
@@ -28,9 +28,8 @@ fn census(vendor: Vendor, attempt: &Attempt) -> Result<Census, Problem> {
 
 /// A neighbour that only holds memory does no harm.
 fn disturbance(card: &Card) -> Option<String> {
-    let pids = card.processes.iter().flatten().map(u32::to_string).collect::<Vec<_>>();
-    let who =
-        if pids.is_empty() { String::new() } else { format!(" (pid {})", words::list(&pids, 5).replace('`', "")) };
+    let pids = card.processes.as_deref().unwrap_or_default();
+    let who = nvml::pids(pids);
     (card.busy_percent > if pids.is_empty() { BUSY_PERCENT } else { 0 })
         .then(|| format!("another process{who} keeps device {} {}% busy", card.number, card.busy_percent))
 }
@@ -41,8 +40,7 @@ pub fn around(
     attempt: &Attempt,
     measure: impl FnOnce() -> Result<Run, Problem>,
 ) -> Result<Run, Problem> {
-    let variable = vendor.visible_devices();
-    let visible = attempt.program.env.get(variable).cloned().or_else(|| std::env::var_os(variable)).unwrap_or_default();
+    let visible = attempt.program.variable(vendor.visible_devices());
     let visible: BTreeSet<u32> =
         visible.to_string_lossy().split(',').filter_map(|number| number.trim().parse().ok()).collect();
     let mut before = census(vendor, attempt)?;

@@ -12,6 +12,7 @@ use crate::manifest::Workload;
 use crate::model::filter::Pattern;
 use crate::model::report::Problem;
 use crate::model::run::Run;
+use crate::model::{metric, words};
 use crate::process::{self, Invocation};
 
 pub struct Tool {
@@ -109,4 +110,14 @@ pub fn plain_names(kernels: &[Pattern]) -> Option<Vec<&str>> {
         .iter()
         .map(|pattern| if let Pattern::Exact(name) = pattern { Some(name.as_str()).filter(is_plain) } else { None });
     names.collect::<Option<Vec<_>>>().filter(|names| !names.is_empty())
+}
+
+pub fn no_match<'a>(kernels: &[Pattern], seen: impl IntoIterator<Item = &'a str>) -> String {
+    let filters = words::list(kernels.iter().map(Pattern::to_string), 10);
+    format!("the kernel filter {filters} matches nothing. Kernels seen: {}", words::list(seen, 40))
+}
+
+/// Those that go by the vendor's own names, and so must be asked for.
+pub fn metrics_in_rules(workload: &Workload) -> impl Iterator<Item = &str> {
+    workload.policy.rules.iter().map(|rule| rule.metric.as_str()).filter(|name| metric::is_vendors(name))
 }

@@ -1,6 +1,6 @@
 //! Flags that several subcommands share.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use clap::Args;
@@ -8,9 +8,15 @@ use clap::Args;
 use crate::manifest::values::{Count, Percent};
 use crate::manifest::{self, BackendKind, Choices, Layer, Workload};
 pub use crate::model::report::DEFAULT_OUT as OUT;
+use crate::model::words;
 
 pub const MANIFEST: &str = "perfgate.toml";
 pub const BASELINE: &str = "baseline/";
+
+/// For a command that is printed.
+pub fn flag_unless_default(name: &str, path: &Path, default: &str) -> Vec<String> {
+    if path == Path::new(default) { Vec::new() } else { words::flag(name, &path.to_string_lossy()) }
+}
 
 #[derive(Args)]
 pub struct Measuring {

@@ -3,7 +3,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use clap::Args;
 
-use super::options::{BASELINE, MANIFEST, Measuring};
+use super::options::{BASELINE, MANIFEST, Measuring, flag_unless_default};
 use super::publishing::Publishing;
 use crate::gate::Setting;
 use crate::job::against::BaseTree;
@@ -80,17 +80,14 @@ impl Run {
     /// The commands that act on this run's baseline, from where it was started.
     fn commands(&self, directory: Option<&Path>) -> Commands {
         let measuring = &self.measuring;
-        let unless_default = |flag, path: &Path, default: &str| {
-            if path == Path::new(default) { Vec::new() } else { words::flag(flag, &path.to_string_lossy()) }
-        };
-        let baseline = unless_default("--baseline", &self.baseline, BASELINE);
+        let baseline = flag_unless_default("--baseline", &self.baseline, BASELINE);
         let profile = measuring.profile.as_ref().map(|profile| words::flag("--profile", profile));
         let backend = measuring.backend.map(|backend| words::flag("--backend", &backend.name()));
         Commands {
             directory: directory.map(|directory| directory.display().to_string()).filter(|directory| directory != "."),
             record: [
                 baseline.clone(),
-                unless_default("--manifest", &measuring.manifest, MANIFEST),
+                flag_unless_default("--manifest", &measuring.manifest, MANIFEST),
                 profile.unwrap_or_default(),
                 backend.unwrap_or_default(),
             ]

@@ -3,7 +3,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use clap::Args;
 
-use super::options::MANIFEST;
+use super::options::{MANIFEST, flag_unless_default};
 use crate::github::Step;
 use crate::manifest::Choices;
 use crate::model::words;
@@ -35,10 +35,8 @@ pub struct Trend {
 
 impl Trend {
     pub fn execute(self, directory: Option<&Path>) -> Result<u8> {
-        let flag = |name, path: Option<&Path>, default: &str| {
-            path.filter(|path| *path != Path::new(default))
-                .map_or(Vec::new(), |path| words::flag(name, &path.to_string_lossy()))
-        };
+        let flag =
+            |name, path: Option<&Path>, usual| path.map_or(Vec::new(), |path| flag_unless_default(name, path, usual));
         let profile = self.profile.as_ref().map_or(Vec::new(), |profile| words::flag("--profile", profile));
         let trend = job::trend::Trend {
             add: &self.add,

@@ -41,6 +41,8 @@ pub struct ReadOptions {
     pub vendor_metrics: Vec<String>,
     /// The file is the output of one process, whatever it says about runs.
     pub one_run: bool,
+    /// Variables that a vendor's exporter must not inherit.
+    pub withheld: Vec<std::ffi::OsString>,
 }
 
 type Recognise = fn(&Header) -> bool;

@@ -6,7 +6,7 @@ use super::*;
 use crate::model::run::Shape;
 
 pub fn read_text(text: &str) -> Result<Vec<Run>> {
-    let options = ReadOptions { vendor_metrics: vec!["dram__bytes.sum".to_owned()], one_run: false };
+    let options = ReadOptions { vendor_metrics: vec!["dram__bytes.sum".to_owned()], ..ReadOptions::default() };
     read(&|| Ok(Box::new(Cursor::new(text.to_owned()))), &options)
 }
 

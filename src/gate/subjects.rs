@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashMap};
 use crate::model::filter::Pattern;
 use crate::model::kernel_name::{KernelName, short_names};
 use crate::model::measurement::{CardSpread, Measurement, PerRun, Series};
-use crate::model::policy::{Policy, Rule, Scope};
+use crate::model::policy::{DurationTerms, Policy, Rule, Scope};
 use crate::model::run::Kind;
 use crate::model::{metric, words};
 
@@ -189,13 +189,9 @@ pub fn counts_same_launches(base: &Measurement, head: &Measurement) -> bool {
 }
 
 fn apply_duration_rules(subject: &mut Subject, policy: &Policy) {
-    let rules: Vec<_> = subject.rules(policy).filter(|rule| rule.metric == metric::DURATION).collect();
-    for rule in rules {
-        subject.threshold = rule.threshold.or(subject.threshold);
-        subject.report_only = rule.report_only && (rule.is_relative() || subject.report_only);
-        subject.gated = !subject.report_only
-            && (subject.gated || (rule.kernel.is_some() && rule.is_relative() && !rule.report_only));
-    }
+    let Subject { gated, report_only, threshold, .. } = *subject;
+    let terms = DurationTerms { gated, report_only, threshold }.under(subject.rules(policy));
+    (subject.gated, subject.report_only, subject.threshold) = (terms.gated, terms.report_only, terms.threshold);
 }
 
 /// By identity, then by name where that is unambiguous: a new parameter does not make a new kernel.

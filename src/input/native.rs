@@ -89,14 +89,14 @@ pub(super) fn read(report: &Path, options: &ReadOptions) -> Result<Vec<Run>> {
         words: Vec::new(),
         cwd: PathBuf::from(scratch.path()),
         env: Default::default(),
-        withheld: Vec::new(),
+        withheld: options.withheld.clone(),
         timeout: Duration::from_secs(3600),
         log: scratch.path().join("log"),
         stdout: None,
     };
     export.call(export.tool, &std::path::absolute(report)?, &table, &like).run().map_err(|problem| {
         let printed = [&like.log, &table].map(|file| crate::process::log_end(file, 400)).concat();
-        let cause = if problem.message.contains("not found") {
+        let cause = if problem.message.contains(crate::process::NOT_FOUND) {
             "it is not on PATH".to_owned()
         } else {
             format!("{} ({})", problem.message, printed.trim())

@@ -52,7 +52,7 @@ impl BaseTree {
                 return alone(head, workload, &problem);
             }
             Err(mut problem) => {
-                if problem.message.contains("not found") {
+                if problem.message.contains(crate::process::NOT_FOUND) {
                     problem.message +=
                         ". The base has only what git tracks, on `PATH` too: list ignored tools and data in `shared`";
                 }

@@ -14,7 +14,7 @@ use crate::model::run::{Kind, Run};
 use crate::model::words;
 use crate::reduce::{self, Recipe};
 use crate::store::measurements::{self, Measurements};
-use crate::{diagnose, input, manifest};
+use crate::{diagnose, github, input, manifest};
 
 /// Where `run --out` keeps runs that `compare` finds by their name alone.
 const KEPT_RUNS: &str = "perf-reports/optimization";
@@ -35,6 +35,7 @@ pub enum Input {
 }
 
 pub fn read(paths: &[PathBuf]) -> Result<Input> {
+    let options = ReadOptions { withheld: github::private_variables(), ..ReadOptions::default() };
     let mut runs = Vec::new();
     for path in paths {
         let kept = Path::new(KEPT_RUNS).join(path);
@@ -45,7 +46,7 @@ pub fn read(paths: &[PathBuf]) -> Result<Input> {
         match measurements::read_stored(path)? {
             Some(stored) if paths.len() == 1 => return Ok(Input::Stored(stored)),
             Some(_) => bail!("{} is a whole side by itself; give no other path with it", path.display()),
-            None => runs.extend(input::read_runs(path, &ReadOptions::default())?),
+            None => runs.extend(input::read_runs(path, &options)?),
         }
     }
     Ok(Input::Captured(runs))

@@ -10,11 +10,14 @@ use crate::backends::nvml;
 use crate::git::Checkout;
 use crate::manifest::{self, BackendKind, Choices};
 use crate::model::inspection::Inspection;
-use crate::model::report::{Outcome, Problem};
+use crate::model::report::{DEFAULT_OUT, Outcome, Problem};
 use crate::model::words;
 use crate::reduce::inspection;
 use crate::report::text::one_line;
 use crate::{interrupt, report, store, terminal};
+
+const IGNORED: &str =
+    "# Reports are made anew by each job. The history, in production/, is worth keeping.\n/*/\n!/production/\n";
 
 const SIMULATED: &str = r#"# `perfgate record` writes the baseline, and `perfgate run` judges against it. Neither needs a GPU.
 
@@ -87,9 +90,14 @@ pub fn init(path: &Path, command: &[String], backend: Option<BackendKind>, out: 
         _ => (text(command, backend, &hot), if command.is_empty() { "fill in the command, " } else { "" }),
     };
     store::write_atomically(path, written.as_bytes())?;
+    let ignored = Path::new(DEFAULT_OUT).with_file_name(".gitignore");
+    if !ignored.exists() {
+        store::write_atomically(&ignored, IGNORED.as_bytes())?;
+    }
     terminal::say(&format!(
-        "Wrote {}. Next: {first}run `perfgate record`, commit baseline/, ignore perf-reports/ in git, and have CI run `perfgate run`",
-        path.display()
+        "Wrote {} and {}. Next: {first}run `perfgate record`, commit both with baseline/, and have CI run `perfgate run`",
+        path.display(),
+        ignored.display()
     ));
     Ok(Outcome::Pass)
 }

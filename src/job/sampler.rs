@@ -222,6 +222,7 @@ impl<'a> Sampler<'a> {
                 stdout: None,
             },
             read_options: ReadOptions {
+                withheld: github::private_variables(),
                 vendor_metrics: ruled
                     .chain(workload.ncu.metrics.iter().chain(&workload.mcu.metrics).cloned())
                     .collect(),

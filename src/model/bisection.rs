@@ -11,7 +11,7 @@ pub struct Commit {
 
 impl Commit {
     pub fn short(&self) -> &str {
-        self.id.get(..10).unwrap_or(&self.id)
+        super::words::short_commit(&self.id)
     }
 }
 

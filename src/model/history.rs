@@ -68,6 +68,11 @@ pub struct Series {
 }
 
 impl Series {
+    /// Of all launches on its last night.
+    pub fn latest_time(&self) -> f64 {
+        self.points.last().map_or(0.0, |point| point.value * self.launches[1])
+    }
+
     pub fn identity_at(&self, index: usize) -> &str {
         self.renamed.iter().find(|(until, _)| index < *until).map_or(&self.identity, |(_, identity)| identity)
     }

@@ -92,3 +92,26 @@ impl Rule {
         self.threshold.is_some() || self.expect_improvement.is_some() || (self.max.is_none() && self.min.is_none())
     }
 }
+
+/// What the rules on one subject's duration come to.
+#[derive(Clone, Copy, Default)]
+pub struct DurationTerms {
+    pub gated: bool,
+    pub report_only: bool,
+    pub threshold: Option<f64>,
+}
+
+impl DurationTerms {
+    /// `rules` are those that the subject is under, of any metric.
+    pub fn under<'a>(self, rules: impl Iterator<Item = &'a Rule>) -> Self {
+        rules.filter(|rule| rule.metric == super::metric::DURATION).fold(self, |terms, rule| {
+            let report_only = rule.report_only && (rule.is_relative() || terms.report_only);
+            let is_named = rule.kernel.is_some() && rule.is_relative() && !rule.report_only;
+            Self {
+                gated: !report_only && (terms.gated || is_named),
+                report_only,
+                threshold: rule.threshold.or(terms.threshold),
+            }
+        })
+    }
+}

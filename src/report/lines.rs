@@ -105,11 +105,7 @@ pub fn timeline(workload: &WorkloadReport) -> Option<String> {
 
 pub fn origin(side: &Side) -> String {
     let commit = side.commit.as_ref().map(|commit| {
-        format!(
-            "commit `{}`{}",
-            commit.chars().take(10).collect::<String>(),
-            if side.dirty { " with local changes" } else { "" }
-        )
+        format!("commit `{}`{}", words::short_commit(commit), if side.dirty { " with local changes" } else { "" })
     });
     let parts = [
         Some(words::count(side.runs, "run")),

@@ -19,6 +19,11 @@ pub fn one_line(text: &str) -> String {
         .replace("##teamcity[", "## teamcity[")
 }
 
+/// A message without the backticks around its names.
+pub fn plain(message: &str) -> String {
+    one_line(message).replace('`', "")
+}
+
 /// Whole lines for a CI log, of which none is a workflow command.
 pub fn for_log(text: &str) -> String {
     let line =

@@ -6,8 +6,7 @@ use super::{cards, events};
 use crate::model::filter::{self, Pattern};
 use crate::model::history::{Night, Series};
 use crate::model::kernel_name::KernelName;
-use crate::model::metric::DURATION;
-use crate::model::policy::{Policy, Scope};
+use crate::model::policy::{DurationTerms, Policy, Scope};
 use crate::model::run::Kind;
 use crate::model::trend::{Acknowledgement, Finding, SeriesReport, Status, TrendRules, Until};
 use crate::model::words;
@@ -24,6 +23,8 @@ pub struct Judge<'a> {
     pub rules: &'a TrendRules,
     pub policy: &'a Policy,
     pub has_ended: bool,
+    /// Of all kernels on the last night.
+    pub kernel_time: f64,
 }
 
 /// What the manifest says of one series.
@@ -102,16 +103,18 @@ impl Judge<'_> {
         let is_named = |pattern: &Pattern| {
             pattern.to_string() == series.name || series.kind != Kind::Total && pattern.matches(&series.identity, &name)
         };
-        let of_time = policy.rules.iter().filter(|rule| rule.metric == DURATION);
-        let own = of_time.filter(|rule| rule.kernel.as_ref().map_or(series.kind == Kind::Kernel, is_named));
-        let is_gated = own.clone().next_back().map_or(
-            series.kind != Kind::Transfer && (policy.gate == Scope::Kernels || series.kind != Kind::Kernel),
-            |rule| !rule.report_only,
-        );
+        let own = policy.rules.iter().filter(|rule| rule.kernel.as_ref().map_or(series.kind == Kind::Kernel, is_named));
+        let gated = match series.kind {
+            Kind::Kernel => {
+                policy.gate == Scope::Kernels && series.latest_time() >= policy.min_share * self.kernel_time
+            }
+            kind => kind != Kind::Transfer,
+        };
+        let DurationTerms { gated: is_gated, threshold, .. } = DurationTerms { gated, ..Default::default() }.under(own);
         let floor_ns = self.night(0).target.as_ref().map_or(0.0, |target| policy.floors.of(target));
         let floor = floor_ns / series.points[series.points.len() - 1].value;
         // A kernel that the gate gives more room has it here too.
-        let least = own.filter_map(|rule| rule.threshold).next_back().unwrap_or(0.0).max(floor);
+        let least = threshold.unwrap_or(0.0).max(floor);
         let applies = |line: &&Acknowledgement| {
             let workload = self.night(0).workload.as_deref().unwrap_or_default();
             line.kernel.as_ref().is_none_or(is_named) && filter::is_chosen(workload, line.workload.as_slice())

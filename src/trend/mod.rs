@@ -8,7 +8,7 @@ mod partition;
 mod shape;
 mod steps;
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
 use self::judge::{Judge, LEAST_NIGHTS, LEEWAY};
 use crate::model::history::{History, Night, Series, Timeline};
@@ -89,9 +89,14 @@ fn of_timeline(
     }
     // A CSV's series need not share their nights.
     let last = nights.iter().rposition(|night| night.workload.is_some() && night.disturbed.is_none());
+    let is_absent = |series: &Series| {
+        last.is_some_and(|last| series.points.last().is_none_or(|point| point.night as usize != last))
+    };
+    let kernels = timeline.series.iter().filter(|series| series.kind == Kind::Kernel && !is_absent(series));
+    let kernel_time = kernels.map(Series::latest_time).sum();
     let report = |(own, series): (usize, &Series)| {
-        let is_absent = last.is_some_and(|last| series.points.last().is_none_or(|point| point.night as usize != last));
-        Judge { series, nights, cards: &cards, rules, policy, has_ended: has_ended || is_absent }.report([place, own])
+        let has_ended = has_ended || is_absent(series);
+        Judge { series, nights, cards: &cards, rules, policy, has_ended, kernel_time }.report([place, own])
     };
     let mut reports: Vec<_> = timeline.series.iter().enumerate().map(report).collect();
     excuse_total(&mut reports, timeline);
@@ -147,7 +152,15 @@ fn recent_remarks(timeline: &Timeline, recent: usize) -> Vec<String> {
         };
         nights.filter(|(night, _)| *night >= first).map(remark)
     });
-    of_nights.chain(renames).collect()
+    let mut arrivals = BTreeMap::<usize, Vec<&str>>::new();
+    for series in timeline.series.iter().filter(|_| timeline.nights.iter().any(|night| night.workload.is_some())) {
+        let night = series.points.first().map(|point| point.night as usize).filter(|night| *night >= first.max(1));
+        night.into_iter().for_each(|night| arrivals.entry(night).or_default().push(&series.name));
+    }
+    let arrival = |(night, names): (usize, Vec<&str>)| {
+        about(&timeline.nights[night], &format!("first seen: {}", words::list(names, 3)))
+    };
+    of_nights.chain(renames).chain(arrivals.into_iter().map(arrival)).collect()
 }
 
 fn headline(report: &TrendReport) -> String {

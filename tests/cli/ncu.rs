@@ -108,3 +108,12 @@ fn a_missing_ncu_is_not_measured() {
     project.perfgate("run").exits(3).says("`no-such-ncu` was not found on PATH");
     assert_eq!(project.junit("error").len(), 1);
 }
+
+#[test]
+fn a_launch_count_among_the_users_options_hides_the_coverage() {
+    for (settings, is_known) in [("", true), ("profiler_args = [\"--launch-count\", \"9\"]", false)] {
+        let project = project(settings);
+        project.perfgate("run").exits(4);
+        assert_eq!(project.report()["workloads"][0]["coverage"].is_number(), is_known, "{settings}");
+    }
+}

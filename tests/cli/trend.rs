@@ -103,7 +103,8 @@ fn a_fresh_step_fails_with_its_commits_and_cause_until_it_is_acknowledged() {
 
 #[test]
 fn only_what_is_recent_in_effect_and_gated_fails() {
-    let ungated = "[[workload]]\nname = \"w\"\ncommand = [\"x\"]\nrule = [{ kernel = \"gemm\", report_only = true }]";
+    let workload = |settings| format!("[[workload]]\nname = \"w\"\ncommand = [\"x\"]\n{settings}");
+    let ungated = &workload("rule = [{ kernel = \"gemm\", report_only = true }]");
     for (times, manifest, status, code) in [
         (levels(&[(10, 100.0), (14, 103.0)]), "", "worsened", 1),
         (levels(&[(10, 100.0), (15, 110.0)]), "", "old", 0),
@@ -112,6 +113,13 @@ fn only_what_is_recent_in_effect_and_gated_fails() {
         (levels(&[(10, 100.0), (6, 90.0)]), "", "improved", 0),
         (levels(&[(10, 100.0), (6, 101.5)]), "", "small", 0),
         (levels(&[(10, 100.0), (6, 102.5)]), ungated, "not_gated", 0),
+        (levels(&[(10, 20.0), (6, 21.0)]), &workload("min_share = \"40%\""), "not_gated", 0),
+        (
+            levels(&[(10, 20.0), (6, 21.0)]),
+            &workload("gate = \"total\"\nrule = [{ kernel = \"gemm\", max = \"1s\" }]"),
+            "not_gated",
+            0,
+        ),
         (levels(&[(4, 100.0), (3, 200.0)]), "", "too_short", 0),
     ] {
         let project = Project::new(manifest);
@@ -289,4 +297,17 @@ fn a_history_of_format_1_opens_whole() {
         .says("bank conflicts");
     let transpose = series(&project, "kernels / transpose");
     assert_eq!((&transpose["nights"], &transpose["change_points"][0]["index"]), (&json!(8), &json!(5)));
+}
+
+#[test]
+fn after_init_git_takes_the_history_but_no_reports_and_a_new_kernel_is_named() {
+    let project = Project::empty();
+    project.perfgate("init").exits(0);
+    let first = night(&project, 0, &[("old", 1e5)], |_| {});
+    project.perfgate(&format!("trend --add {first}")).exits(0).says("keep `perf-reports/production/` between nights");
+    let second = night(&project, 1, &[("old", 1e5), ("added", 1e4)], |_| {});
+    project.perfgate(&format!("trend --add {second}")).exits(0).says("first seen: `added`");
+    project.git("init -q");
+    let untracked = project.git("ls-files --others --exclude-standard perf-reports");
+    assert_eq!(untracked.lines().map(|file| file.contains("/production/")).collect::<Vec<_>>(), [false, true, true]);
 }

@@ -100,3 +100,13 @@ fn devices_reach_the_program_through_each_vendors_variable() {
         assert_eq!(kernel_names(&project), ["on_1"], "{backend}");
     }
 }
+
+#[test]
+fn an_exporter_does_not_get_the_token() {
+    let project = Project::empty().with_env("GITHUB_TOKEN", "a-secret-token");
+    project.write("a.nsys-rep", "x").write("nsys", "#!/bin/sh\necho kernel,duration_ns; echo \"k_$GITHUB_TOKEN,5\"\n");
+    assert!(project.program("chmod").args(["+x", "nsys"]).status().unwrap().success());
+    let folder = project.path("");
+    let project = project.with_env("PATH", folder);
+    assert!(!project.perfgate("inspect a.nsys-rep").exits(0).says("k_").stdout.contains("secret"));
+}

@@ -8,7 +8,7 @@ use super::protocol::WHEEL_FOLDERS;
 use crate::process::Invocation;
 
 pub fn folders(program: &Invocation) -> OsString {
-    let variable = |name: &str| program.env.get(name).cloned().or_else(|| std::env::var_os(name)).unwrap_or_default();
+    let variable = |name: &str| program.variable(name);
     let named = ["CUDA_HOME", "CUDA_PATH", "VIRTUAL_ENV", "CONDA_PREFIX"].map(variable).map(PathBuf::from);
     let path = variable("PATH");
     let tools = split_paths(&path)

@@ -13,6 +13,7 @@ use crate::model::run::{self, Kind, Launch, Run};
 use crate::model::sim_launch::SimLaunch;
 use crate::model::target::SIMULATOR;
 use crate::model::words;
+use crate::process::NOT_FOUND;
 use crate::sim::{self, Assembled, Device, Fault, Files, Kernel, Limits};
 use crate::{input, interrupt};
 
@@ -58,7 +59,7 @@ impl Sim {
         let (name, path) = (&self.simulation.source, self.path(&self.simulation.source, attempt));
         if !path.is_file() {
             return Err(Problem::not_measured(format!(
-                "`{name}` was not found in {}; correct `sim.source`, or add a `build` that makes it",
+                "`{name}` {NOT_FOUND} in {}; correct `sim.source`, or add a `build` that makes it",
                 self.folder.display()
             )));
         }

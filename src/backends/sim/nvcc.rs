@@ -25,7 +25,7 @@ pub(super) fn compile(sim: &Sim, source: &Path, attempt: &Attempt) -> Result<Cod
     words.extend([scratch.path().into(), "-o".into(), scratch.path().join("kernels.cubin").into(), source.into()]);
     let nvcc = Invocation { words, cwd: sim.folder.clone(), ..attempt.program.clone() };
     nvcc.run().map_err(|mut problem| {
-        if problem.message.contains("not found") {
+        if problem.message.contains(crate::process::NOT_FOUND) {
             problem.message += " in `sim.nvcc`. A `.ptx` source needs no compiler";
         } else if problem.log.as_ref().is_some_and(|log| log.tail.contains("--cubin")) {
             problem.message += "; give `sim.flags` one real architecture, as `-arch=sm_90`, or none";

@@ -194,14 +194,7 @@ impl Reader {
 
     pub fn finish(mut self) -> Run {
         // CUPTI delivers records in no particular order.
-        for trace in &mut self.run.traces {
-            let mut order: Vec<_> = (0..trace.launches.len()).collect();
-            order.sort_by_key(|&at| trace.launches[at].start_ns);
-            trace.launches = order.iter().map(|&at| trace.launches[at]).collect();
-            for column in trace.metrics.values_mut() {
-                *column = order.iter().map(|&at| column.get(at).copied().unwrap_or(f64::NAN)).collect();
-            }
-        }
+        self.run.sort_by_start();
         self.run.processes = Some(self.processes);
         self.run
     }

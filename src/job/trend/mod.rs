@@ -45,10 +45,17 @@ impl Trend<'_> {
             .try_for_each(|name| output::remove(&self.out.join(name)))?;
         let (rules, workloads) = manifest::load_trend(self.manifest, &self.choices)?;
         let (_, usual) = manifest::without_manifest(&Layer::default())?;
-        let mut arrival = Arrival::default();
+        let (mut arrival, is_first) = (Arrival::default(), !self.history.exists());
         let added =
             self.add.iter().map(|run| self.store(run, &usual, &mut arrival)).collect::<Result<Vec<_>>>()?.concat();
         let mut history = self.read()?;
+        let keep = || {
+            format!(
+                "this starts a history: keep `{}` between nights, in git or a synced folder",
+                self.history.display()
+            )
+        };
+        arrival.notes.extend((is_first && !added.is_empty()).then(keep));
         let count = words::count(added.len(), "workload run");
         arrival.notes.extend((!added.is_empty()).then(|| format!("added {count} to `{}`", self.history.display())));
         arrival.notes.extend(added.iter().filter_map(|night| lateness(night, &added, &history)));

@@ -7,7 +7,7 @@ use minijinja::{Environment, Value};
 use serde_json::{Value as Json, json};
 
 use super::lines::{self, Line};
-use super::text::{clean, one_line};
+use super::text::{clean, one_line, plain};
 use super::tuning;
 use crate::model::report::{ChecklistItem, Pair, Problem, Report, Row, Verdict, WorkloadReport};
 use crate::model::{metric, words};
@@ -30,10 +30,6 @@ pub fn render(report: &Report) -> Result<String> {
     let mut templates = Environment::new();
     templates.add_template("report.html", include_str!("report.html"))?;
     Ok(templates.get_template("report.html")?.render(Value::from(minijinja::value::Serde(&page)))?)
-}
-
-fn plain(message: &str) -> String {
-    one_line(message).replace('`', "")
 }
 
 fn checklist(items: &[ChecklistItem]) -> Vec<Json> {

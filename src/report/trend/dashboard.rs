@@ -7,7 +7,7 @@ use super::{details, sentence, value};
 use crate::model::history::{History, Night};
 use crate::model::trend::{Finding, SeriesReport, Status, TrendReport};
 use crate::model::words;
-use crate::report::text::one_line;
+use crate::report::text::{one_line, plain};
 
 #[derive(Serialize)]
 struct Page<'a> {
@@ -53,10 +53,6 @@ struct Mark {
     text: String,
     details: Vec<String>,
     command: Option<String>,
-}
-
-fn plain(message: &str) -> String {
-    one_line(message).replace('`', "")
 }
 
 fn chart<'a>(report: &'a SeriesReport, history: &History) -> Chart<'a> {

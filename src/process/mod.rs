@@ -1,22 +1,26 @@
 //! Runs one child in its own process group, with a timeout and its output in a log.
 
+mod tree;
+
 use std::collections::BTreeMap;
 use std::ffi::OsString;
-use std::fs::{self, File};
-use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::fs::File;
+use std::io::{self, Read, Seek, SeekFrom};
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::{Path, PathBuf};
-use std::process::{ChildStdin, Command, ExitStatus, Stdio};
+use std::process::{Command, ExitStatus, Stdio};
 use std::sync::{LazyLock, mpsc};
 use std::time::{Duration, Instant};
 
-use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process, kill_process_group, waitid};
+use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process_group, waitid};
 
+use self::tree::{WARDEN, end_tree, entrust, group_ends};
 use crate::model::report::{LogTail, Problem};
 use crate::{interrupt, terminal};
 
-/// How long a child has between SIGTERM and SIGKILL.
-const GRACE: Duration = Duration::from_secs(2);
+/// In the messages of two failures, to which callers add advice of their own.
+pub const NOT_FOUND: &str = "was not found";
+pub const TIMED_OUT: &str = "timed out";
 const POLL: Duration = Duration::from_millis(20);
 
 #[derive(Clone, Debug)]
@@ -46,11 +50,16 @@ impl Invocation {
             }
             None if interrupt::received().is_some() => "was interrupted".to_owned(),
             None => format!(
-                "timed out after {}; raise `timeout` if it needs longer",
+                "{TIMED_OUT} after {}; raise `timeout` if it needs longer",
                 humantime::format_duration(self.timeout)
             ),
         };
         Err(self.failure(format!("`{program}` {cause}")))
+    }
+
+    /// As the child will see it.
+    pub fn variable(&self, name: &str) -> OsString {
+        self.env.get(name).cloned().or_else(|| std::env::var_os(name)).unwrap_or_default()
     }
 
     /// A problem that carries the end of this child's log.
@@ -66,13 +75,13 @@ impl Invocation {
             format!("`{program}` cannot start: its interpreter is missing, or its first line ends in a carriage return")
         } else if missing && program.contains('/') {
             format!(
-                "`{program}` was not found in {}; correct the path, or add a `build` that makes it",
+                "`{program}` {NOT_FOUND} in {}; correct the path, or add a `build` that makes it",
                 self.cwd.display()
             )
         } else if missing && self.cwd.join(program).is_file() {
-            format!("`{program}` was not found on PATH; for the file in the workload's folder, write `./{program}`")
+            format!("`{program}` {NOT_FOUND} on PATH; for the file in the workload's folder, write `./{program}`")
         } else if missing {
-            format!("`{program}` was not found on PATH; install it, or give its full path")
+            format!("`{program}` {NOT_FOUND} on PATH; install it, or give its full path")
         } else {
             format!("`{program}` cannot start: {error}")
         }
@@ -135,96 +144,6 @@ impl Invocation {
         let status = child.wait()?;
         Ok((elapsed.map(|_| status), elapsed.unwrap_or_default()))
     }
-}
-
-/// The input of a shell that ends the last group named there once perfgate is gone. After a SIGKILL the workload
-/// would otherwise keep its card with no timeout, and write into the next job's files.
-static WARDEN: LazyLock<Option<ChildStdin>> = LazyLock::new(|| {
-    let script = format!(
-        r#"while read -r line; do group=$line; done; [ "$group" ] && kill -TERM "-$group" && sleep {} && kill -KILL "-$group""#,
-        GRACE.as_secs()
-    );
-    let mut shell = Command::new("/bin/sh");
-    shell.args(["-c", &script]).env_clear().current_dir("/").process_group(0);
-    shell.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn().ok()?.stdin.take()
-});
-
-fn entrust(group: Option<Pid>) {
-    let line = group.map(|group| group.as_raw_nonzero().to_string()).unwrap_or_default() + "\n";
-    if let Some(mut warden) = WARDEN.as_ref() {
-        let _ = warden.write_all(line.as_bytes());
-    }
-}
-
-/// Gives what a child started in the background a moment to finish, since its launches count too.
-fn group_ends(leader: Pid) -> bool {
-    let deadline = Instant::now() + GRACE;
-    while descendants(leader).iter().any(|process| !process.zombie) {
-        if Instant::now() > deadline || !interrupt::sleep(POLL) {
-            return false;
-        }
-    }
-    true
-}
-
-/// Ends a child with all that it started, since launchers put their ranks in groups of their own.
-fn end_tree(root: Pid) {
-    let mut tree = descendants(root);
-    let signal_all = |tree: &[Process], signal| {
-        for process in tree.iter().filter(|process| process.is_running()) {
-            let _ = kill_process(process.pid, signal);
-        }
-    };
-    signal_all(&tree, Signal::TERM);
-    let deadline = Instant::now() + GRACE;
-    while Instant::now() < deadline && tree.iter().any(Process::is_running) {
-        std::thread::sleep(POLL);
-    }
-    tree.extend(descendants(root));
-    signal_all(&tree, Signal::KILL);
-}
-
-struct Process {
-    pid: Pid,
-    parent: i32,
-    group: i32,
-    /// With the pid, this names one process for good.
-    start_time: String,
-    zombie: bool,
-}
-
-impl Process {
-    fn read(pid: Pid) -> Option<Self> {
-        let stat = fs::read(format!("/proc/{}/stat", pid.as_raw_nonzero())).ok()?;
-        let stat = String::from_utf8_lossy(&stat);
-        let fields: Vec<_> = stat.rsplit_once(')')?.1.split_whitespace().collect();
-        let number = |field: usize| fields.get(field)?.parse().ok();
-        Some(Self {
-            pid,
-            parent: number(1)?,
-            group: number(2)?,
-            start_time: (*fields.get(19)?).to_owned(),
-            zombie: fields[0] == "Z",
-        })
-    }
-
-    fn is_running(&self) -> bool {
-        Self::read(self.pid).is_some_and(|now| now.start_time == self.start_time && !now.zombie)
-    }
-}
-
-fn descendants(root: Pid) -> Vec<Process> {
-    let pids =
-        fs::read_dir("/proc").into_iter().flatten().filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok());
-    let all = pids.filter_map(Pid::from_raw).filter_map(Process::read);
-    let (mut tree, mut others): (Vec<_>, Vec<_>) =
-        all.partition(|process| process.group == root.as_raw_nonzero().get());
-    let mut next = 0;
-    while let Some(parent) = tree.get(next).map(|process| process.pid.as_raw_nonzero().get()) {
-        tree.extend(others.extract_if(.., |process| process.parent == parent));
-        next += 1;
-    }
-    tree
 }
 
 /// Up to `most_bytes` from the end of a log.
