@@ -80,7 +80,8 @@ impl Ascend {
         let is_capped = settings.launch_count.is_some() || self.tool.given("--launch-count").is_some();
         if launches >= MOST_LAUNCHES && !is_capped {
             return Err(attempt.program.failure(format!(
-                "msprof stops at {MOST_LAUNCHES} launches, so later ones went unmeasured; choose `kernels` by name, or set `msprof.launch_count`"
+                "msprof stops at {MOST_LAUNCHES} launches, so later ones went unmeasured; choose `kernels` by name, \
+                 or set `msprof.launch_count`"
             )));
         }
         run.partial = is_capped

@@ -70,7 +70,8 @@ impl Mcu {
         }
         if !tool::output_of(&[&self.tool.path, "--help"], attempt).is_ok_and(|help| help.contains("--csv")) {
             return Err(attempt.program.failure(
-                "mcu printed no table, and this version cannot export one; try `mcu.sections = []` and `mcu.kernel_name_base = \"demangled\"`",
+                "mcu printed no table, and this version cannot export one; try `mcu.sections = []` and \
+                 `mcu.kernel_name_base = \"demangled\"`",
             ));
         }
         native::MCU.call(&self.tool.path, &report, &table, &attempt.program).run()?;

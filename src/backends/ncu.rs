@@ -9,13 +9,14 @@ use super::tool::{self, Tool, value_of};
 use super::{Attempt, Backend};
 use crate::formats::nsight;
 use crate::input;
+use crate::input::native::{self, Export};
 use crate::manifest::{NcuSettings, Workload};
 use crate::model::filter::{LaunchSelection, Pattern};
 use crate::model::measurement::SourceLine;
 use crate::model::metric;
 use crate::model::report::Problem;
 use crate::model::run::Run;
-use crate::process::{self, Invocation};
+use crate::process;
 
 const DURATION: &str = "gpu__time_duration.sum";
 
@@ -39,13 +40,15 @@ pub const COUNTER_SECTIONS: [&str; 12] = [
 const ADVICE: [(&str, &str); 6] = [
     (
         "ERR_NVGPUCTRPERM",
-        "the host restricts GPU counters to administrators. The `cuda` backend times without them; to lift the restriction, load the driver with `NVreg_RestrictProfilingToAdminUsers=0`",
+        "the host restricts GPU counters to administrators. The `cuda` backend times without them; to lift the \
+         restriction, load the driver with `NVreg_RestrictProfilingToAdminUsers=0`",
     ),
     ("InterprocessLockFailed", LOCK_ADVICE),
     ("Failed to open/create lock file", LOCK_ADVICE),
     (
         "driver resource was unavailable",
-        "another tool holds the GPU's counters, usually DCGM. Pause it with `dcgmi profile --pause`, or use `backend = \"cuda\"`",
+        "another tool holds the GPU's counters, usually DCGM. Pause it with `dcgmi profile --pause`, or use `backend \
+         = \"cuda\"`",
     ),
     (
         "failed to connect to the CUDA driver",
@@ -53,7 +56,8 @@ const ADVICE: [(&str, &str); 6] = [
     ),
     ("LaunchFailed", "a kernel failed under the profiler; run the program under `compute-sanitizer`"),
 ];
-const LOCK_ADVICE: &str = "ncu's lock file belongs to another user, who may be profiling. Do not delete it: ask its owner to make it writable, or set `TMPDIR` in `env` where the card is yours alone";
+const LOCK_ADVICE: &str = "ncu's lock file belongs to another user, who may be profiling. Do not delete it: ask its \
+                           owner to make it writable, or set `TMPDIR` in `env` where the card is yours alone";
 
 pub struct Ncu {
     tool: Tool,
@@ -141,17 +145,13 @@ impl Ncu {
         if !report.exists() {
             return Err(profile.failure(self.nothing_profiled(&log)));
         }
-        attempt.read(&self.export(attempt, "ncu.csv", &["--page", "raw"])?)
+        attempt.read(&self.export(attempt, "ncu.csv", &native::NCU)?)
     }
 
     /// One page of the attempt's report, as a CSV file.
-    fn export(&self, attempt: &Attempt, extension: &str, page: &[&str]) -> Result<PathBuf, Problem> {
-        let options = ["--config-file", "off", "--csv", "--print-units", "base", "--print-kernel-base", "mangled"];
-        let arguments =
-            options.iter().chain(page).chain(&["--import"]).map(OsString::from).chain([attempt.file("ncu-rep").into()]);
-        let mut import = Invocation { stdout: Some(attempt.file(extension)), ..self.tool.call(attempt, arguments) };
-        import.env.insert("LC_ALL".to_owned(), "C".into());
-        import.run().map(|_| attempt.file(extension))
+    fn export(&self, attempt: &Attempt, extension: &str, page: &Export) -> Result<PathBuf, Problem> {
+        let table = attempt.file(extension);
+        page.call(&self.tool.path, &attempt.file("ncu-rep"), &table, &attempt.program).run().map(|_| table)
     }
 
     /// A profile, or its failure with what to do about it.
@@ -169,7 +169,7 @@ impl Ncu {
 
     /// Of the attempt's report, by symbol. Empty where ncu has no lines to give.
     pub fn hottest_lines(&self, attempt: &Attempt) -> BTreeMap<String, Vec<SourceLine>> {
-        let page = self.export(attempt, "source.csv", &["--page", "source", "--print-source", "cuda,sass"]).ok();
+        let page = self.export(attempt, "source.csv", &native::NCU_SOURCE).ok();
         page.and_then(|page| input::open_text(&page).ok()).map(nsight::source::hottest_lines).unwrap_or_default()
     }
 

@@ -73,6 +73,7 @@ impl Compare {
         let selects_launches = self.warmup_launches.is_some() || self.launch_skip.is_some() || self.keep_last.is_some();
         let comparison = Comparison {
             selects_launches,
+            sets_stretch: self.stretch.is_some(),
             base: self.base,
             head: self.head,
             workloads: self.workloads,

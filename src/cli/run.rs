@@ -66,13 +66,12 @@ impl Run {
         let base = self.against.as_ref().map(|name| BaseTree::check_out(name, &request)).transpose()?;
         let job = Job::new(&measuring.manifest, &self.baseline, &measuring.out)?;
         let commands = self.commands(directory);
-        if let Some(shard) = self.shard {
-            let workloads: Vec<_> = plan.entries.iter().map(|entry| entry.workload.name.clone()).collect();
-            let mut taken = shard.takes(&workloads.iter().map(String::as_str).collect::<Vec<_>>()).into_iter();
-            plan.entries.retain(|_| taken.next() == Some(true));
-            setting.shard =
-                Some(ShardOf { shard, workloads, commit: job.checkout.commit.clone(), commands: commands.clone() });
-        }
+        setting.shard = self.shard.map(|shard| ShardOf {
+            shard,
+            workloads: plan.keep_shard(shard),
+            commit: job.checkout.commit.clone(),
+            commands: commands.clone(),
+        });
         (setting.changes, setting.commands) = (plan.changes, Some(commands));
         job::run::run(&job, &plan.entries, base.as_ref(), setting)
     }

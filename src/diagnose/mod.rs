@@ -47,7 +47,8 @@ fn note_missing_counters(report: &mut WorkloadReport) {
     let of_launches = report.kernels.iter().any(|row| row.metrics.contains_key(metric::BLOCKS));
     let remedy = match report.head.as_ref().map_or("", |head| head.target.backend.as_str()) {
         "cuda" | "nsys" => Some(
-            "With Nsight Compute (`ncu`) on PATH and access to the counters, for `record` and for `run`, they would say more",
+            "With Nsight Compute (`ncu`) on PATH and access to the counters, for `record` and for `run`, they would \
+             say more",
         ),
         "ncu" | "pytorch" | "command" => Some("Captures of both sides by `ncu --set full` would say more"),
         "msys" => Some("Captures of both sides by mcu would say more"),

@@ -64,10 +64,10 @@ const TABLES: [(Recognise, ReadTable); 11] = [
 ];
 
 fn known_formats() -> &'static str {
-    "perfgate reads launch CSV (columns `kernel` and `duration_ns`, `_us` or `_ms`); ncu's and mcu's CSV pages and console text; \
-     the kernel traces and summaries of nsys, msys and rocprof; the folders of `msprof op`, its simulator, `msprof` and torch_npu; \
-     msTuner's results; PyTorch profiler traces; nvbench and Google Benchmark JSON; .ncu-rep, .nsys-rep, .mcu-rep and .msys-rep \
-     where their tool is installed; and its own traces"
+    "perfgate reads launch CSV (columns `kernel` and `duration_ns`, `_us` or `_ms`); ncu's and mcu's CSV pages and \
+     console text; the kernel traces and summaries of nsys, msys and rocprof; the folders of `msprof op`, its \
+     simulator, `msprof` and torch_npu; msTuner's results; PyTorch profiler traces; nvbench and Google Benchmark JSON; \
+     .ncu-rep, .nsys-rep, .mcu-rep and .msys-rep where their tool is installed; and its own traces"
 }
 
 /// Recognises a format by its content, and reads it.

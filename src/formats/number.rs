@@ -95,8 +95,8 @@ impl Numbers {
             (false, true) => Decimal::Comma,
             (false, false) if self.point_is_usual && !text.contains(',') => Decimal::Point,
             _ => bail!(
-                "line {line}: `{text}` could be a decimal or a number in thousands, and the file's other numbers \
-                 do not settle it. Save the file with commas between cells, decimal points and no thousands separators"
+                "line {line}: `{text}` could be a decimal or a number in thousands, and the file's other numbers do \
+                 not settle it. Save the file with commas between cells, decimal points and no thousands separators"
             ),
         };
         Ok((right != self.assumed).then_some(right))

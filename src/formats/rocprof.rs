@@ -61,7 +61,8 @@ pub fn read(table: &mut Table, numbers: &mut Numbers, options: &ReadOptions) -> 
                 &full_name,
             )?,
             (None, None) => bail!(
-                "`{}` and `{}` are not both whole timestamps. A spreadsheet rounds them; use the file that the profiler wrote",
+                "`{}` and `{}` are not both whole timestamps. A spreadsheet rounds them; use the file that the \
+                 profiler wrote",
                 row.table.cell(start),
                 row.table.cell(end)
             ),

@@ -5,21 +5,24 @@ use proptest::prelude::*;
 use super::smi;
 use super::tests::{durations, error, read_text};
 
-const BASIC_INFO: &str = "Op Name,Op Type,Task Duration(us),Block Dim,Current Freq,Rated Freq,\n\
-                          a,vector,1.500000,8,1800,1800,\nb,mix,2.250000,8,1800,1800,\n";
-const KERNEL_DETAILS: &str = "Name,Type,Accelerator Core,Start Time(us),Duration(us),Wait Time(us),Block Num\n\
-                              a,A,AI_CORE,1700000000000000.125\t,1.500,0.5,8\nb,B,AI_CORE,1700000000000009.125\t,2.250,0,8\n";
-const ROCPROF: &str = "Index,KernelName,grd,wgr,BeginNs,EndNs,DurationNs\n0,a.kd,512,64,1000,2500,1500\n\
-                       1,b [clone .kd],512,64,5000,7250,2250\n";
-const ROCPROF_V3: &str = "Kernel_Name,Start_Timestamp,End_Timestamp,Grid_Size_X\n\
-                          b,9007199254750001,9007199254752251,64\na,9007199254740993,9007199254742493,64\n";
-const MSYS: &str = "** MUSA GPU Kernel Summary (musa_gpu_kern_sum):\n+---+---+\n\
-                    | Time(%) | Total Time(ns) | Instances | Avg(ns) | Name |\n+---+---+\n\
-                    | 40.0 | 1,500 | 1 | 1,500 | a |\n| 60.0 | 2,250 | 1 | 2,250 | b |\n+---+---+\n";
-const NSYS_COLUMNS: &str = " Time (%)  Total Time (ns)  Instances  Name\n --------  ---------------  ---------  ----\n\
-                            \x20    40.0            1,500          1  a\n     60.0            2,250          1  b\n\nDone\n";
-const MCU_CSV: &str = "GPU ID,Kernel ID,Kernel Name,Metric Name,Metric Unit,Metric Value\n\
-                       0,1,a,gpu_time_duration.max,ns,\"1,500.000000\"\n1,1,b,gpu__time_duration.max,ns,2250.000000\n";
+const BASIC_INFO: &str = "Op Name,Op Type,Task Duration(us),Block Dim,Current Freq,Rated \
+                          Freq,\na,vector,1.500000,8,1800,1800,\nb,mix,2.250000,8,1800,1800,\n";
+const KERNEL_DETAILS: &str = "Name,Type,Accelerator Core,Start Time(us),Duration(us),Wait Time(us),Block \
+                              Num\na,A,AI_CORE,1700000000000000.125\t,1.500,0.5,8\nb,B,AI_CORE,1700000000000009.125\t,\
+                              2.250,0,8\n";
+const ROCPROF: &str = "Index,KernelName,grd,wgr,BeginNs,EndNs,DurationNs\n0,a.kd,512,64,1000,2500,1500\n1,b [clone \
+                       .kd],512,64,5000,7250,2250\n";
+const ROCPROF_V3: &str = "Kernel_Name,Start_Timestamp,End_Timestamp,Grid_Size_X\nb,9007199254750001,9007199254752251,\
+                          64\na,9007199254740993,9007199254742493,64\n";
+const MSYS: &str = "** MUSA GPU Kernel Summary (musa_gpu_kern_sum):\n+---+---+\n| Time(%) | Total Time(ns) | \
+                    Instances | Avg(ns) | Name |\n+---+---+\n| 40.0 | 1,500 | 1 | 1,500 | a |\n| 60.0 | 2,250 | 1 | \
+                    2,250 | b |\n+---+---+\n";
+const NSYS_COLUMNS: &str = " Time (%)  Total Time (ns)  Instances  Name\n --------  ---------------  ---------  \
+                            ----\n\x20    40.0            1,500          1  a\n     60.0            2,250          1  \
+                            b\n\nDone\n";
+const MCU_CSV: &str = "GPU ID,Kernel ID,Kernel Name,Metric Name,Metric Unit,Metric \
+                       Value\n0,1,a,gpu_time_duration.max,ns,\"1,500.000000\"\n1,1,b,gpu__time_duration.max,ns,2250.\
+                       000000\n";
 const PYTORCH: &str = r#"{"traceEvents": [{"ph": "X", "cat": "cpu_op", "name": "aten::add", "ts": 0, "dur": 99},
     {"ph": "X", "cat": "kernel", "name": "a", "ts": 1, "dur": 1.5}, {"ph": "X", "cat": "Kernel", "name": "b", "ts": "5", "dur": 2.25}]}"#;
 const GOOGLE: &str = r#"{"context": {}, "benchmarks": [{"name": "a", "real_time": 1.5, "time_unit": "us"},
@@ -63,7 +66,8 @@ fn the_hosts_calls_are_no_kernels() {
         "Time (%),Total Time (ns),Instances,Source,Name\n100.0,9,1,MPI_EVENTS,MPI_Send\n\n{kernels}"
     ));
     assert_usual(
-        "Total Time (ns),Instances,Category,Operation\n9,1,CUDA_API,cudaMalloc\n1500,1,CUDA_KERNEL,a\n2250,1,CUDA_KERNEL,b\n",
+        "Total Time \
+         (ns),Instances,Category,Operation\n9,1,CUDA_API,cudaMalloc\n1500,1,CUDA_KERNEL,a\n2250,1,CUDA_KERNEL,b\n",
     );
     assert_usual("Name,Calls,TotalDurationNs,AverageNs\nhipMemcpy,1,9,9\na.kd,1,1500,1500\nb.kd,1,2250,2250\n");
 }
@@ -85,7 +89,8 @@ fn a_file_that_was_cut_short_is_refused() {
 
 #[test]
 fn launches_with_one_id_stay_apart_or_are_refused() {
-    let page = "ID,Process ID,Kernel Name,Metric Name,Metric Unit,Metric Value\n0,7,a,Duration,ns,1500\n0,8,b,Duration,ns,2250\n";
+    let page = "ID,Process ID,Kernel Name,Metric Name,Metric Unit,Metric \
+                Value\n0,7,a,Duration,ns,1500\n0,8,b,Duration,ns,2250\n";
     assert_usual(page);
     assert!(error(&page.replace("0,8,", "0,7,")).contains("two values of `Duration`"));
 }
@@ -110,8 +115,8 @@ fn limits_refuse_what_no_profiler_writes() {
 #[test]
 fn a_card_with_two_chips_has_two_devices() {
     let census = smi::ascend(
-        "| npu-smi 23.0  Version: 23.0 |\n| 2  310P3 | OK | NA  51  0 / 0 |\n| 0  4 | 0000:01:00.0 | 0  9 / 99 |\n\
-         | 2  310P3 | OK | NA  55  0 / 0 |\n| 1  5 | 0000:01:00.1 | 35  9 / 99 |\n",
+        "| npu-smi 23.0  Version: 23.0 |\n| 2  310P3 | OK | NA  51  0 / 0 |\n| 0  4 | 0000:01:00.0 | 0  9 / 99 \
+             |\n| 2  310P3 | OK | NA  55  0 / 0 |\n| 1  5 | 0000:01:00.1 | 35  9 / 99 |\n",
     );
     let cards: Vec<_> = census.cards.iter().map(|card| (card.number, card.busy_percent, card.temperature_c)).collect();
     assert_eq!((cards, &census.cards[0].processes), (vec![(4, 0, Some(51)), (5, 35, Some(55))], &None));

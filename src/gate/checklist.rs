@@ -137,9 +137,29 @@ fn representative(workloads: &[&WorkloadReport], least: f64) -> Answer {
         Some(Answer::new(Status::NotMeasured, format!("{why} {}", workloads_with(workloads, wanted)?)))
     };
     uncompared(workloads)
-        .or_else(|| unknown(|workload| workload.coverage.is_none(), "the profiler saw only the filtered kernels, so their share of the time is unknown for"))
-        .or_else(|| unknown(|workload| !workload.commands_known, &format!("the gated kernels make up {lowest} of the device time, but the files do not tell the command of")))
-        .unwrap_or_else(|| Answer::new(Status::Met, format!("the gated kernels make up {lowest} of the device time, warm-up was dropped, and the command is the baseline's")))
+        .or_else(|| {
+            unknown(
+                |workload| workload.coverage.is_none(),
+                "the profiler saw only the filtered kernels, so their share of the time is unknown for",
+            )
+        })
+        .or_else(|| {
+            unknown(
+                |workload| !workload.commands_known,
+                &format!(
+                    "the gated kernels make up {lowest} of the device time, but the files do not tell the command of"
+                ),
+            )
+        })
+        .unwrap_or_else(|| {
+            Answer::new(
+                Status::Met,
+                format!(
+                    "the gated kernels make up {lowest} of the device time, warm-up was dropped, and the command is \
+                     the baseline's"
+                ),
+            )
+        })
 }
 
 fn improvement(workloads: &[&WorkloadReport]) -> Answer {

@@ -32,8 +32,8 @@ fn of_side(side: &Measurement, other: Option<&Measurement>, one_stray_counts: bo
     let (stretched, runs) = (unvouched().filter(|run| run.stretched > 0).count(), side.runs.len());
     let by_stretch = || {
         format!(
-            "in {stretched} of {runs} runs a launch was stretched far beyond its usual time, as when another process shares the card. \
-             Measure on a quiet card, or raise `stretch` if the workload does this by itself"
+            "in {stretched} of {runs} runs a launch was stretched far beyond its usual time, as when another process \
+             shares the card. Measure on a quiet card, or raise `stretch` if the workload does this by itself"
         )
     };
     if stretched >= 2 && stretched * 4 >= runs {
@@ -52,8 +52,8 @@ fn of_side(side: &Measurement, other: Option<&Measurement>, one_stray_counts: bo
         typical_spread(side).zip(typical_spread(other)).filter(|(ours, theirs)| *ours > JUMPY.max(theirs * JUMPIER));
     let by_spread = |(ours, theirs): (f64, f64)| {
         format!(
-            "many kernels were slower and varied by {:.1}% from run to run, against {:.2}% on the other side, \
-             as when another process shares the card. Measure on a quiet card",
+            "many kernels were slower and varied by {:.1}% from run to run, against {:.2}% on the other side, as when \
+             another process shares the card. Measure on a quiet card",
             ours * 100.0,
             theirs * 100.0
         )

@@ -74,9 +74,13 @@ pub fn add(report: &mut WorkloadReport, base: Option<&Measurement>, head: &Measu
         let pooled =
             base.kernels.iter().filter_map(|series| cards::spread(base, series)).map(|spread| spread.cards).max();
         report.notes.push(match pooled {
-            Some(cards) => format!("the baseline is from other cards of this model, so each threshold has a margin of that kernel's spread over {cards} cards"),
+            Some(cards) => format!(
+                "the baseline is from other cards of this model, so each threshold has a margin of that kernel's \
+                 spread over {cards} cards"
+            ),
             None => format!(
-                "the baseline is from another card of this model, so each threshold has a margin of {}; `perfgate record --append` on more cards measures the real spread",
+                "the baseline is from another card of this model, so each threshold has a margin of {}; `perfgate \
+                 record --append` on more cards measures the real spread",
                 words::percent(judge.policy.card_margin)
             ),
         });
@@ -111,7 +115,8 @@ fn likely_spills(report: &WorkloadReport) -> Option<String> {
     let names: Vec<_> = report.kernels.iter().filter(lacks).map(|row| &row.name).collect();
     (!names.is_empty()).then(|| {
         format!(
-            "ptxas will probably spill registers of {}, which may cost far more than is modelled; with a `.cu` source its own counts are used",
+            "ptxas will probably spill registers of {}, which may cost far more than is modelled; with a `.cu` source \
+             its own counts are used",
             words::list(names, 5)
         )
     })
@@ -134,7 +139,8 @@ pub fn noisy_baseline(base: &Measurement, policy: &Policy) -> Option<String> {
     let noisy: Vec<_> = gated().filter(is_noisy).map(|subject| &subject.name).collect();
     (!noisy.is_empty()).then(|| {
         format!(
-            "the baseline's own runs of {} vary too much for a verdict; record it with more `--runs`, or see `perfgate calibrate`",
+            "the baseline's own runs of {} vary too much for a verdict; record it with more `--runs`, or see \
+             `perfgate calibrate`",
             words::list(noisy, 5)
         )
     })
@@ -201,7 +207,8 @@ fn timeline_warning(report: &WorkloadReport) -> Option<String> {
     // Faster kernels raise the idle share of a step that takes as long as before.
     let longer = span.change.is_some_and(|change| change > 0.02);
     ((grew(span) || (grew(idle) && longer)) && !kernels_explain_it && !span.gated).then_some(format!(
-        "the span after warm-up went {} and the device's idle share {}. Look for an added sync or copy, or a lost graph; a rule on `span_ns` gates this",
+        "the span after warm-up went {} and the device's idle share {}. Look for an added sync or copy, or a lost \
+         graph; a rule on `span_ns` gates this",
         shown(span)?,
         shown(idle)?
     ))

@@ -9,8 +9,10 @@ use git2::{ErrorCode, ObjectType, Oid, Repository, TreeEntry};
 
 use crate::model::bisection::Commit;
 
-const DEEPEN: &str = "This clone is shallow: set `fetch-depth: 0` on actions/checkout (`GIT_DEPTH: 0` in GitLab), or run `git fetch --unshallow`";
-const PARTIAL: &str = "an object is missing, as in a partial clone; clone without `--filter` (in actions/checkout, without `filter` and `sparse-checkout`)";
+const DEEPEN: &str = "This clone is shallow: set `fetch-depth: 0` on actions/checkout (`GIT_DEPTH: 0` in GitLab), or \
+                      run `git fetch --unshallow`";
+const PARTIAL: &str = "an object is missing, as in a partial clone; clone without `--filter` (in actions/checkout, \
+                       without `filter` and `sparse-checkout`)";
 
 pub struct Revision {
     repository: Repository,
@@ -220,8 +222,8 @@ fn check_out(source: &Repository, commit: Oid, folder: &Path) -> Result<()> {
         let mut clones = places.into_iter().flatten().filter_map(|place| Repository::open(place).ok());
         let clone = clones.find(|clone| clone.find_commit(wanted).is_ok()).with_context(|| {
             format!(
-                "the submodule `{}` lacks commit {wanted} here. Run `git submodule update --init --recursive` and fetch in it; \
-                 in actions/checkout, set `submodules: recursive` and `fetch-depth: 0`",
+                "the submodule `{}` lacks commit {wanted} here. Run `git submodule update --init --recursive` and \
+                 fetch in it; in actions/checkout, set `submodules: recursive` and `fetch-depth: 0`",
                 path.display()
             )
         })?;

@@ -19,40 +19,40 @@ pub struct Export {
     /// What such a file starts with, where that tells it from others.
     magic: Option<&'static [u8]>,
     /// The report's path follows these. `{scratch}` is a file that the tool may write.
-    arguments: &'static [&'static str],
+    arguments: &'static [&'static [&'static str]],
 }
 
 pub const NSYS: Export = Export {
     tool: "nsys",
     extensions: &["nsys-rep", "qdrep"],
     magic: Some(b"NVIDIA Tegra Profiler Report"),
-    arguments: &["stats", "--force-export=true", "--sqlite", "{scratch}", "-r", "cuda_gpu_trace:mangled", "-f", "csv"],
+    arguments: &[
+        &["stats", "--force-export=true", "--sqlite", "{scratch}"],
+        &["-r", "cuda_gpu_trace:mangled", "-f", "csv"],
+    ],
 };
-pub const MCU: Export =
-    Export { tool: "mcu", extensions: &["mcu-rep"], magic: None, arguments: &["--page", "raw", "--csv", "--import"] };
+pub const MCU: Export = Export {
+    tool: "mcu",
+    extensions: &["mcu-rep"],
+    magic: None,
+    arguments: &[&["--page", "raw", "--csv", "--import"]],
+};
 pub const MSYS: Export = Export {
     tool: "msys",
     extensions: &["msys-rep"],
     magic: None,
-    arguments: &["stats", "-r", "musa_gpu_kern_gb_sum", "-f", "table"],
+    arguments: &[&["stats", "-r", "musa_gpu_kern_gb_sum", "-f", "table"]],
 };
-const NCU: Export = Export {
+pub const NCU: Export = Export {
     tool: "ncu",
     extensions: &["ncu-rep"],
     magic: Some(b"NVR\0"),
-    arguments: &[
-        "--config-file",
-        "off",
-        "--csv",
-        "--print-units",
-        "base",
-        "--print-kernel-base",
-        "mangled",
-        "--page",
-        "raw",
-        "--import",
-    ],
+    arguments: &[NCU_AS_CSV, &["--page", "raw", "--import"]],
 };
+pub const NCU_SOURCE: Export =
+    Export { arguments: &[NCU_AS_CSV, &["--page", "source", "--print-source", "cuda,sass", "--import"]], ..NCU };
+const NCU_AS_CSV: &[&str] =
+    &["--config-file", "off", "--csv", "--print-units", "base", "--print-kernel-base", "mangled"];
 
 fn export_for(path: &Path) -> Option<Export> {
     let mut start = Vec::new();
@@ -73,8 +73,11 @@ impl Export {
         let argument = |word: &&str| {
             if *word == "{scratch}" { table.with_extension("sqlite").into() } else { OsString::from(word) }
         };
-        let words =
-            [tool.into()].into_iter().chain(self.arguments.iter().map(argument)).chain([report.into()]).collect();
+        let words = [tool.into()]
+            .into_iter()
+            .chain(self.arguments.concat().iter().map(argument))
+            .chain([report.into()])
+            .collect();
         let mut call = Invocation { words, stdout: Some(table.to_owned()), ..like.clone() };
         call.env.insert("LC_ALL".to_owned(), "C".into());
         call

@@ -14,7 +14,7 @@ use crate::model::run::{Kind, Run};
 use crate::model::words;
 use crate::reduce::{self, Recipe};
 use crate::store::measurements::{self, Measurements};
-use crate::{diagnose, github, input, manifest};
+use crate::{diagnose, github, input, manifest, terminal};
 
 /// Where `run --out` keeps runs that `compare` finds by their name alone.
 const KEPT_RUNS: &str = "perf-reports/optimization";
@@ -26,6 +26,7 @@ pub struct Comparison {
     pub recipe: Recipe,
     /// A flag chose among the launches.
     pub selects_launches: bool,
+    pub sets_stretch: bool,
     pub policy: Policy,
 }
 
@@ -105,6 +106,12 @@ impl Comparison {
             .and_then(|workloads| workloads.first());
         let head = self.side(&self.head, head?, like)?;
         let by_name = !base.captured && !head.captured;
+        if by_name && self.sets_stretch {
+            terminal::tell("note: `--stretch` is not used, since both sides hold means, not launches");
+        }
+        if base.captured && head.captured && !self.workloads.is_empty() {
+            terminal::tell("note: `--workload` is not used, since profilers' files name none; choose with `--kernel`");
+        }
         for side in [&base, &head].into_iter().filter(|_| !by_name) {
             let names: std::collections::BTreeSet<_> =
                 side.stored.workloads.iter().map(|measurement| &measurement.workload).collect();

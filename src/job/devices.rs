@@ -26,16 +26,15 @@ pub fn chosen(workload: &Workload) -> Result<Option<(&'static str, String)>, Pro
     let inherited = given(workload, variable);
     let given: Option<Vec<_>> =
         inherited.as_ref().map(|list| list.split(',').map(str::trim).filter(|device| !device.is_empty()).collect());
-    let device = |device: &str| {
-        match (device.parse::<usize>(), &given) {
+    let device = |device: &str| match (device.parse::<usize>(), &given) {
         (Ok(index), Some(given)) => given.get(index).map(|&device| device.to_owned()).ok_or_else(|| {
             let given = given.join(",");
             Problem::not_measured(format!(
-                "`devices` names device {index}, but `{variable}` gives this job only `{given}`; indices count from 0 among those"
+                "`devices` names device {index}, but `{variable}` gives this job only `{given}`; indices count from 0 \
+                 among those"
             ))
         }),
         _ => Ok(device.to_owned()),
-    }
     };
     let devices = wanted.iter().flat_map(|list| list.split(',')).map(str::trim).map(device);
     Ok(Some((variable, devices.collect::<Result<Vec<_>, _>>()?.join(","))))

@@ -95,7 +95,8 @@ pub fn init(path: &Path, command: &[String], backend: Option<BackendKind>, out: 
         store::write_atomically(&ignored, IGNORED.as_bytes())?;
     }
     terminal::say(&format!(
-        "Wrote {} and {}. Next: {first}run `perfgate record`, commit both with baseline/, and have CI run `perfgate run`",
+        "Wrote {} and {}. Next: {first}run `perfgate record`, commit both with baseline/, and have CI run `perfgate \
+         run`",
         path.display(),
         ignored.display()
     ));

@@ -23,8 +23,8 @@ use crate::model::words;
 const MOST_WATCHED: usize = 20_000;
 const SEARCH_PATHS: [&str; 4] = ["PATH", "PYTHONPATH", "LD_LIBRARY_PATH", "LD_PRELOAD"];
 const PYTHON_CACHE: &str = "PYTHONPYCACHEPREFIX";
-const FIX: &str = "Use relative paths or `{checkout}`; for an editable Python install, set `PYTHONPATH` to the package's folder under `{checkout}`. \
-    List data that both sides may use in `shared`";
+const FIX: &str = "Use relative paths or `{checkout}`; for an editable Python install, set `PYTHONPATH` to the \
+                   package's folder under `{checkout}`. List data that both sides may use in `shared`";
 
 /// Between the working tree and the base's checkout.
 pub struct Border<'a> {

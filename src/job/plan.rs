@@ -10,6 +10,7 @@ use crate::input;
 use crate::manifest::{self, Choices, Workload};
 use crate::model::measurement::Measurement;
 use crate::model::report::GateChange;
+use crate::model::shard::Shard;
 use crate::store::baseline;
 
 pub struct Request<'a> {
@@ -35,6 +36,16 @@ pub struct Plan {
     pub changes: Vec<GateChange>,
 }
 
+impl Plan {
+    /// Returns the names of the workloads of all shards.
+    pub fn keep_shard(&mut self, shard: Shard) -> Vec<String> {
+        let names: Vec<_> = self.entries.iter().map(|entry| entry.workload.name.clone()).collect();
+        let mut taken = shard.takes(&names.iter().map(String::as_str).collect::<Vec<_>>()).into_iter();
+        self.entries.retain(|_| taken.next() == Some(true));
+        names
+    }
+}
+
 impl Request<'_> {
     /// Reads every baseline now, so that a damaged one is refused before anything runs.
     pub fn plan(&self) -> Result<Plan> {
@@ -55,13 +66,18 @@ impl Request<'_> {
                 let revision = Revision::find(&manifest::folder_of(self.manifest)?, name)?;
                 match self.entries_at(&revision) {
                     Ok(agreed) if agreed.is_empty() => {
-let moved = revision.vanished(self.manifest.file_name().unwrap_or_default())?;
-guard::first_manifest(entries, &moved, self.allow_gate_changes)
-}
-Ok(agreed) => guard::reconcile(agreed, entries, self.allow_gate_changes),
+                        let moved = revision.vanished(self.manifest.file_name().unwrap_or_default())?;
+                        guard::first_manifest(entries, &moved, self.allow_gate_changes)
+                    }
+                    Ok(agreed) => guard::reconcile(agreed, entries, self.allow_gate_changes),
                     // A change must be able to mend a broken manifest or baseline.
                     Err(error) if self.allow_gate_changes => guard::unreadable(entries, &error),
-                    Err(error) => return Err(error.context("the gate of the baseline's revision cannot be read, which only `--allow-gate-changes` gets past")),
+                    Err(error) => {
+                        return Err(error.context(
+                            "the gate of the baseline's revision cannot be read, which only `--allow-gate-changes` \
+                             gets past",
+                        ));
+                    }
                 }
             }
         };

@@ -97,10 +97,9 @@ fn workload(
     let profiler_args = combination.words(&layer.profiler_args);
     let names_chip = msprof.soc_version.is_some() || profiler_args.iter().any(|word| word.starts_with("--soc-version"));
     if skip.is_none() && backend == BackendKind::MsprofSim && !names_chip {
-        return Err(
-            "the `msprof-sim` backend needs the chip to simulate, as in `msprof.soc_version = \"Ascend910B2\"`"
-                .to_owned(),
-        );
+        return Err("the `msprof-sim` backend needs the chip to simulate, as in `msprof.soc_version = \
+                    \"Ascend910B2\"`"
+            .to_owned());
     }
     let paths = [
         ("ncu", &layer.ncu.path),

@@ -61,10 +61,10 @@ fn each_layer_overrides_those_below_it() {
 
 #[test]
 fn tables_merge_and_a_rule_replaces_its_like() {
-    let text = "[defaults]\nenv = { A = 1, B = \"x\" }\nncu = { set = \"full\" }\n[[defaults.rule]]\nmetric = \"registers\"\nmax = 64\n\
-                [[defaults.rule]]\nkernel = \"k\"\nthreshold = \"5%\"\n\
-                [[workload]]\nname = \"w\"\nlauncher = [\"mpirun\", \"-np\", 2]\ncommand = [\"./w\"]\nenv = { B = \"y\" }\nncu = { metrics = \"a__b\" }\n\
-                [[workload.rule]]\nmetric = \"registers\"\nmax = 128\n";
+    let text = "[defaults]\nenv = { A = 1, B = \"x\" }\nncu = { set = \"full\" }\n[[defaults.rule]]\nmetric = \
+                \"registers\"\nmax = 64\n[[defaults.rule]]\nkernel = \"k\"\nthreshold = \"5%\"\n[[workload]]\nname = \
+                \"w\"\nlauncher = [\"mpirun\", \"-np\", 2]\ncommand = [\"./w\"]\nenv = { B = \"y\" }\nncu = { metrics \
+                = \"a__b\" }\n[[workload.rule]]\nmetric = \"registers\"\nmax = 128\n";
     let workload = resolved(text, &Choices::default()).unwrap().remove(0);
     assert_eq!(
         workload.program.env,
@@ -78,7 +78,8 @@ fn tables_merge_and_a_rule_replaces_its_like() {
 
 #[test]
 fn a_matrix_gives_a_workload_a_combination() {
-    let text = "[[workload]]\nname = \"t\"\ncommand = [\"./t\", \"{n}\", \"{other}\", \"{checkout}\"]\nkernels = [\"regex:{type}_\\\\d{2}\"]\nmatrix = { n = [1024, 4096], type = [\"f16\"] }\n";
+    let text = "[[workload]]\nname = \"t\"\ncommand = [\"./t\", \"{n}\", \"{other}\", \"{checkout}\"]\nkernels = \
+                [\"regex:{type}_\\\\d{2}\"]\nmatrix = { n = [1024, 4096], type = [\"f16\"] }\n";
     let workloads = resolved(text, &Choices::default()).unwrap();
     assert_eq!(
         workloads.iter().map(|workload| workload.name.as_str()).collect::<Vec<_>>(),

@@ -180,7 +180,8 @@ impl Limit {
             Self::Time(time) if metric.ends_with("_ns") => Ok(time.nanoseconds()),
             Self::Share(share) if metric.ends_with("_share") => Ok(share.0),
             _ => Err(format!(
-                "this limit's unit is not that of `{metric}`; write a plain number, or use `threshold` for a change in percent"
+                "this limit's unit is not that of `{metric}`; write a plain number, or use `threshold` for a change \
+                 in percent"
             )),
         }
     }

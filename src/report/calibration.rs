@@ -10,7 +10,8 @@ pub fn render(calibration: &Calibration) -> String {
     let rate =
         |count: usize| format!("{count} of {trials} ({})", words::percent(count as f64 / (*trials).max(1) as f64));
     let mut text = for_log(&format!(
-        "Workload {}: {}\n  {runs} unchanged runs, judged {runs_a_side} against {runs_a_side} in {trials} overlapping ways, with no runs added\n  false alarms: {}\n  inconclusive: {}\n",
+        "Workload {}: {}\n  {runs} unchanged runs, judged {runs_a_side} against {runs_a_side} in {trials} overlapping \
+         ways, with no runs added\n  false alarms: {}\n  inconclusive: {}\n",
         one_line(workload),
         one_line(&target.to_string()),
         rate(calibration.false_alarms),
@@ -37,7 +38,8 @@ pub fn render(calibration: &Calibration) -> String {
     text += &columns::aligned(&rows, &[0, 1, 2, 3]);
 
     let mut settings = format!(
-        "\n# The tightest settings that this noise allows. Paste them at the end of the workload's keys.\nthreshold = \"{}\"\n",
+        "\n# The tightest settings that this noise allows. Paste them at the end of the workload's keys.\nthreshold = \
+         \"{}\"\n",
         words::percent(calibration.threshold)
     );
     for kernel in calibration.kernels.iter().filter(|kernel| kernel.threshold > calibration.threshold) {

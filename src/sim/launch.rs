@@ -162,8 +162,8 @@ impl<'a> Kernel<'a> {
         let occupancy = Occupancy::new(device, threads, registers, shared_bytes);
         if occupancy.blocks() == 0 {
             return Err(format!(
-                "a block of {threads} threads with {registers} registers each and {shared_bytes} bytes of shared memory does \
-                 not fit on the device; lower `block` or `dynamic_shared_bytes`"
+                "a block of {threads} threads with {registers} registers each and {shared_bytes} bytes of shared \
+                 memory does not fit on the device; lower `block` or `dynamic_shared_bytes`"
             ));
         }
         Ok(Prepared {

@@ -276,6 +276,13 @@ fn a_spreadsheets_csv_reads_like_a_clean_one() {
 }
 
 #[test]
+fn a_profile_with_no_workload_to_apply_to_is_named() {
+    let project = Project::empty();
+    project.write("h.csv", "series,commit,value\na,c1,1\n");
+    project.perfgate("trend --history h.csv --profile nightly").exits(0).says("`--profile` is not used");
+}
+
+#[test]
 fn names_stay_text() {
     let name = "</script><img src=x> DATA ]]> `|\n::error::x";
     let rows: String = (0..12).map(|day| format!("\"{name}\",$(c{day}),{}\n", 1 + day / 9)).collect();

@@ -26,7 +26,8 @@ impl Cuda {
         let injected = workload.program.env.get(INJECTION).cloned().or_else(|| std::env::var(INJECTION).ok());
         if let Some(other) = injected.filter(|path| !path.is_empty()) {
             return Err(Problem::not_measured(format!(
-                "`{INJECTION}` is already set to `{other}`, and CUDA loads one tool only; unset it, or run perfgate outside that profiler"
+                "`{INJECTION}` is already set to `{other}`, and CUDA loads one tool only; unset it, or run perfgate \
+                 outside that profiler"
             )));
         }
         if let Some(missing) = workload.cuda.cupti.as_ref().filter(|path| !path.exists()) {
@@ -59,8 +60,9 @@ impl Backend for Cuda {
         let traces = input::entries(&folder).map_err(|error| program.failure(format!("{error:#}")))?;
         if traces.is_empty() {
             return Err(program.failure(
-                "the workload never started CUDA under the tracer. Check that this machine has an NVIDIA GPU, and that no launcher \
-                 or container drops the environment. For a program without CUDA, set `backend = \"command\"`",
+                "the workload never started CUDA under the tracer. Check that this machine has an NVIDIA GPU, and \
+                 that no launcher or container drops the environment. For a program without CUDA, set `backend = \
+                 \"command\"`",
             ));
         }
         let run = input::read_traces(&traces).map_err(|error| program.failure(error.root_cause().to_string()))?;

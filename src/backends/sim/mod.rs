@@ -110,7 +110,8 @@ fn explained(fault: Fault, code: &Code, kernel: Option<&str>) -> Problem {
     let kernel = kernel.map(|kernel| format!(", kernel `{kernel}`")).unwrap_or_default();
     let way_out = match fault.is_unsupported {
         true => {
-            ". To leave this workload to hardware, set `skip = \"needs a GPU\"` in it, or in its `[workload.profile.NAME]` for the profile that selects the simulator"
+            ". To leave this workload to hardware, set `skip = \"needs a GPU\"` in it, or in its \
+             `[workload.profile.NAME]` for the profile that selects the simulator"
         }
         false => "",
     };

@@ -37,7 +37,8 @@ pub fn read(table: &mut Table, numbers: &mut Numbers, options: &ReadOptions) -> 
         let clocks = row.count(current).zip(row.count(rated));
         if let Some((current, rated)) = clocks.filter(|(current, rated)| current < rated) {
             run.health.disturbance = Some(format!(
-                "the NPU ran `{symbol}` at {current} MHz, under its rated {rated}. More warm-up lets the clock rise: try `msprof.warm_up = 30`, or `--warm-up=30`"
+                "the NPU ran `{symbol}` at {current} MHz, under its rated {rated}. More warm-up lets the clock rise: \
+                 try `msprof.warm_up = 30`, or `--warm-up=30`"
             ));
         }
         let index = run.trace_index(&symbol, Kind::Kernel);

@@ -103,7 +103,8 @@ impl Events {
         }
         if self.run.traces.iter().all(|trace| trace.kind != Kind::Kernel) {
             bail!(
-                "the trace has no kernel; profile with `ProfilerActivity.CUDA`, or for torch_npu give its kernel_details.csv"
+                "the trace has no kernel; profile with `ProfilerActivity.CUDA`, or for torch_npu give its \
+                 kernel_details.csv"
             );
         }
         let used = devices.iter().filter(|device| self.devices.contains(&device.id));

@@ -97,14 +97,15 @@ impl Reader {
         let has_graphs = counter(Counter::GraphLaunches) > 0;
         if !whole || (!process.ended && (recorded < launched || has_graphs)) {
             bail!(
-                "the trace is cut short: a process left through `_exit`, `exec` or a signal, as Python's forked workers do. \
-                 Let it exit normally (in Python, use the `spawn` start method){}",
+                "the trace is cut short: a process left through `_exit`, `exec` or a signal, as Python's forked \
+                 workers do. Let it exit normally (in Python, use the `spawn` start method){}",
                 if has_graphs { "" } else { ", or have it synchronise and then idle for half a second first" }
             );
         }
         if recorded < launched {
             bail!(
-                "only {recorded} of {launched} launches were recorded: another CUPTI client took the records. Turn other profilers off"
+                "only {recorded} of {launched} launches were recorded: another CUPTI client took the records. Turn \
+                 other profilers off"
             );
         }
         if lost_replays > 0 {

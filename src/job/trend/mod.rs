@@ -49,6 +49,9 @@ impl Trend<'_> {
         let added =
             self.add.iter().map(|run| self.store(run, &usual, &mut arrival)).collect::<Result<Vec<_>>>()?.concat();
         let mut history = self.read()?;
+        if workloads.is_empty() && self.choices.profile.is_some() {
+            arrival.notes.push("`--profile` is not used, since no manifest lists a workload".to_owned());
+        }
         let keep = || {
             format!(
                 "this starts a history: keep `{}` between nights, in git or a synced folder",

@@ -132,7 +132,8 @@ fn markdown_of(report: &TrendReport, most_detailed: usize, most_rows: usize) -> 
         format!("| {status} | {name} | {change} | {} | {} | {range} | {remarks} |\n", shape(finding), when(finding))
     };
     if !others.is_empty() {
-        let header = "| Status | Series | Change | Kind | Night | Commits | Remarks |\n| --- | --- | --: | --- | --- | --- | --- |";
+        let header = "| Status | Series | Change | Kind | Night | Commits | Remarks |\n| --- | --- | --: | --- | --- \
+                      | --- | --- |";
         let rows: String = others.iter().take(most_rows).map(row).collect();
         blocks.push(format!("### Changes that do not fail the job\n\n{header}\n{rows}"));
         blocks.extend(rest(others.len(), most_rows, "are").map(|line| line + ".\n"));

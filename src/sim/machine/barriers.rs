@@ -85,8 +85,8 @@ impl Machine<'_> {
         Fault::at(
             line,
             format!(
-                "barrier {id} cannot complete in block {}: it waits for {expected} threads, {arrived} have arrived, and any \
-                 others have ended or wait at another barrier; check `block`",
+                "barrier {id} cannot complete in block {}: it waits for {expected} threads, {arrived} have arrived, \
+                 and any others have ended or wait at another barrier; check `block`",
                 triple(self.thread.block_index)
             ),
         )

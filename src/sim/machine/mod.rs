@@ -93,8 +93,9 @@ fn endless(line: u32, block: [u32; 3], limits: &Limits) -> Fault {
     Fault::at(
         line,
         format!(
-            "block {} was still running here after {} warp instructions. The loop may be endless for these `args`, or wait for \
-             another block, which the simulator runs before or after it, if at all. If it is only long, raise `sim.max_instructions`",
+            "block {} was still running here after {} warp instructions. The loop may be endless for these `args`, or \
+             wait for another block, which the simulator runs before or after it, if at all. If it is only long, \
+             raise `sim.max_instructions`",
             triple(block),
             limits.block_instructions
         ),

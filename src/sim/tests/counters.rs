@@ -24,7 +24,8 @@ fn sectors_follow_the_addresses() {
 
 #[test]
 fn wavefronts_follow_the_banks_and_merged_loads() {
-    let four = "ld.shared.f32 %f0, [%r2]; ld.shared.f32 %f1, [%r2+4]; ld.shared.f32 %f2, [%r2+8]; ld.shared.f32 %f3, [%r2+12];";
+    let four = "ld.shared.f32 %f0, [%r2]; ld.shared.f32 %f1, [%r2+4]; ld.shared.f32 %f2, [%r2+8]; ld.shared.f32 %f3, \
+                [%r2+12];";
     for (stride, loads, wavefronts) in [
         (4, "ld.shared.f32 %f0, [%r2];", 1.0),
         (8, "ld.shared.f32 %f0, [%r2];", 2.0),
@@ -133,7 +134,8 @@ fn the_last_block_to_count_itself_runs_and_a_queue_is_shared() {
         setp.eq.u32 %p1, %r2, 4999; @%p1 st.global.u32 [%rd0+64], %r2;";
     let keys = |blocks: u32| format!("grid = {blocks}\nblock = 32\nargs = [{{ buffer_bytes = 128 }}]");
     assert_eq!(simulate(&kernel(last), &keys(5000)).unwrap()["global_store_sectors"], 1.0);
-    let queue = "setp.ne.u32 %p0, %r0, 0; @%p0 ret; AGAIN: atom.global.add.u32 %r2, [%rd0], 1; setp.lt.u32 %p1, %r2, 4000; @%p1 bra AGAIN;";
+    let queue = "setp.ne.u32 %p0, %r0, 0; @%p0 ret; AGAIN: atom.global.add.u32 %r2, [%rd0], 1; setp.lt.u32 %p1, %r2, \
+                 4000; @%p1 bra AGAIN;";
     assert!(time(queue, &keys(1)) > 20.0 * time(queue, &keys(132)));
 }
 

@@ -33,8 +33,9 @@ fn output(module: &super::ptx::Module, launch: &SimLaunch, files: &Files) -> Res
 /// The body starts on line 3.
 fn kernel(body: &str) -> String {
     format!(
-        ".version 9.0\n.entry k(.param .u64 buffer) {{ .reg .b32 %r<9>; .reg .b64 %rd<9>; .reg .f32 %f<9>; .reg .pred %p<9>; \
-         .shared .align 16 .b8 tile[4096]; ld.param.u64 %rd0, [buffer]; mov.u32 %r0, %tid.x; mov.u32 %r1, %ctaid.x;\n{body}\nret; }}"
+        ".version 9.0\n.entry k(.param .u64 buffer) {{ .reg .b32 %r<9>; .reg .b64 %rd<9>; .reg .f32 %f<9>; .reg .pred \
+         %p<9>; .shared .align 16 .b8 tile[4096]; ld.param.u64 %rd0, [buffer]; mov.u32 %r0, %tid.x; mov.u32 %r1, \
+         %ctaid.x;\n{body}\nret; }}"
     )
 }
 
