@@ -44,6 +44,20 @@ impl History {
         Self::of(times.into_iter().map(|ns| (ns > 0).then(|| launches(&[("k", ns)]))))
     }
 
+    /// Each commit's runs take its times in turn, and then stay at the last.
+    fn of_runs(runs: &[&[u64]]) -> Self {
+        let next = r#"["sh", "-c", "echo kernel,duration_ns > $0; head -n 1 built >> $0; sed -i '1!b;$!d' built","#;
+        let history = Self::of([]);
+        history.project.write("perfgate.toml", &MANIFEST.replace(r#"["cp", "built","#, next));
+        let commit = |times: &&[u64]| {
+            history
+                .project
+                .write("source.csv", &times.iter().map(|ns| format!("k,{ns}\n")).collect::<String>())
+                .commit()
+        };
+        Self { commits: runs.iter().map(commit).collect(), ..history }
+    }
+
     fn arguments(&self) -> String {
         format!("bisect --good {} --bad main", self.commits[0])
     }
@@ -101,6 +115,20 @@ fn commits_that_do_not_build_before_the_first_bad_one_leave_a_range() {
     done.exits(4).says("one of these 3").says("+20.0%");
     let listed: Vec<_> = (0..6).filter(|&position| done.stdout.contains(&history.commits[position])).collect();
     assert_eq!(listed, [2, 3, 4]);
+}
+
+#[test]
+fn a_commit_too_noisy_to_place_is_skipped() {
+    let history = History::of_runs(&[&[10_000], &[7000, 15_000].repeat(40), &[12_000]]);
+    history.bisect("").exits(4).says("skipped as inconclusive").says("one of these 2");
+}
+
+#[test]
+fn a_commit_that_was_slow_only_for_a_while_is_not_blamed() {
+    let history = History::of_runs(&[&[10_000], &[12_000, 12_000, 12_000, 12_000, 12_000, 10_000], &[12_000]]);
+    let done = history.bisect("");
+    done.exits(4).says("Not confirmed");
+    assert!(!done.stdout.contains("First bad commit"), "{}", done.stdout);
 }
 
 #[test]
