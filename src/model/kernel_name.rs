@@ -195,6 +195,13 @@ mod tests {
         assert_eq!(short_names(overloads.iter()), ["fill(float*)", "fill(int*)"]);
     }
 
+    #[test]
+    fn a_symbol_with_an_impossible_index_keeps_its_text() {
+        for symbol in ["_ZNT9223372036854775807SSt14ov", "_Z1fIiEvT9223372036854775807_"] {
+            assert_eq!(identity(symbol), symbol);
+        }
+    }
+
     proptest! {
         #![proptest_config(crate::seeded())]
         #[test]
