@@ -16,10 +16,10 @@ command = ["cp", "built", "{output}"]
 "#;
 
 /// `notes` lies outside the repository.
-struct History {
+pub struct History {
     project: Project,
     notes: Project,
-    commits: Vec<String>,
+    pub commits: Vec<String>,
 }
 
 impl History {
@@ -40,7 +40,7 @@ impl History {
     }
 
     /// Of one kernel, `k`. A commit with 0 does not build.
-    fn of_times(times: impl IntoIterator<Item = u64>) -> Self {
+    pub fn of_times(times: impl IntoIterator<Item = u64>) -> Self {
         Self::of(times.into_iter().map(|ns| (ns > 0).then(|| launches(&[("k", ns)]))))
     }
 
@@ -62,7 +62,7 @@ impl History {
         format!("bisect --good {} --bad main", self.commits[0])
     }
 
-    fn bisect(&self, flags: &str) -> Done {
+    pub fn bisect(&self, flags: &str) -> Done {
         self.project.perfgate(&format!("{} {flags}", self.arguments()))
     }
 

@@ -24,5 +24,6 @@ mod rules;
 mod runner;
 mod shards;
 mod sim;
+mod snapshots;
 mod trend;
 mod vendors;

@@ -14,7 +14,7 @@ fn commit(day: usize) -> String {
 }
 
 /// Writes the run of a day of 2026, and returns its folder.
-fn night(project: &Project, day: usize, kernels: &[(&str, f64)], change: impl Fn(&mut Value)) -> String {
+pub fn night(project: &Project, day: usize, kernels: &[(&str, f64)], change: impl Fn(&mut Value)) -> String {
     let kernel = |(symbol, ns): &(&str, f64)| json!({ "symbol": symbol, "launches": [10], "duration_ns": [ns], "sizes": [{ "grid": [512, 1, 1], "block": [256, 1, 1] }] });
     let mut workload = json!({
         "workload": "w", "target": { "backend": "cuda", "device": "GPU" }, "commit": commit(day),
@@ -28,7 +28,7 @@ fn night(project: &Project, day: usize, kernels: &[(&str, f64)], change: impl Fn
 }
 
 /// Adds a night for each of `gemm`'s times in microseconds, and returns the command's arguments.
-fn nights(project: &Project, times: &[f64], change: impl Fn(usize, &mut Value)) -> String {
+pub fn nights(project: &Project, times: &[f64], change: impl Fn(usize, &mut Value)) -> String {
     let add = |(day, us): (usize, &f64)| {
         format!(
             " --add {}",
@@ -38,7 +38,7 @@ fn nights(project: &Project, times: &[f64], change: impl Fn(usize, &mut Value)) 
     format!("trend{}", times.iter().enumerate().map(add).collect::<String>())
 }
 
-fn levels(levels: &[(usize, f64)]) -> Vec<f64> {
+pub fn levels(levels: &[(usize, f64)]) -> Vec<f64> {
     levels.iter().flat_map(|(nights, us)| vec![*us; *nights]).collect()
 }
 
