@@ -3,14 +3,19 @@
 mod backends;
 mod cli;
 mod diagnose;
+mod escape;
+mod failure;
 mod formats;
 mod gate;
 mod git;
 mod github;
+mod hash;
 mod input;
 mod interrupt;
 mod job;
+mod kernel;
 mod manifest;
+mod metric;
 mod model;
 mod process;
 mod reduce;
@@ -20,6 +25,7 @@ mod stats;
 mod store;
 mod terminal;
 mod trend;
+mod words;
 
 use std::process::ExitCode;
 

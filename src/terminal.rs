@@ -8,8 +8,7 @@ use std::time::Duration;
 use indicatif::{ProgressBar, ProgressStyle};
 use rustix::io::Errno;
 
-use crate::interrupt;
-use crate::report::text;
+use crate::{escape, interrupt};
 
 static LOSS: OnceLock<std::io::Error> = OnceLock::new();
 
@@ -49,12 +48,12 @@ fn write_whole(stream: impl AsFd, mut bytes: &[u8]) -> std::io::Result<()> {
 
 /// A result in plain words, on standard output.
 pub fn say(message: &str) {
-    show(&text::for_log(message));
+    show(&escape::for_log(message));
 }
 
 /// Progress, warnings and errors, on standard error.
 pub fn tell(message: &str) {
-    let _ = write_whole(std::io::stderr(), text::for_log(message).as_bytes());
+    let _ = write_whole(std::io::stderr(), escape::for_log(message).as_bytes());
 }
 
 /// A bar on a terminal, and a plain line a step anywhere else.
@@ -68,7 +67,7 @@ impl Progress {
         let in_ci = std::env::var_os("CI").is_some_and(|value| !value.is_empty() && value != "false");
         let bar = (std::io::stderr().is_terminal() && !in_ci && !is_dumb()).then(|| {
             let style = ProgressStyle::with_template("{prefix} [{bar:20}] {elapsed} {wide_msg}");
-            let bar = ProgressBar::new(1).with_prefix(text::one_line(label));
+            let bar = ProgressBar::new(1).with_prefix(escape::one_line(label));
             bar.set_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()).progress_chars("=> "));
             bar.enable_steady_tick(Duration::from_millis(250));
             bar
@@ -78,7 +77,7 @@ impl Progress {
 
     pub fn step(&self, what: &str) {
         match &self.bar {
-            Some(bar) => bar.set_message(text::one_line(what)),
+            Some(bar) => bar.set_message(escape::one_line(what)),
             None => tell(&format!("{}: {what}", self.label)),
         }
     }

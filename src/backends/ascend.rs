@@ -3,24 +3,40 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
+use super::capabilities::{Capabilities, Vendor};
 use super::tool::{self, Tool};
 use super::{Attempt, Backend, smi};
+use crate::failure::Failure;
 use crate::formats::ascend::{console, simulator};
-use crate::input;
-use crate::manifest::{BackendKind, MsprofSettings, Vendor, Workload};
-use crate::model::filter::Pattern;
-use crate::model::kernel_name::KernelName;
-use crate::model::metric;
-use crate::model::report::Problem;
-use crate::model::run::{Device, Kind, Run};
+use crate::kernel::{KernelName, Kind, Pattern};
+use crate::manifest::{BackendKind, MsprofSettings, Workload};
+use crate::model::run::{Device, Run};
 use crate::process::{self, Invocation};
+use crate::{input, metric};
 
 /// msprof's own limits.
-const MOST_LAUNCHES: usize = 5000;
+const MAX_LAUNCHES: usize = 5000;
 const LONGEST_FILTER: usize = 1022;
 
 /// Cube cores. Each has two vector cores.
 const CORES: [(&str, usize); 4] = [("910B1", 24), ("910B2", 24), ("910B3", 20), ("910B4", 20)];
+
+pub const OPERATOR: Capabilities = Capabilities::on_devices_of(Vendor::Ascend);
+pub const SIMULATOR: Capabilities = Capabilities {
+    ignored_keys: &["msprof.metrics", "msprof.warm_up", "msprof.replay_mode", "msprof.launch_skip"],
+    ..Capabilities::SIMULATOR
+};
+/// For `msprof` and msTuner, which take none of the options of `msprof op`.
+pub const WHOLE_PROGRAM: Capabilities = Capabilities {
+    ignored_keys: &[
+        "msprof.metrics",
+        "msprof.warm_up",
+        "msprof.replay_mode",
+        "msprof.launch_skip",
+        "msprof.launch_count",
+    ],
+    ..OPERATOR
+};
 
 pub struct Ascend {
     kind: BackendKind,
@@ -31,7 +47,7 @@ pub struct Ascend {
 
 impl Ascend {
     pub fn new(workload: &Workload) -> Self {
-        let (tool, kernels) = (Tool::new(workload, "msprof"), workload.recipe.filter.kernels.clone());
+        let (tool, kernels) = (Tool::new(workload, "msprof"), workload.reduce_options.filter.kernels.clone());
         Self { kind: workload.backend, tool, settings: workload.msprof.clone(), kernels }
     }
 
@@ -42,14 +58,14 @@ impl Ascend {
         Some(globs).filter(|globs| globs.len() <= LONGEST_FILTER)
     }
 
-    fn operators(&self, attempt: &Attempt, folder: &Path) -> Result<Run, Problem> {
+    fn operators(&self, attempt: &Attempt, folder: &Path) -> Result<Run, Failure> {
         let (settings, is_simulated) = (&self.settings, self.kind == BackendKind::MsprofSim);
         let on_board = |value: Option<String>| value.filter(|_| !is_simulated);
         // By default, msprof takes only the first launch of the first kernel.
         let own = [
             ("soc-version", settings.soc_version.clone().filter(|_| is_simulated)),
             ("kernel-name", Some(self.name_filter().unwrap_or_else(|| "*".to_owned()))),
-            ("launch-count", Some(settings.launch_count.unwrap_or(MOST_LAUNCHES).to_string())),
+            ("launch-count", Some(settings.launch_count.unwrap_or(MAX_LAUNCHES).to_string())),
             ("launch-skip-before-match", on_board(settings.launch_skip.map(|count| count.to_string()))),
             ("warm-up", on_board(settings.warm_up.map(|count| count.to_string()))),
             ("replay-mode", on_board(Some(settings.replay_mode.clone()))),
@@ -78,9 +94,9 @@ impl Ascend {
         let mut run = tool::read_parts(attempt, &captures, "msprof exited 0, but collected no kernel")?;
         let launches: usize = run.traces.iter().map(|trace| trace.launches.len()).sum();
         let is_capped = settings.launch_count.is_some() || self.tool.given("--launch-count").is_some();
-        if launches >= MOST_LAUNCHES && !is_capped {
+        if launches >= MAX_LAUNCHES && !is_capped {
             return Err(attempt.program.failure(format!(
-                "msprof stops at {MOST_LAUNCHES} launches, so later ones went unmeasured; choose `kernels` by name, \
+                "msprof stops at {MAX_LAUNCHES} launches, so later ones went unmeasured; choose `kernels` by name, \
                  or set `msprof.launch_count`"
             )));
         }
@@ -105,7 +121,7 @@ impl Ascend {
         Ok(run)
     }
 
-    fn network(&self, attempt: &Attempt, folder: &Path) -> Result<Run, Problem> {
+    fn network(&self, attempt: &Attempt, folder: &Path) -> Result<Run, Failure> {
         self.tool
             .profile(attempt, &[self.tool.options([]), vec![format!("--output={}", folder.display())]].concat())?;
         // A launcher's own process leaves a folder with no operators.
@@ -122,7 +138,7 @@ impl Ascend {
     }
 
     /// The workload's command is the tuner itself.
-    fn tuner(&self, attempt: &Attempt, folder: &Path) -> Result<Run, Problem> {
+    fn tuner(&self, attempt: &Attempt, folder: &Path) -> Result<Run, Failure> {
         let results = folder.join("results.csv");
         let own = attempt.program.words.iter().filter(|word| !word.to_string_lossy().starts_with("--output=")).cloned();
         let added =
@@ -136,15 +152,15 @@ impl Ascend {
     }
 
     /// What the checklist needs and no capture holds.
-    fn add_facts(&self, run: &mut Run) -> Result<(), Problem> {
+    fn add_facts(&self, run: &mut Run) -> Result<(), Failure> {
         let model = run.target().device.unwrap_or_default();
         let cores =
             self.settings.cores.or(CORES.iter().find(|(chip, _)| model.contains(chip)).map(|(_, cores)| *cores));
         let mut unused: Vec<_> = self.settings.work.iter().collect();
         for trace in run.traces.iter_mut().filter(|trace| trace.kind == Kind::Kernel) {
-            let name = KernelName::of(&trace.symbol);
-            let work = self.settings.work.iter().rfind(|work| work.kernel.matches(&trace.symbol, &name));
-            unused.retain(|work| !work.kernel.matches(&trace.symbol, &name));
+            let name = KernelName::parse(&trace.symbol);
+            let work = self.settings.work.iter().rfind(|work| work.kernel.matches(&name));
+            unused.retain(|work| !work.kernel.matches(&name));
             let facts = [
                 (metric::CORES, cores.map(|cores| cores as f64)),
                 (metric::THEORETICAL_TRANSFER, work.and_then(|work| work.transfer_ns)),
@@ -156,16 +172,13 @@ impl Ascend {
                 .extend(facts.into_iter().filter_map(|(name, value)| Some((name.to_owned(), vec![value?; launches]))));
         }
         unused.first().map_or(Ok(()), |work| {
-            Err(Problem::not_measured(format!(
-                "`msprof.work` names `{}`, which matches no kernel of the run",
-                work.kernel
-            )))
+            Err(Failure::new(format!("`msprof.work` names `{}`, which matches no kernel of the run", work.kernel)))
         })
     }
 }
 
 impl Backend for Ascend {
-    fn measure(&self, attempt: &Attempt) -> Result<Run, Problem> {
+    fn measure(&self, attempt: &Attempt) -> Result<Run, Failure> {
         let folder = tool::private_folder(attempt)?;
         let mut run = match self.kind {
             BackendKind::MsprofSim => self.operators(attempt, &folder),

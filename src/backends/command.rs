@@ -1,14 +1,24 @@
 //! The `command` backend: what the program writes to `PERFGATE_OUTPUT`, or else its wall time.
 
+use super::capabilities::{Capabilities, CounterSource, Vendor};
 use super::{Attempt, Backend, nvml};
-use crate::model::report::Problem;
-use crate::model::run::{Device, Kind, Launch, Run, Shape};
+use crate::failure::Failure;
+use crate::kernel::Kind;
+use crate::model::run::{Device, Launch, LaunchConfig, Run};
 use crate::model::target::WALL_TIME;
+
+/// A plain command is taken to use NVIDIA's cards, if there are any.
+pub const CAPABILITIES: Capabilities = Capabilities {
+    counters: Some(CounterSource::NcuCapture),
+    device_is_optional: true,
+    ignored_keys: &["profiler_args"],
+    ..Capabilities::on_devices_of(Vendor::Nvidia)
+};
 
 pub struct Command;
 
 impl Backend for Command {
-    fn measure(&self, attempt: &Attempt) -> Result<Run, Problem> {
+    fn measure(&self, attempt: &Attempt) -> Result<Run, Failure> {
         let elapsed = attempt.program.run()?;
         if let Some(mut run) = attempt.read_output()? {
             if run.collector != "command" {
@@ -22,7 +32,11 @@ impl Backend for Command {
         let models = processor().into_iter().chain(nvml::card_models());
         run.devices.extend(models.map(|model| Device { model: Some(model), ..Device::default() }));
         let trace = run.trace_index("wall time", Kind::Kernel);
-        run.push(trace, Shape::default(), Launch { duration_ns: elapsed.as_nanos() as f64, ..Launch::default() });
+        run.push(
+            trace,
+            LaunchConfig::default(),
+            Launch { duration_ns: elapsed.as_nanos() as f64, ..Launch::default() },
+        );
         Ok(run)
     }
 }

@@ -4,32 +4,32 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::Attempt;
 use super::ncu::{COUNTER_SECTIONS, Ncu};
+use crate::failure::Failure;
 use crate::manifest::Workload;
-use crate::model::filter::LaunchSelection;
 use crate::model::measurement::{Profile, rounded};
-use crate::model::report::Problem;
-use crate::model::run::{Run, SizeKey, Trace};
+use crate::model::run::{ConfigKey, Run, Trace};
+use crate::model::selection::LaunchSelection;
 use crate::stats;
 
 /// The launches of a kernel that can stand for it.
 struct Candidates<'a> {
     symbol: &'a str,
-    size: SizeKey,
+    size: ConfigKey,
     /// Counted from 1 within one process, as ncu does.
     invocations: BTreeSet<usize>,
 }
 
 /// Warm launches of the size that takes the most time, and of these the long ones, since one grid may cover several problems.
 fn candidates<'a>(trace: &'a Trace, run: &Run, selection: LaunchSelection) -> Option<Candidates<'a>> {
-    let lane = trace.launches.first()?.lane;
-    let launches: Vec<_> = trace.launches.iter().filter(|launch| launch.lane == lane).collect();
+    let context = trace.launches.first()?.context;
+    let launches: Vec<_> = trace.launches.iter().filter(|launch| launch.context == context).collect();
     let timed = || selection.timed(launches.len()).map(|at| (at + 1, launches[at]));
-    let mut times = BTreeMap::<SizeKey, f64>::new();
+    let mut times = BTreeMap::<ConfigKey, f64>::new();
     for (_, launch) in timed() {
-        *times.entry(run.size_of(launch)).or_default() += launch.duration_ns;
+        *times.entry(run.config_key(launch)).or_default() += launch.duration_ns;
     }
     let (size, _) = times.into_iter().max_by(|a, b| a.1.total_cmp(&b.1))?;
-    let of_size = || timed().filter(|(_, launch)| run.size_of(launch) == size);
+    let of_size = || timed().filter(|(_, launch)| run.config_key(launch) == size);
     let long = stats::quantile(&mut of_size().map(|(_, launch)| launch.duration_ns).collect::<Vec<_>>(), 0.8)?;
     let invocations =
         of_size().filter(|(_, launch)| launch.duration_ns >= 0.8 * long).map(|(invocation, _)| invocation);
@@ -60,11 +60,12 @@ pub fn profile(
     attempt: &Attempt,
     run: &Run,
     symbols: &[&str],
-) -> Result<BTreeMap<String, Profile>, Problem> {
+) -> Result<BTreeMap<String, Profile>, Failure> {
     // NCCL's kernels hang under replay, and a colon would end a field of ncu's filter.
     let usable = symbols.iter().filter(|symbol| !symbol.contains("nccl") && !symbol.contains(':'));
     let traces = usable.filter_map(|symbol| run.traces.iter().find(|trace| trace.symbol == *symbol));
-    let kernels: Vec<_> = traces.filter_map(|trace| candidates(trace, run, workload.recipe.selection)).collect();
+    let kernels: Vec<_> =
+        traces.filter_map(|trace| candidates(trace, run, workload.reduce_options.selection)).collect();
     if kernels.is_empty() {
         return Ok(BTreeMap::new());
     }
@@ -83,7 +84,8 @@ pub fn profile(
 
     let of_kernel = |kernel: &Candidates| {
         let trace = profiled.traces.iter().find(|trace| trace.symbol == kernel.symbol)?;
-        let of_size = trace.launches.iter().enumerate().filter(|(_, launch)| profiled.size_of(launch) == kernel.size);
+        let of_size =
+            trace.launches.iter().enumerate().filter(|(_, launch)| profiled.config_key(launch) == kernel.size);
         let (at, _) = of_size.max_by(|a, b| a.1.duration_ns.total_cmp(&b.1.duration_ns))?;
         let values = trace.metrics.iter().filter_map(|(name, column)| {
             Some((name.clone(), rounded(*column.get(at).filter(|value| value.is_finite())?)))

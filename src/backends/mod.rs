@@ -1,6 +1,7 @@
 //! Each backend runs a workload once under its collector, and hands the output to `input`.
 
 mod ascend;
+mod capabilities;
 mod command;
 pub mod counters;
 mod cuda;
@@ -15,18 +16,47 @@ mod tool;
 
 use std::path::{Path, PathBuf};
 
+use clap::ValueEnum;
+
+pub use self::capabilities::{Capabilities, CounterSource, Vendor};
+use crate::failure::Failure;
 use crate::formats::ReadOptions;
 use crate::input;
 use crate::manifest::{BackendKind, Workload};
-use crate::model::report::Problem;
 use crate::model::run::Run;
 use crate::process::Invocation;
 
 pub trait Backend {
-    fn measure(&self, attempt: &Attempt) -> Result<Run, Problem>;
+    fn measure(&self, attempt: &Attempt) -> Result<Run, Failure>;
 }
 
-pub fn open(workload: &Workload) -> Result<Box<dyn Backend>, Problem> {
+pub fn capabilities(kind: BackendKind) -> Capabilities {
+    match kind {
+        BackendKind::Cuda => cuda::CAPABILITIES,
+        BackendKind::Ncu => ncu::CAPABILITIES,
+        BackendKind::Sim => sim::CAPABILITIES,
+        BackendKind::Nsys => nsys::CAPABILITIES,
+        BackendKind::MsprofOp => ascend::OPERATOR,
+        BackendKind::MsprofSim => ascend::SIMULATOR,
+        BackendKind::Msprof | BackendKind::Mstuner => ascend::WHOLE_PROGRAM,
+        BackendKind::Mcu => musa::MCU,
+        BackendKind::Msys => musa::MSYS,
+        BackendKind::Rocprof => rocprof::CAPABILITIES,
+        BackendKind::Command => command::CAPABILITIES,
+    }
+}
+
+/// Where counters could come from, for times that `collector` took.
+pub fn counter_source(collector: &str) -> Option<CounterSource> {
+    match BackendKind::from_str(collector, false) {
+        Ok(kind) => capabilities(kind).counters,
+        // PyTorch's profiler is no backend: perfgate only reads its files.
+        Err(_) if collector == "pytorch" => Some(CounterSource::NcuCapture),
+        Err(_) => None,
+    }
+}
+
+pub fn open(workload: &Workload) -> Result<Box<dyn Backend>, Failure> {
     Ok(match workload.backend {
         BackendKind::Cuda => Box::new(cuda::Cuda::new(workload)?),
         BackendKind::Ncu => Box::new(ncu::Ncu::new(workload)),
@@ -59,7 +89,7 @@ impl Attempt {
         self.program.log.with_extension(extension)
     }
 
-    fn read(&self, path: &Path) -> Result<Run, Problem> {
+    fn read(&self, path: &Path) -> Result<Run, Failure> {
         let runs =
             input::read_runs(path, &self.read_options).map_err(|error| self.program.failure(format!("{error:#}")))?;
         match <[Run; 1]>::try_from(runs) {
@@ -68,7 +98,7 @@ impl Attempt {
         }
     }
 
-    fn read_output(&self) -> Result<Option<Run>, Problem> {
+    fn read_output(&self) -> Result<Option<Run>, Failure> {
         // Opening a pipe would wait for ever, with no timeout and deaf to signals.
         if self.output.metadata().is_ok_and(|found| !found.is_file() && !found.is_dir()) {
             return Err(self.program.failure(format!("{} is a pipe or a device; write a file", self.output.display())));
@@ -77,7 +107,7 @@ impl Attempt {
     }
 
     /// Adds what the program wrote of itself to what a collector saw.
-    fn with_reported(&self, mut run: Run) -> Result<Run, Problem> {
+    fn with_reported(&self, mut run: Run) -> Result<Run, Failure> {
         if let Some(reported) = self.read_output()? {
             run.add_reported(reported);
         }

@@ -3,11 +3,12 @@
 use std::ffi::OsString;
 use std::path::Path;
 
+use super::capabilities::{Capabilities, CounterSource, Vendor};
 use super::tool::{self, Tool};
 use super::{Attempt, Backend, smi};
+use crate::failure::Failure;
 use crate::input::{self, native};
-use crate::manifest::{McuSettings, Vendor, Workload};
-use crate::model::report::Problem;
+use crate::manifest::{McuSettings, Workload};
 use crate::model::run::Run;
 use crate::process::{self, Invocation};
 
@@ -18,6 +19,9 @@ const LAUNCH_SECTION: &str = "LaunchStats";
 /// Ranks that printed to one stream would mix their tables.
 const RANK_SCRIPT: &str =
     r#"name="$1/rank-$(uname -n)-$$" mcu=$2; shift 2; exec "$mcu" -o "$name" "$@" >"$name.log" 2>&1"#;
+
+pub const MCU: Capabilities = Capabilities::on_devices_of(Vendor::MooreThreads);
+pub const MSYS: Capabilities = Capabilities { counters: Some(CounterSource::McuCapture), ..MCU };
 
 pub struct Mcu {
     tool: Tool,
@@ -36,8 +40,8 @@ impl Mcu {
             Some(Vec::from_iter(names).join(","))
         };
         let ruled = tool::metrics_in_rules(workload);
-        let names =
-            tool::plain_names(&workload.recipe.filter.kernels).filter(|_| tool.given("--kernel-name").is_none());
+        let names = tool::plain_names(&workload.reduce_options.filter.kernels)
+            .filter(|_| tool.given("--kernel-name").is_none());
         let own = [
             ("-k", names.map(|names| format!("regex:{}", names.join("|")))),
             ("--kernel-name-base", settings.kernel_name_base.clone()),
@@ -55,7 +59,7 @@ impl Mcu {
         Self { tool, options, is_partial, launcher_words: settings.per_rank.then_some(workload.program.launcher_words) }
     }
 
-    fn around_launcher(&self, attempt: &Attempt) -> Result<Run, Problem> {
+    fn around_launcher(&self, attempt: &Attempt) -> Result<Run, Failure> {
         let report = attempt.file("mcu-rep");
         let own = ["-o".to_owned(), report.with_extension("").to_string_lossy().into_owned()];
         let profiled = self.tool.profile(attempt, &[&own, &self.options[..]].concat());
@@ -78,7 +82,7 @@ impl Mcu {
         attempt.read(&table)
     }
 
-    fn on_each_rank(&self, attempt: &Attempt, launcher_words: usize) -> Result<Run, Problem> {
+    fn on_each_rank(&self, attempt: &Attempt, launcher_words: usize) -> Result<Run, Failure> {
         let (folder, words) = (tool::private_folder(attempt)?, &attempt.program.words);
         let (launcher, program) = words.split_at(launcher_words.min(words.len()));
         let wrapper = ["sh", "-c", RANK_SCRIPT, "sh", &folder.to_string_lossy(), &self.tool.path].map(OsString::from);
@@ -102,7 +106,7 @@ impl Mcu {
 }
 
 impl Backend for Mcu {
-    fn measure(&self, attempt: &Attempt) -> Result<Run, Problem> {
+    fn measure(&self, attempt: &Attempt) -> Result<Run, Failure> {
         let mut run = smi::around(Vendor::MooreThreads, attempt, || match self.launcher_words {
             Some(words) => self.on_each_rank(attempt, words),
             None => self.around_launcher(attempt),
@@ -122,7 +126,7 @@ impl Msys {
 }
 
 impl Backend for Msys {
-    fn measure(&self, attempt: &Attempt) -> Result<Run, Problem> {
+    fn measure(&self, attempt: &Attempt) -> Result<Run, Failure> {
         let (Self(tool), report, table) = (self, attempt.file("msys-rep"), attempt.file("msys.txt"));
         let output = vec!["-o".to_owned(), report.with_extension("").to_string_lossy().into_owned()];
         let mut run = smi::around(Vendor::MooreThreads, attempt, || {

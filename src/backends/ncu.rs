@@ -5,18 +5,18 @@ use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::PathBuf;
 
+use super::capabilities::{Capabilities, CounterSource, Vendor};
 use super::tool::{self, Tool, value_of};
 use super::{Attempt, Backend};
+use crate::failure::{Failure, FailureKind};
 use crate::formats::nsight;
-use crate::input;
 use crate::input::native::{self, Export};
+use crate::kernel::Pattern;
 use crate::manifest::{NcuSettings, Workload};
-use crate::model::filter::{LaunchSelection, Pattern};
 use crate::model::measurement::SourceLine;
-use crate::model::metric;
-use crate::model::report::Problem;
 use crate::model::run::Run;
-use crate::process;
+use crate::model::selection::LaunchSelection;
+use crate::{input, metric, process};
 
 const DURATION: &str = "gpu__time_duration.sum";
 
@@ -59,6 +59,9 @@ const ADVICE: [(&str, &str); 6] = [
 const LOCK_ADVICE: &str = "ncu's lock file belongs to another user, who may be profiling. Do not delete it: ask its \
                            owner to make it writable, or set `TMPDIR` in `env` where the card is yours alone";
 
+pub const CAPABILITIES: Capabilities =
+    Capabilities { counters: Some(CounterSource::NcuCapture), ..Capabilities::on_devices_of(Vendor::Nvidia) };
+
 pub struct Ncu {
     tool: Tool,
     arguments: Vec<String>,
@@ -87,7 +90,8 @@ impl Ncu {
         let own_filter = ["-k", "--kernel-name", "--kernel-name-base", "--kernel-id"]
             .iter()
             .any(|flag| value_of(flag, extra).is_some());
-        let filter = (!own_filter).then(|| Filter::new(&workload.recipe.filter.kernels, workload.recipe.selection));
+        let filter = (!own_filter)
+            .then(|| Filter::new(&workload.reduce_options.filter.kernels, workload.reduce_options.selection));
         let launches = launch_range(settings);
         let partial = filter.as_ref().is_none_or(|filter| filter.names.is_some())
             || !launches.is_empty()
@@ -96,7 +100,7 @@ impl Ncu {
         // ncu refuses a repeated option, so the user's stands in for ours.
         options.retain(|(flag, _)| value_of(flag, extra).is_none());
         let has_counter_rule =
-            workload.policy.rules.iter().any(|rule| metric::COUNTERS.contains(&rule.metric.as_str()));
+            workload.policy.rules.iter().any(|rule| metric::lookup(&rule.metric).source == metric::Source::Counter);
         let for_rules = COUNTER_SECTIONS.into_iter().filter(|_| has_counter_rule);
         let sections: std::collections::BTreeSet<_> =
             settings.sections.iter().map(String::as_str).chain(for_rules).collect();
@@ -120,7 +124,7 @@ impl Ncu {
             .flat_map(|(flag, value)| [flag.to_owned(), value])
             .chain(extra.iter().cloned())
             .collect();
-        let kernels = workload.recipe.filter.kernels.clone();
+        let kernels = workload.reduce_options.filter.kernels.clone();
         Self { tool: Tool::new(workload, "ncu"), arguments, modes, partial, kernels, version: OnceCell::new() }
     }
 
@@ -129,7 +133,7 @@ impl Ncu {
         Some(text.lines().find_map(|line| line.strip_prefix("Version "))?.split_whitespace().next()?.to_owned())
     }
 
-    fn profile(&self, attempt: &Attempt) -> Result<Run, Problem> {
+    fn profile(&self, attempt: &Attempt) -> Result<Run, Failure> {
         let report = attempt.file("ncu-rep");
         // ncu expands `%` in the name of its report.
         let export =
@@ -149,21 +153,21 @@ impl Ncu {
     }
 
     /// One page of the attempt's report, as a CSV file.
-    fn export(&self, attempt: &Attempt, extension: &str, page: &Export) -> Result<PathBuf, Problem> {
+    fn export(&self, attempt: &Attempt, extension: &str, page: &Export) -> Result<PathBuf, Failure> {
         let table = attempt.file(extension);
         page.call(&self.tool.path, &attempt.file("ncu-rep"), &table, &attempt.program).run().map(|_| table)
     }
 
     /// A profile, or its failure with what to do about it.
-    pub fn explained_profile(&self, attempt: &Attempt) -> Result<Run, Problem> {
-        self.profile(attempt).map_err(|mut problem| {
+    pub fn explained_profile(&self, attempt: &Attempt) -> Result<Run, Failure> {
+        self.profile(attempt).map_err(|mut failure| {
             let log = process::log_end(&attempt.program.log, 1 << 20);
             if let Some((_, advice)) = ADVICE.iter().find(|(sign, _)| log.contains(sign)) {
-                problem.message = format!("{}: {advice}", problem.message);
-            } else if problem.message.contains(process::TIMED_OUT) {
-                problem.message.push_str(". Under ncu, NCCL kernels hang: leave them out of `kernels`");
+                failure.message = format!("{}: {advice}", failure.message);
+            } else if failure.kind == FailureKind::TimedOut {
+                failure.message.push_str(". Under ncu, NCCL kernels hang: leave them out of `kernels`");
             }
-            problem
+            failure
         })
     }
 
@@ -184,7 +188,7 @@ impl Ncu {
 }
 
 impl Backend for Ncu {
-    fn measure(&self, attempt: &Attempt) -> Result<Run, Problem> {
+    fn measure(&self, attempt: &Attempt) -> Result<Run, Failure> {
         let mut run = self.explained_profile(attempt)?;
         run.modes.clone_from(&self.modes);
         run.partial = self.partial;
@@ -219,10 +223,12 @@ struct Filter {
 
 impl Filter {
     fn new(kernels: &[Pattern], selection: LaunchSelection) -> Self {
-        const MOST_LISTED: usize = 1000;
+        const MAX_LISTED: usize = 1000;
         let is_word = |text: &str| text.chars().all(|letter| letter.is_ascii_alphanumeric() || letter == '_');
         let function = |pattern: &Pattern| match pattern {
-            Pattern::Exact(name) if is_word(name) && !name.starts_with("_Z") => Some(name.clone()),
+            Pattern::Exact(name) if is_word(&name.symbol) && !name.symbol.starts_with("_Z") => {
+                Some(name.symbol.clone())
+            }
             _ => None,
         };
         // Other syntax may mean something else to ncu, or meet names that it spells differently.
@@ -242,7 +248,7 @@ impl Filter {
             launches: selection
                 .launch_count
                 .map(|count| count + selection.launch_skip)
-                .filter(|last| *last <= MOST_LISTED),
+                .filter(|last| *last <= MAX_LISTED),
         }
     }
 

@@ -2,12 +2,16 @@
 
 use std::cell::OnceCell;
 
+use super::capabilities::{Capabilities, CounterSource, Vendor};
 use super::tool::{self, Tool};
 use super::{Attempt, Backend};
+use crate::failure::Failure;
 use crate::input::native;
 use crate::manifest::Workload;
-use crate::model::report::Problem;
 use crate::model::run::Run;
+
+pub const CAPABILITIES: Capabilities =
+    Capabilities { counters: Some(CounterSource::NcuPass), ..Capabilities::on_devices_of(Vendor::Nvidia) };
 
 pub struct Nsys {
     tool: Tool,
@@ -21,7 +25,7 @@ impl Nsys {
 }
 
 impl Backend for Nsys {
-    fn measure(&self, attempt: &Attempt) -> Result<Run, Problem> {
+    fn measure(&self, attempt: &Attempt) -> Result<Run, Failure> {
         let (report, table) = (attempt.file("nsys-rep"), attempt.file("nsys.csv"));
         let has = |flags: [&str; 2]| flags.iter().any(|flag| self.tool.given(flag).is_some());
         let own = [

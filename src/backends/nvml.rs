@@ -8,10 +8,9 @@ use nvml_wrapper::Nvml;
 use nvml_wrapper::bitmasks::device::ThrottleReasons;
 use nvml_wrapper::enum_wrappers::device::{Clock, TemperatureSensor};
 
-use crate::model::report::Problem;
+use crate::failure::Failure;
 use crate::model::run::{Device, Health, Run};
-use crate::model::words;
-use crate::stats;
+use crate::{stats, words};
 
 const POLL: Duration = Duration::from_millis(50);
 /// Above this utilisation with none of our processes running, another is at work. A desktop stays below.
@@ -180,7 +179,7 @@ impl Watch {
     }
 
     /// Makes a run, and fills in its cards' identity and health.
-    pub fn around(&mut self, measure: impl FnOnce() -> Result<Run, Problem>) -> Result<Run, Problem> {
+    pub fn around(&mut self, measure: impl FnOnce() -> Result<Run, Failure>) -> Result<Run, Failure> {
         let cards: &'static [Card] = &CARDS;
         if cards.is_empty() {
             return measure();

@@ -1,11 +1,14 @@
 //! The `rocprof` backend: rocprofv3's kernel trace. Its own filter does not apply to traces, so every kernel is traced.
 
+use super::capabilities::{Capabilities, Vendor};
 use super::tool::{self, Tool};
 use super::{Attempt, Backend};
+use crate::failure::Failure;
 use crate::input;
 use crate::manifest::Workload;
-use crate::model::report::Problem;
 use crate::model::run::Run;
+
+pub const CAPABILITIES: Capabilities = Capabilities::on_devices_of(Vendor::Amd);
 
 pub struct Rocprof(Tool);
 
@@ -16,7 +19,7 @@ impl Rocprof {
 }
 
 impl Backend for Rocprof {
-    fn measure(&self, attempt: &Attempt) -> Result<Run, Problem> {
+    fn measure(&self, attempt: &Attempt) -> Result<Run, Failure> {
         let folder = tool::private_folder(attempt)?;
         // With no name given, each process has a file of its own.
         let own = ["--kernel-trace", "--output-format", "csv", "-d", &folder.to_string_lossy()].map(str::to_owned);

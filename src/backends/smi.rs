@@ -3,26 +3,26 @@
 use std::collections::BTreeSet;
 
 use super::{Attempt, nvml, tool};
+use crate::backends::Vendor;
+use crate::failure::Failure;
 use crate::formats::smi::{self, Card, Census};
-use crate::manifest::Vendor;
-use crate::model::report::Problem;
+use crate::hash::stable_hash;
 use crate::model::run::{Device, Run};
-use crate::model::words;
 
 /// Utilisation lingers a moment after perfgate's own last run.
 const BUSY_PERCENT: u32 = 10;
 const SETTLING: std::time::Duration = std::time::Duration::from_millis(500);
 
-fn census(vendor: Vendor, attempt: &Attempt) -> Result<Census, Problem> {
+fn census(vendor: Vendor, attempt: &Attempt) -> Result<Census, Failure> {
     let (words, read): (&[&str], fn(&str) -> Census) = if vendor == Vendor::Ascend {
         (&["npu-smi", "info"], smi::ascend)
     } else {
         (&["mthreads-gmi"], smi::moore_threads)
     };
     let unknown = |cause: String| {
-        Problem::not_measured(format!("{cause}. A baseline belongs to a device model, which `{}` tells", words[0]))
+        Failure::new(format!("{cause}. A baseline belongs to a device model, which `{}` tells", words[0]))
     };
-    let census = read(&tool::output_of(words, attempt).map_err(|problem| unknown(problem.message))?);
+    let census = read(&tool::output_of(words, attempt).map_err(|failure| unknown(failure.message))?);
     if census.cards.is_empty() { Err(unknown(format!("`{}` lists no device", words.join(" ")))) } else { Ok(census) }
 }
 
@@ -38,8 +38,8 @@ fn disturbance(card: &Card) -> Option<String> {
 pub fn around(
     vendor: Vendor,
     attempt: &Attempt,
-    measure: impl FnOnce() -> Result<Run, Problem>,
-) -> Result<Run, Problem> {
+    measure: impl FnOnce() -> Result<Run, Failure>,
+) -> Result<Run, Failure> {
     let visible = attempt.program.variable(vendor.visible_devices());
     let visible: BTreeSet<u32> =
         visible.to_string_lossy().split(',').filter_map(|number| number.trim().parse().ok()).collect();
@@ -68,7 +68,7 @@ pub fn around(
         && earlier.clone().chain(later.clone()).all(|card| card.processes.as_ref().is_some_and(Vec::is_empty));
     run.health.temperature_c = later.filter_map(|card| card.temperature_c).max();
     let host = std::fs::read_to_string("/proc/sys/kernel/hostname").unwrap_or_default();
-    let identity = |card: &Card| format!("{:08x}/{}", words::stable_hash(host.trim()), card.bus);
+    let identity = |card: &Card| format!("{:08x}/{}", stable_hash(host.trim()), card.bus);
     run.devices =
         earlier.map(|card| Device { model: Some(card.model.clone()), uuid: Some(identity(card)), pci: None }).collect();
     run.tools.extend(before.driver.clone().map(|driver| ("driver".to_owned(), driver)));

@@ -6,14 +6,13 @@ use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
 use super::Attempt;
+use crate::failure::Failure;
 use crate::formats::failures;
-use crate::input;
+use crate::kernel::Pattern;
 use crate::manifest::Workload;
-use crate::model::filter::Pattern;
-use crate::model::report::Problem;
 use crate::model::run::Run;
-use crate::model::{metric, words};
 use crate::process::{self, Invocation};
+use crate::{input, metric, words};
 
 pub struct Tool {
     pub path: String,
@@ -50,7 +49,7 @@ impl Tool {
     }
 
     /// Runs the workload's program under the tool.
-    pub fn profile(&self, attempt: &Attempt, arguments: &[String]) -> Result<(), Problem> {
+    pub fn profile(&self, attempt: &Attempt, arguments: &[String]) -> Result<(), Failure> {
         run_checked(
             &self.call(attempt, arguments.iter().map(OsString::from).chain(attempt.program.words.iter().cloned())),
         )
@@ -65,17 +64,17 @@ pub fn value_of<'a>(flag: &str, arguments: &'a [String]) -> Option<&'a str> {
 }
 
 /// What the log says comes first, since it explains a failure and may be its only sign.
-pub fn run_checked(call: &Invocation) -> Result<(), Problem> {
+pub fn run_checked(call: &Invocation) -> Result<(), Failure> {
     let ran = call.run();
     check_log(&call.log, call).and(ran.map(drop))
 }
 
-pub fn check_log(log: &Path, call: &Invocation) -> Result<(), Problem> {
+pub fn check_log(log: &Path, call: &Invocation) -> Result<(), Failure> {
     input::open_text(log).ok().and_then(failures::first_in).map_or(Ok(()), |failure| Err(call.failure(failure)))
 }
 
 /// What a short command prints.
-pub fn output_of(words: &[&str], attempt: &Attempt) -> Result<String, Problem> {
+pub fn output_of(words: &[&str], attempt: &Attempt) -> Result<String, Failure> {
     let log = attempt.file("query.log");
     let ran =
         Invocation { words: words.iter().map(Into::into).collect(), log: log.clone(), ..attempt.program.clone() }.run();
@@ -85,15 +84,14 @@ pub fn output_of(words: &[&str], attempt: &Attempt) -> Result<String, Problem> {
 }
 
 /// For a tool's files. Ascend's tools refuse a folder whose parent others can write to.
-pub fn private_folder(attempt: &Attempt) -> Result<PathBuf, Problem> {
+pub fn private_folder(attempt: &Attempt) -> Result<PathBuf, Failure> {
     let folder = attempt.file("capture").join("files");
     let made = DirBuilder::new().recursive(true).mode(0o700).create(&folder);
-    made.map(|()| folder.clone())
-        .map_err(|error| Problem::not_measured(format!("cannot create {}: {error}", folder.display())))
+    made.map(|()| folder.clone()).map_err(|error| Failure::new(format!("cannot create {}: {error}", folder.display())))
 }
 
 /// One run from the captures of its processes.
-pub fn read_parts(attempt: &Attempt, parts: &[PathBuf], if_none: &str) -> Result<Run, Problem> {
+pub fn read_parts(attempt: &Attempt, parts: &[PathBuf], if_none: &str) -> Result<Run, Failure> {
     if parts.is_empty() {
         return Err(attempt.program.failure(if_none));
     }
@@ -106,9 +104,9 @@ pub fn plain_names(kernels: &[Pattern]) -> Option<Vec<&str>> {
     let is_plain = |name: &&str| {
         !name.starts_with("_Z") && name.chars().all(|letter| letter.is_ascii_alphanumeric() || letter == '_')
     };
-    let names = kernels
-        .iter()
-        .map(|pattern| if let Pattern::Exact(name) = pattern { Some(name.as_str()).filter(is_plain) } else { None });
+    let names = kernels.iter().map(|pattern| {
+        if let Pattern::Exact(name) = pattern { Some(name.symbol.as_str()).filter(is_plain) } else { None }
+    });
     names.collect::<Option<Vec<_>>>().filter(|names| !names.is_empty())
 }
 
@@ -119,5 +117,10 @@ pub fn no_match<'a>(kernels: &[Pattern], seen: impl IntoIterator<Item = &'a str>
 
 /// Those that go by the vendor's own names, and so must be asked for.
 pub fn metrics_in_rules(workload: &Workload) -> impl Iterator<Item = &str> {
-    workload.policy.rules.iter().map(|rule| rule.metric.as_str()).filter(|name| metric::is_vendors(name))
+    workload
+        .policy
+        .rules
+        .iter()
+        .map(|rule| rule.metric.as_str())
+        .filter(|name| metric::lookup(name).source == metric::Source::VendorCounter)
 }

@@ -7,9 +7,9 @@ use super::options::OUT;
 use super::publishing::Publishing;
 use crate::job;
 use crate::job::compare::Comparison;
+use crate::kernel::Pattern;
 use crate::manifest::values::{Count, Patterns, Percent, Span};
 use crate::manifest::{self, Layer};
-use crate::model::filter::Pattern;
 
 /// Judge profilers' files, baselines or earlier runs; needs no manifest and no device
 #[derive(Args)]
@@ -60,7 +60,7 @@ impl Compare {
     pub fn execute(self) -> Result<u8> {
         job::claim_folder(&self.out)?;
         let patterns = |patterns: &[Pattern]| Some(Patterns(patterns.iter().map(Pattern::to_string).collect()));
-        let (recipe, policy) = manifest::without_manifest(&Layer {
+        let (reduce_options, policy) = manifest::without_manifest(&Layer {
             kernels: patterns(&self.kernels),
             exclude: patterns(&self.exclude),
             threshold: self.threshold,
@@ -77,7 +77,7 @@ impl Compare {
             base: self.base,
             head: self.head,
             workloads: self.workloads,
-            recipe,
+            reduce_options,
             policy,
         };
         self.publishing.gate(&self.out, |_| comparison.judge())

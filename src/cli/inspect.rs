@@ -22,7 +22,7 @@ pub struct Inspect {
 impl Inspect {
     pub fn execute(self) -> Result<u8> {
         let found = job::inspect::inspect(self.path)?;
-        terminal::show(&if self.json { report::text::json(&found)? } else { report::inspection::render(&found) });
+        terminal::show(&if self.json { crate::escape::json(&found)? } else { report::inspection::render(&found) });
         Ok(0)
     }
 }

@@ -8,7 +8,7 @@ use clap::Args;
 use crate::manifest::values::{Count, Percent};
 use crate::manifest::{self, BackendKind, Choices, Layer, Workload};
 pub use crate::model::report::DEFAULT_OUT as OUT;
-use crate::model::words;
+use crate::words;
 
 pub const MANIFEST: &str = "perfgate.toml";
 pub const BASELINE: &str = "baseline/";

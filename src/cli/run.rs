@@ -11,7 +11,7 @@ use crate::job::plan::Request;
 use crate::job::{self, Job};
 use crate::model::report::{Commands, WorkloadReport};
 use crate::model::shard::{Shard, ShardOf};
-use crate::model::words;
+use crate::words;
 
 /// Measure, judge against the baseline, and write the reports
 #[derive(Args)]

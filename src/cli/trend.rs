@@ -6,8 +6,7 @@ use clap::Args;
 use super::options::{MANIFEST, flag_unless_default};
 use crate::github::Step;
 use crate::manifest::Choices;
-use crate::model::words;
-use crate::{job, report, terminal};
+use crate::{job, report, terminal, words};
 
 /// Add a run to the history, find its steps and drift, and write the dashboard
 #[derive(Args)]

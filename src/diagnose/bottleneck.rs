@@ -2,8 +2,8 @@
 
 use super::checklist::{Limits, percent};
 use super::view::View;
+use crate::metric::*;
 use crate::model::diagnosis::{Bottleneck, RooflinePoint};
-use crate::model::metric::*;
 
 const MEMORY_UNITS: [(&str, &str); 3] =
     [(DRAM_THROUGHPUT, "DRAM"), (L2_THROUGHPUT, "L2"), (L1_THROUGHPUT, "L1 and shared memory")];

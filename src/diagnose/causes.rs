@@ -3,10 +3,10 @@
 use super::change::{Change, Rule, rules};
 use super::view::View;
 use super::{gpu, npu};
+use crate::metric::*;
 use crate::model::diagnosis::Cause;
-use crate::model::metric::*;
 use crate::model::report::{Row, Verdict};
-use crate::model::words::{self, number};
+use crate::words::{self, number};
 
 /// Nearly every mistake adds instructions, so this is named only where nothing else is.
 const MORE_WORK: [Rule; 1] = rules! { more_work: "more work", "check the input size and the loop counts"; };
@@ -57,14 +57,16 @@ pub fn of_sum(row: &Row, new_kernels: usize) -> Vec<Cause> {
             "check the loop counts, and what launches the added kernels",
         )
     });
-    let timeline_grew =
-        row.findings.iter().any(|finding| is_timeline(&finding.metric) && finding.verdict == Verdict::Regressed);
+    let timeline_grew = row
+        .findings
+        .iter()
+        .any(|finding| lookup(&finding.metric).scope == Scope::Workload && finding.verdict == Verdict::Regressed);
     let waits = both(SPAN)
         .zip(both(IDLE_SHARE))
         .filter(|((base, head), _)| timeline_grew && !slower && head > base)
         .map(|(span, idle)| {
             let shown = |name, (base, head)| {
-                format!("{} to {}", words::metric_value(name, base), words::metric_value(name, head))
+                format!("{} to {}", crate::metric::format(name, base), crate::metric::format(name, head))
             };
             let evidence = format!(
                 "span {} and idle share {}, with kernels no slower",

@@ -1,8 +1,8 @@
 //! A kernel's fast and slow side, and the form of a rule that accounts for the difference.
 
 use super::view::View;
-use crate::model::metric::*;
-use crate::model::words::number;
+use crate::metric::*;
+use crate::words::number;
 
 /// The two sides of a change. For a speed-up, the slow one is the base.
 #[derive(Clone, Copy)]

@@ -3,9 +3,9 @@
 use serde::Deserialize;
 
 use super::view::View;
-use crate::model::metric::*;
+use crate::metric::*;
 use crate::model::report::{ChecklistItem, Status};
-use crate::model::words::number;
+use crate::words::number;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]

@@ -2,8 +2,8 @@
 
 use super::change::{Change, Rule, clock_drop, rules, share};
 use super::view::View;
-use crate::model::metric::*;
-use crate::model::words::number;
+use crate::metric::*;
+use crate::words::number;
 
 const WARP: f64 = 32.0;
 

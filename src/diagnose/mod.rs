@@ -12,10 +12,12 @@ use std::collections::BTreeMap;
 
 use self::checklist::Limits;
 use self::view::View;
+use crate::backends::{self, CounterSource};
+use crate::kernel::Kind;
+use crate::metric::{self, Pair};
 use crate::model::diagnosis::{Cause, Tuning};
-use crate::model::report::{Pair, Row, Side, Verdict, WorkloadReport};
-use crate::model::run::Kind;
-use crate::model::{metric, words};
+use crate::model::report::{Row, Side, Verdict, WorkloadReport};
+use crate::words;
 
 /// `build` is the workload's build command, where there is one.
 pub fn explain(report: &mut WorkloadReport, build: &[String]) {
@@ -45,14 +47,14 @@ fn note_missing_counters(report: &mut WorkloadReport) {
     };
     let lacking: Vec<_> = report.kernels.iter().filter(unexplained).map(|row| &row.name).collect();
     let of_launches = report.kernels.iter().any(|row| row.metrics.contains_key(metric::BLOCKS));
-    let remedy = match report.head.as_ref().map_or("", |head| head.target.backend.as_str()) {
-        "cuda" | "nsys" => Some(
+    let remedy = match report.head.as_ref().and_then(|head| backends::counter_source(&head.target.backend)) {
+        Some(CounterSource::NcuPass) => Some(
             "With Nsight Compute (`ncu`) on PATH and access to the counters, for `record` and for `run`, they would \
              say more",
         ),
-        "ncu" | "pytorch" | "command" => Some("Captures of both sides by `ncu --set full` would say more"),
-        "msys" => Some("Captures of both sides by mcu would say more"),
-        _ => None,
+        Some(CounterSource::NcuCapture) => Some("Captures of both sides by `ncu --set full` would say more"),
+        Some(CounterSource::McuCapture) => Some("Captures of both sides by mcu would say more"),
+        None => None,
     };
     if let Some(remedy) = remedy.filter(|_| !lacking.is_empty() && of_launches) {
         report.notes.push(format!("causes for {} come from launch facts alone. {remedy}", words::list(lacking, 3)));

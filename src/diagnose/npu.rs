@@ -3,10 +3,10 @@
 use super::change::{Change, Rule, clock_drop, rules, share};
 use super::checklist::{self, Answer, Limits};
 use super::view::View;
+use crate::metric::*;
 use crate::model::diagnosis::Bottleneck;
-use crate::model::metric::*;
 use crate::model::report::ChecklistItem;
-use crate::model::words::{duration, number};
+use crate::words::{duration, number};
 
 const TRANSFERS: [(&str, &str); 3] = [(LOAD_TIME, "MTE2"), (STORE_TIME, "MTE3"), (FEED_TIME, "MTE1")];
 const ARITHMETIC: [(&str, &str); 3] = [(CUBE_TIME, "cube"), (VECTOR_TIME, "vector"), (SCALAR_TIME, "scalar")];

@@ -7,8 +7,8 @@ use super::causes::ranked;
 use super::change::Change;
 use super::checklist::{Limits, review};
 use super::view::View;
-use crate::model::metric::*;
-use crate::model::report::{Pair, Status};
+use crate::metric::{Pair, *};
+use crate::model::report::Status;
 
 /// A healthy kernel, with every counter that a rule reads.
 const HEALTHY: [(&str, f64); 32] = [

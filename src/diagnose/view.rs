@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use crate::model::metric::*;
-use crate::model::report::{Pair, Row};
+use crate::metric::{Pair, *};
+use crate::model::report::Row;
 
 #[derive(Clone, Copy)]
 pub struct View<'a> {

@@ -8,8 +8,9 @@ use rustc_hash::FxHashMap;
 use super::number::Numbers;
 use super::table::{Header, Layout, Table};
 use super::{ReadOptions, checked_duration, dimensions, nanoseconds_in};
-use crate::model::metric;
-use crate::model::run::{Device, Kind, Launch, Run, Shape};
+use crate::kernel::Kind;
+use crate::metric;
+use crate::model::run::{Device, Launch, LaunchConfig, Run};
 
 pub fn recognises(header: &Header) -> bool {
     header.layout != Layout::Columns
@@ -109,16 +110,16 @@ pub fn read(table: &mut Table, numbers: &mut Numbers, options: &ReadOptions) -> 
     Ok(runs.into_iter().map(|(run, _)| run).collect())
 }
 
-/// A launch's trace, shape and lane.
-type Setup = (usize, Shape, u32);
+/// A launch's trace, config and context.
+type Setup = (usize, LaunchConfig, u32);
 
 /// Keeps the memory flat when every launch has a grid of its own.
-const MOST_SETUPS: usize = 4096;
+const MAX_SETUPS: usize = 4096;
 
 /// What a run's rows have shown. A long trace repeats a few setups, so each is parsed once.
 #[derive(Default)]
 struct Seen {
-    lanes: Lanes,
+    contexts: Contexts,
     setups: FxHashMap<Vec<u8>, Setup>,
     /// The latest row's cells that make its setup.
     key: Vec<u8>,
@@ -126,11 +127,11 @@ struct Seen {
 
 /// The devices of a run, as name and UUID, in the order of their first launch.
 #[derive(Default)]
-struct Lanes(Vec<(String, String)>);
+struct Contexts(Vec<(String, String)>);
 
-impl Lanes {
+impl Contexts {
     fn index(&mut self, name: &str, uuid: &str, run: &mut Run) -> u32 {
-        let known = self.0.iter().position(|lane| lane.0 == name && lane.1 == uuid);
+        let known = self.0.iter().position(|context| context.0 == name && context.1 == uuid);
         known.unwrap_or_else(|| {
             let given = |text: &str| (!text.is_empty()).then(|| text.to_owned());
             run.devices.insert(Device { model: given(name), uuid: given(uuid), pci: None });
@@ -155,17 +156,17 @@ fn read_launch(table: &Table, columns: &Columns, numbers: &mut Numbers, run: &mu
         seen.key.extend_from_slice(table.raw(column));
         seen.key.push(0);
     }
-    let (index, shape, lane) = match seen.setups.get(&seen.key) {
+    let (index, config, context) = match seen.setups.get(&seen.key) {
         Some(setup) => *setup,
         None => {
-            let setup = read_setup(table, columns, numbers, run, &mut seen.lanes)?;
-            seen.setups.extend((seen.setups.len() < MOST_SETUPS).then(|| (seen.key.clone(), setup)));
+            let setup = read_setup(table, columns, numbers, run, &mut seen.contexts)?;
+            seen.setups.extend((seen.setups.len() < MAX_SETUPS).then(|| (seen.key.clone(), setup)));
             setup
         }
     };
     let (text, line) = (table.cell(columns.duration), table.line());
     let duration_ns = checked_duration(numbers.read(&text, line), columns.scale, &text, &run.traces[index].symbol)?;
-    let trace = run.push(index, shape, Launch { duration_ns, lane, ..Launch::default() });
+    let trace = run.push(index, config, Launch { duration_ns, context, ..Launch::default() });
     for &column in &columns.metrics {
         if let Some(value) = numbers.read(&table.cell(column), line) {
             trace.set_metric(&table.header.titles[column], value);
@@ -179,7 +180,7 @@ fn read_setup(
     columns: &Columns,
     numbers: &mut Numbers,
     run: &mut Run,
-    lanes: &mut Lanes,
+    contexts: &mut Contexts,
 ) -> Result<Setup> {
     let (kernel, line) = (table.cell(columns.kernel), table.line());
     if kernel.is_empty() {
@@ -199,7 +200,7 @@ fn read_setup(
             .map(|value| Some(value as u32))
             .with_context(|| format!("`{text}` is not a count of registers or bytes; correct it or leave it empty")),
     };
-    let shape = Shape {
+    let config = LaunchConfig {
         grid: size(columns.grid)?,
         block: size(columns.block)?,
         registers: count(columns.resources[0])?,
@@ -207,6 +208,6 @@ fn read_setup(
         dynamic_shared_bytes: count(columns.resources[2])?,
         inputs: None,
     };
-    let lane = lanes.index(&table.cell(columns.device_name), &table.cell(columns.device_uuid), run);
-    Ok((run.trace_index(&kernel, Kind::Kernel), shape, lane))
+    let context = contexts.index(&table.cell(columns.device_name), &table.cell(columns.device_uuid), run);
+    Ok((run.trace_index(&kernel, Kind::Kernel), config, context))
 }

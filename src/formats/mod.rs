@@ -30,7 +30,7 @@ use self::table::{Header, Table};
 use crate::model::run::Run;
 
 /// A program's own output before a profiler's table is far shorter.
-const MOST_LINES_BEFORE_A_TABLE: u64 = 2_000_000;
+const MAX_LINES_BEFORE_A_TABLE: u64 = 2_000_000;
 
 /// Gives a file's text from its start, as often as it is asked.
 pub type Open<'a> = dyn Fn() -> Result<Box<dyn BufRead>> + 'a;
@@ -100,8 +100,8 @@ fn read_text(mut lines: Lines, numbers: &mut Numbers, options: &ReadOptions) -> 
     let (mut is_empty, mut is_in_report) = (true, false);
     while lines.advance()? {
         let line = lines.text.as_str();
-        if lines.number > MOST_LINES_BEFORE_A_TABLE {
-            bail!("its first {MOST_LINES_BEFORE_A_TABLE} lines hold no table. {}", known_formats());
+        if lines.number > MAX_LINES_BEFORE_A_TABLE {
+            bail!("its first {MAX_LINES_BEFORE_A_TABLE} lines hold no table. {}", known_formats());
         }
         if line.is_empty() {
             continue;
@@ -135,7 +135,7 @@ fn read_text(mut lines: Lines, numbers: &mut Numbers, options: &ReadOptions) -> 
 /// For a file whose kind its name has told.
 fn first_table(source: Box<dyn BufRead>, recognises: impl Fn(&Header) -> bool) -> Result<Table> {
     let mut lines = Lines::new(source);
-    while lines.advance()? && lines.number <= MOST_LINES_BEFORE_A_TABLE {
+    while lines.advance()? && lines.number <= MAX_LINES_BEFORE_A_TABLE {
         let header = Header::readings(&lines.text).find(&recognises);
         if let Some(header) = header {
             return Ok(Table::new(header, lines));

@@ -6,7 +6,8 @@ use super::ReadOptions;
 use super::number::Numbers;
 use super::rows::{self, Row};
 use super::table::{Header, Table};
-use crate::model::run::{Device, Kind, Launch, Run, Shape};
+use crate::kernel::Kind;
+use crate::model::run::{Device, Launch, LaunchConfig, Run};
 
 fn essentials(header: &Header) -> Option<(usize, (usize, f64))> {
     let of_device = || header.column("grdx").and(header.column("name").zip(header.time(&["duration"])));
@@ -39,11 +40,11 @@ pub fn read(table: &mut Table, numbers: &mut Numbers, options: &ReadOptions) -> 
     let [grid, block] = ["grd", "blk"].map(|stem| ["x", "y", "z"].map(|axis| header.column(&format!("{stem}{axis}"))));
     let [joined_grid, joined_block, registers, device] =
         ["gridxyz", "blockxyz", "reg_trd", "device"].map(|key| header.column(key));
-    let lanes = [header.any(&["device", "devid"]), header.any(&["pid", "ctx"])];
+    let contexts = [header.any(&["device", "devid"]), header.any(&["pid", "ctx"])];
     let [static_shared, dynamic_shared] = ["stcsmem", "dymsmem"].map(|stem| size_column(header, stem));
     rows::each(table, numbers, options, "nsys", |row, run| {
         let symbol = row.name(name)?;
-        let shape = Shape {
+        let config = LaunchConfig {
             grid: row.triple(grid).or(super::dimensions(&row.table.cell(joined_grid))),
             block: row.triple(block).or(super::dimensions(&row.table.cell(joined_block))),
             registers: row.count(registers),
@@ -54,14 +55,14 @@ pub fn read(table: &mut Table, numbers: &mut Numbers, options: &ReadOptions) -> 
         let launch = Launch {
             duration_ns: row.duration(duration, &symbol)?,
             start_ns: start.and_then(|start| row.timestamp(start)).unwrap_or(0),
-            lane: row.lane(&lanes),
+            context: row.context(&contexts),
             ..Launch::default()
         };
         // As in `NVIDIA L20 (0)`.
         let model = row.table.cell(device).rsplit_once(" (").map(|(model, _)| model.to_owned());
         run.devices.extend(model.map(|model| Device { model: Some(model), ..Device::default() }));
-        let index = run.trace_index(&symbol, if shape.grid.is_some() { Kind::Kernel } else { Kind::Transfer });
-        run.push(index, shape, launch);
+        let index = run.trace_index(&symbol, if config.grid.is_some() { Kind::Kernel } else { Kind::Transfer });
+        run.push(index, config, launch);
         Ok(())
     })
 }

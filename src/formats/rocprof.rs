@@ -8,7 +8,8 @@ use anyhow::{Context, Result, bail};
 use super::number::Numbers;
 use super::table::{Header, Table};
 use super::{ReadOptions, checked_duration, rows};
-use crate::model::run::{Kind, Launch, Run, Shape};
+use crate::kernel::Kind;
+use crate::model::run::{Launch, LaunchConfig, Run};
 
 pub fn recognises(header: &Header) -> bool {
     let has = |keys: &[&str]| keys.iter().all(|key| header.column(key).is_some());
@@ -45,7 +46,7 @@ pub fn read(table: &mut Table, numbers: &mut Numbers, options: &ReadOptions) -> 
         header.any(&["vgpr_count", "arch_vgpr", "vgpr"]),
         header.any(&["lds_block_size", "group_segment_size", "lds"]),
     );
-    let lanes = [header.any(&["agent_id", "gpu_id"]), header.any(&["pid", "guid"])];
+    let contexts = [header.any(&["agent_id", "gpu_id"]), header.any(&["pid", "guid"])];
     rows::each(table, numbers, options, "rocprof", |row, run| {
         let full_name = row.name(name)?;
         let times = row.timestamp((start, 1.0)).zip(row.timestamp((end, 1.0)));
@@ -71,21 +72,21 @@ pub fn read(table: &mut Table, numbers: &mut Numbers, options: &ReadOptions) -> 
         let (threads, block) = (row.triple(threads), row.triple(block));
         let grid =
             threads.zip(block).map(|(threads, block)| [0, 1, 2].map(|axis| threads[axis].div_ceil(block[axis].max(1))));
-        let shape = Shape {
+        let config = LaunchConfig {
             grid,
             block,
             registers: row.count(registers),
             static_shared_bytes: row.count(shared),
-            ..Shape::default()
+            ..LaunchConfig::default()
         };
         let launch = Launch {
             duration_ns,
             start_ns: times.map_or(0, |(start, _)| start),
-            lane: row.lane(&lanes),
+            context: row.context(&contexts),
             ..Launch::default()
         };
         let index = run.trace_index(symbol(&full_name), Kind::Kernel);
-        run.push(index, shape, launch);
+        run.push(index, config, launch);
         Ok(())
     })
 }

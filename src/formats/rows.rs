@@ -12,7 +12,7 @@ use crate::model::run::Run;
 pub struct Row<'a> {
     pub table: &'a Table,
     numbers: &'a mut Numbers,
-    lanes: &'a mut HashMap<Vec<u8>, u32>,
+    contexts: &'a mut HashMap<Vec<u8>, u32>,
 }
 
 /// Calls `read` for each row. A repeated header starts another run, and a line of a log is passed over.
@@ -27,7 +27,7 @@ pub fn each(
     if table.header.layout != Layout::Delimited(b';') {
         numbers.expect_points();
     }
-    let (mut runs, mut run, mut lanes) = (Vec::new(), Run::new(collector), HashMap::new());
+    let (mut runs, mut run, mut contexts) = (Vec::new(), Run::new(collector), HashMap::new());
     let mut in_other_report = false;
     while table.advance()? {
         if table.repeats_header() {
@@ -43,7 +43,7 @@ pub fn each(
             in_other_report = true;
         } else if !in_other_report && !table.is_remark()? && !is_total(table) {
             let done =
-                table.check_width().and_then(|()| read(&mut Row { table, numbers, lanes: &mut lanes }, &mut run));
+                table.check_width().and_then(|()| read(&mut Row { table, numbers, contexts: &mut contexts }, &mut run));
             done.with_context(|| format!("line {}", table.line()))?;
         }
     }
@@ -115,9 +115,9 @@ impl Row<'_> {
     }
 
     /// From the cells that tell devices and processes apart.
-    pub fn lane(&mut self, columns: &[Option<usize>]) -> u32 {
+    pub fn context(&mut self, columns: &[Option<usize>]) -> u32 {
         let key = columns.iter().map(|column| self.table.raw(*column).trim_ascii()).collect::<Vec<_>>().join(&0);
-        let next = self.lanes.len() as u32;
-        *self.lanes.entry(key).or_insert(next)
+        let next = self.contexts.len() as u32;
+        *self.contexts.entry(key).or_insert(next)
     }
 }

@@ -5,9 +5,10 @@ use anyhow::{Context, Result, bail};
 use super::number::Numbers;
 use super::table::{Header, Table};
 use super::{ReadOptions, checked_duration, dimensions, nsys, rocprof, rows};
-use crate::model::run::{Kind, Launch, Run, Shape};
+use crate::kernel::Kind;
+use crate::model::run::{Launch, LaunchConfig, Run};
 
-const MOST_LAUNCHES: usize = 20_000_000;
+const MAX_LAUNCHES: usize = 20_000_000;
 
 struct Columns {
     collector: &'static str,
@@ -65,8 +66,8 @@ pub fn repeats(run: &mut Run, count: f64) -> Result<usize> {
     }
     let total = run.summarised.get_or_insert(0);
     *total = total.saturating_add(count as usize);
-    if *total > MOST_LAUNCHES {
-        bail!("the summary stands for more than {MOST_LAUNCHES} launches; profile a shorter run");
+    if *total > MAX_LAUNCHES {
+        bail!("the summary stands for more than {MAX_LAUNCHES} launches; profile a shorter run");
     }
     Ok(count as usize)
 }
@@ -96,7 +97,11 @@ pub fn read(table: &mut Table, numbers: &mut Numbers, options: &ReadOptions) -> 
         let index = run.trace_index(rocprof::symbol(&symbol), if is_transfer { Kind::Transfer } else { Kind::Kernel });
         let [grid, block] = [grid, block].map(|column| dimensions(&row.table.cell(column)));
         for _ in 0..repeats(run, count)? {
-            run.push(index, Shape { grid, block, ..Shape::default() }, Launch { duration_ns, ..Launch::default() });
+            run.push(
+                index,
+                LaunchConfig { grid, block, ..LaunchConfig::default() },
+                Launch { duration_ns, ..Launch::default() },
+            );
         }
         Ok(())
     })

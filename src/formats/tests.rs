@@ -3,7 +3,7 @@ use std::io::Cursor;
 use proptest::prelude::*;
 
 use super::*;
-use crate::model::run::Shape;
+use crate::model::run::LaunchConfig;
 
 pub fn read_text(text: &str) -> Result<Vec<Run>> {
     let options = ReadOptions { vendor_metrics: vec!["dram__bytes.sum".to_owned()], ..ReadOptions::default() };
@@ -47,8 +47,8 @@ fn launch_csv_gives_runs_shapes_devices_and_metrics() {
     assert_eq!(runs.len(), 2);
     let first = &runs[0];
     assert_eq!(
-        first.shapes[0],
-        Shape { grid: Some([4, 2, 1]), block: Some([32, 1, 1]), registers: Some(16), ..Shape::default() }
+        first.configs[0],
+        LaunchConfig { grid: Some([4, 2, 1]), block: Some([32, 1, 1]), registers: Some(16), ..LaunchConfig::default() }
     );
     assert_eq!(first.traces[0].metrics, [("tokens".to_owned(), vec![7.5, 8.5])].into());
     assert_eq!((first.target().device, runs[1].card()), (Some("H100".to_owned()), Some("card-2".to_owned())));
@@ -116,8 +116,13 @@ fn ncu_details_give_launch_facts_and_wanted_metrics() {
     ]))
     .unwrap();
     assert_eq!(
-        runs[0].shapes,
-        [Shape { grid: Some([8, 1, 1]), registers: Some(32), static_shared_bytes: Some(4220), ..Shape::default() }]
+        runs[0].configs,
+        [LaunchConfig {
+            grid: Some([8, 1, 1]),
+            registers: Some(32),
+            static_shared_bytes: Some(4220),
+            ..LaunchConfig::default()
+        }]
     );
     assert_eq!(runs[0].traces[0].metrics, [("dram__bytes.sum".to_owned(), vec![1.5e6])].into());
 }

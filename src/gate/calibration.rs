@@ -4,15 +4,14 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use super::{Look, judge};
+use crate::kernel::Kind;
 use crate::model::calibration::{Calibration, Sensitivity};
 use crate::model::measurement::{Measurement, PerRun, Series, Size};
-use crate::model::metric;
 use crate::model::policy::Policy;
 use crate::model::report::{Outcome, Row};
-use crate::model::run::Kind;
-use crate::stats;
+use crate::{metric, stats};
 
-const MOST_TRIALS: usize = 400;
+const MAX_TRIALS: usize = 400;
 /// The share of trials in which a detectable change is caught.
 const POWER: f64 = 0.95;
 /// A threshold stays this far above the largest difference between unchanged sides.
@@ -29,7 +28,7 @@ pub fn calibrate(all: &Measurement, runs: usize, policy: &Policy, look: Look) ->
     let floor_ns = policy.floors.of(&all.target);
     let mut outcomes = Vec::new();
     let mut rows = BTreeMap::<_, Vec<Row>>::new();
-    for &(base, head) in pairs.iter().step_by(pairs.len().div_ceil(MOST_TRIALS).max(1)) {
+    for &(base, head) in pairs.iter().step_by(pairs.len().div_ceil(MAX_TRIALS).max(1)) {
         let report = judge(Ok(&slice(all, base..base + runs)), &slice(all, head..head + runs), policy, look);
         outcomes.push(report.verdict);
         for row in report.rows().filter(|row| row.gated && row.change.is_some()) {

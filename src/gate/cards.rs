@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use crate::kernel::Kind;
 use crate::model::measurement::{CardSpread, Measurement, PerRun, Series, rounded};
-use crate::model::run::Kind;
 use crate::stats;
 
 pub fn of(measurement: &Measurement) -> BTreeSet<&str> {

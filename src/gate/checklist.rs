@@ -1,11 +1,11 @@
 //! The performance review checklist. It shows the verdict and never adds to it.
 
 use super::Setting;
+use crate::kernel::Kind;
 use crate::model::report::{ChecklistItem, ProblemKind, Row, Status, Test, Verdict, WorkloadReport};
-use crate::model::run::Kind;
-use crate::model::words;
+use crate::words;
 
-const MOST_LISTED: usize = 5;
+const MAX_LISTED: usize = 5;
 
 pub fn review(workloads: &[WorkloadReport], setting: &Setting, now: jiff::Timestamp) -> Vec<ChecklistItem> {
     let workloads: Vec<_> = workloads.iter().filter(|workload| workload.skipped.is_none()).collect();
@@ -55,12 +55,12 @@ fn rows_with(workloads: &[&WorkloadReport], wanted: impl Fn(&Row) -> bool) -> Op
         if workloads.len() > 1 { format!("{}: {}", workload.name, row.name) } else { row.name.clone() }
     };
     let names: Vec<_> = gated(workloads).filter(|(_, row)| wanted(row)).map(label).collect();
-    (!names.is_empty()).then(|| words::list(names, MOST_LISTED))
+    (!names.is_empty()).then(|| words::list(names, MAX_LISTED))
 }
 
 fn workloads_with(workloads: &[&WorkloadReport], wanted: impl Fn(&WorkloadReport) -> bool) -> Option<String> {
     let names: Vec<_> = workloads.iter().filter(|workload| wanted(workload)).map(|workload| &workload.name).collect();
-    (!names.is_empty()).then(|| words::list(names, MOST_LISTED))
+    (!names.is_empty()).then(|| words::list(names, MAX_LISTED))
 }
 
 fn unmeasured(workloads: &[&WorkloadReport]) -> Option<Answer> {

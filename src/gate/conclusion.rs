@@ -1,12 +1,12 @@
 //! Workloads' verdicts in, the job's verdict out.
 
 use super::{checklist, next_steps};
+use crate::kernel::Kind;
 use crate::model::report::{
     Commands, GateChange, Outcome, ProblemKind, REPORT_FORMAT, Report, Row, Verdict, WorkloadReport,
 };
-use crate::model::run::Kind;
 use crate::model::shard::ShardOf;
-use crate::model::words;
+use crate::words;
 
 /// What the report says about the job around it.
 #[derive(Clone, Debug, Default)]

@@ -4,12 +4,12 @@
 
 use std::collections::HashMap;
 
+use crate::kernel::Kind;
 use crate::model::measurement::{Measurement, Series};
-use crate::model::run::Kind;
 use crate::stats;
 
 /// On a shared H100, kernels ran up to 30% longer. More than this is the code's doing.
-const MOST_SLOWDOWN: f64 = 1.4;
+const MAX_SLOWDOWN: f64 = 1.4;
 const SLOWER: f64 = 1.01;
 /// The median kernel's run-to-run spread: under 0.5% on quiet H100s, and several percent on a shared one.
 const JUMPY: f64 = 0.01;
@@ -74,7 +74,7 @@ fn is_broadly_slower(side: &Measurement, other: &Measurement) -> bool {
     let theirs: HashMap<_, _> = kernels(other).map(|series| (&series.symbol, usual(series))).collect();
     let ratios: Vec<_> =
         kernels(side).filter_map(|series| Some(usual(series)? / (*theirs.get(&series.symbol)?)?)).collect();
-    let slowed = ratios.iter().filter(|&&ratio| ratio > SLOWER && ratio < MOST_SLOWDOWN).count();
+    let slowed = ratios.iter().filter(|&&ratio| ratio > SLOWER && ratio < MAX_SLOWDOWN).count();
     slowed >= 2 && slowed * 4 >= ratios.len()
 }
 

@@ -5,12 +5,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::cards::Pairing;
 use super::decision::{Bar, Difference, SEVERAL};
 use super::subjects::{Member, Subject, column, is_whole, metric_names};
-use crate::model::measurement::{MOST_SIZES, PerRun, Series, Size};
+use crate::kernel::Kind;
+use crate::metric::{self, Pair};
+use crate::model::measurement::{MAX_SIZES, PerRun, Series, Size};
 use crate::model::policy::{Better, Policy, Rule};
-use crate::model::report::{Finding, Pair, Row, Test, Verdict};
-use crate::model::run::Kind;
-use crate::model::{metric, words};
-use crate::stats;
+use crate::model::report::{Finding, Row, Test, Verdict};
+use crate::{stats, words};
 
 /// The timeline depends on the host, which is far noisier than the device. Without a rule, it only warns.
 const TIMELINE_WARNING: f64 = 0.10;
@@ -38,8 +38,9 @@ struct Question<'a> {
 
 /// How many of a subject's intervals can fail the job. Its sizes are left out: their bar is far beyond noise.
 pub fn intervals(subject: &Subject, policy: &Policy) -> usize {
-    let noisy =
-        questions(subject, policy).into_iter().filter(|question| question.gated && !metric::is_exact(question.metric));
+    let noisy = questions(subject, policy)
+        .into_iter()
+        .filter(|question| question.gated && !metric::lookup(question.metric).exact);
     noisy.count()
 }
 
@@ -104,7 +105,7 @@ impl Judge<'_> {
         }
         if self.disturbed {
             let timed = |finding: &&mut Finding| {
-                !metric::is_exact(&finding.metric) && !matches!(finding.verdict, Verdict::New | Verdict::Missing)
+                !metric::lookup(&finding.metric).exact && !matches!(finding.verdict, Verdict::New | Verdict::Missing)
             };
             for finding in findings.iter_mut().filter(timed) {
                 (finding.verdict, finding.reason) =
@@ -199,7 +200,7 @@ impl Judge<'_> {
             self.confidence,
             question.better,
         )?;
-        if metric::is_exact(question.metric) {
+        if metric::lookup(question.metric).exact {
             difference.interval = difference.interval.or(Some([difference.head - difference.base; 2]));
             return Some(difference);
         }
@@ -223,7 +224,7 @@ impl Judge<'_> {
             }
             given => given.unwrap_or(usual),
         };
-        if metric::is_exact(question.metric) {
+        if metric::lookup(question.metric).exact {
             return Bar { threshold, floor: 0.0 };
         }
         let margin = self.pairing.margin(base, self.policy.card_margin);
@@ -249,14 +250,16 @@ impl Judge<'_> {
             difference.is_some_and(|difference| difference.worsening()[1] <= difference.allowance(bar))
         };
         base.mean_launches() != head.mean_launches()
-            && (1..MOST_SIZES).contains(&head.sizes.len())
+            && (1..MAX_SIZES).contains(&head.sizes.len())
             && head.sizes.iter().all(is_steady)
     }
 
     /// Whether a rule gives this very sum a threshold for the metric.
     fn names(&self, sum: &Series, question: &Question) -> bool {
         let is_for_sum = |rule: &Rule| {
-            rule.kernel.as_ref().map_or(metric::is_timeline(&rule.metric), |kernel| kernel.to_string() == sum.symbol)
+            rule.kernel.as_ref().map_or(metric::lookup(&rule.metric).scope == metric::Scope::Workload, |kernel| {
+                kernel.to_string() == sum.symbol
+            })
         };
         self.policy
             .rules
@@ -342,7 +345,7 @@ fn expectation(subject: &Subject, rule: &Rule, gain: f64, difference: &Differenc
 
 fn limit(subject: &Subject, rule: &Rule, values: Pair) -> Option<Finding> {
     let head = values.head.filter(|_| rule.max.is_some() || rule.min.is_some())?;
-    let shown = |limit| words::metric_value(&rule.metric, limit);
+    let shown = |limit| metric::format(&rule.metric, limit);
     let above = rule.max.filter(|max| head > *max).map(|max| format!("above the limit of {}", shown(max)));
     let reason = above.or(rule.min.filter(|min| head < *min).map(|min| format!("below the limit of {}", shown(min))));
     let verdict = if reason.is_some() { Verdict::Regressed } else { Verdict::Unchanged };

@@ -19,11 +19,11 @@ pub use self::conclusion::{Setting, conclude};
 use self::findings::Judge;
 pub use self::remarks::noisy_baseline;
 use self::subjects::Subject;
+use crate::kernel::Kind;
+use crate::metric;
 use crate::model::measurement::Measurement;
-use crate::model::metric;
 use crate::model::policy::{OnInconclusive, Policy};
 use crate::model::report::{Outcome, Problem, ProblemKind, Verdict, WorkloadReport};
-use crate::model::run::Kind;
 use crate::stats::welch;
 
 /// Which of a planned series of looks at the growing measurement this is.
@@ -131,7 +131,7 @@ pub fn is_open(report: &WorkloadReport, look: Look) -> bool {
     if report.has_problem(ProblemKind::Disturbed) {
         false
     } else if regressed().next().is_some() {
-        look.fresh_from.is_none() && !regressed().any(|finding| metric::is_exact(&finding.metric))
+        look.fresh_from.is_none() && !regressed().any(|finding| metric::lookup(&finding.metric).exact)
     } else {
         gated().any(|finding| finding.verdict == Verdict::Inconclusive)
     }

@@ -2,7 +2,7 @@
 
 use super::Setting;
 use crate::model::report::{Commands, DEFAULT_OUT, NextStep, ProblemKind, Test, Verdict, WorkloadReport};
-use crate::model::words;
+use crate::words;
 
 const APPROVAL: &str =
     "`--allow-gate-changes`, which the action sets when the pull request has its label (by default `perfgate-accept`)";

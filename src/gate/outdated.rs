@@ -3,11 +3,11 @@
 use std::collections::BTreeSet;
 
 use super::subjects::{self, Subject};
+use crate::kernel::Kind;
 use crate::model::measurement::Measurement;
 use crate::model::policy::Policy;
 use crate::model::report::{Problem, ProblemKind};
-use crate::model::run::Kind;
-use crate::model::words;
+use crate::words;
 
 pub fn problems(base: &Measurement, head: &Measurement, subjects: &[Subject], policy: &Policy) -> Vec<Problem> {
     let mut reasons = Vec::new();

@@ -3,19 +3,18 @@
 use std::collections::{BTreeMap, HashMap};
 
 use super::cards::spread;
-use crate::model::kernel_name::KernelName;
+use crate::kernel::{KernelName, Kind};
 use crate::model::measurement::{Measurement, PerRun, Series};
-use crate::model::run::Kind;
-use crate::model::words;
+use crate::words;
 
 fn key(series: &Series) -> (Kind, String) {
-    (series.kind, KernelName::of(&series.symbol).identity)
+    (series.kind, KernelName::parse(&series.symbol).identity)
 }
 
 /// Hands on to a new baseline what only the old one has: the spread between cards, and the counters
 /// of kernels that were not profiled again because they had not changed.
 pub fn inherit(old: &Measurement, new: &mut Measurement) {
-    const MOST_CHANGE: f64 = 0.05;
+    const MAX_CHANGE: f64 = 0.05;
     let known: HashMap<_, _> = old.kernels.iter().map(|series| (key(series), series)).collect();
     for series in &mut new.kernels {
         let Some(before) = known.get(&key(series)) else { continue };
@@ -24,7 +23,7 @@ pub fn inherit(old: &Measurement, new: &mut Measurement) {
             before.sizes.first().zip(series.sizes.first()).is_some_and(|(before, now)| before.same_launch(now));
         if series.profile.is_none()
             && same_launch
-            && (series.mean_duration_ns() / before.mean_duration_ns() - 1.0).abs() <= MOST_CHANGE
+            && (series.mean_duration_ns() / before.mean_duration_ns() - 1.0).abs() <= MAX_CHANGE
         {
             series.profile.clone_from(&before.profile);
         }
@@ -34,8 +33,8 @@ pub fn inherit(old: &Measurement, new: &mut Measurement) {
 /// Adds runs to a baseline. Fails with the reason if they are not of the same program.
 pub fn pool(mut pooled: Measurement, added: &Measurement) -> Result<Measurement, String> {
     /// Cards differ by up to 9%. A change of code that passed for their spread would blunt the gate.
-    const MOST_SHIFT: f64 = 1.15;
-    const LEAST_SHIFT_NS: f64 = 500.0;
+    const MAX_SHIFT: f64 = 1.15;
+    const MIN_SHIFT_NS: f64 = 500.0;
     let settings = |side: &Measurement| (side.command.clone(), side.env.clone(), side.filter.clone(), side.selection);
     if settings(&pooled) != settings(added) {
         return Err("its command, environment or choice of kernels and launches differs from the baseline's".to_owned());
@@ -43,14 +42,13 @@ pub fn pool(mut pooled: Measurement, added: &Measurement) -> Result<Measurement,
     let (before, after) = (pooled.runs.len(), added.runs.len());
     let mut others: HashMap<_, _> = added.kernels.iter().map(|series| (key(series), series)).collect();
     for series in &mut pooled.kernels {
-        let name = KernelName::of(&series.symbol).short();
+        let name = KernelName::parse(&series.symbol).short();
         let other = others.remove(&key(series));
         if other.is_none() && series.kind == Kind::Kernel && !series.launches.contains(&0) {
             return Err(format!("it does not launch the baseline's `{name}`"));
         }
         let (old, new) = (series.mean_duration_ns(), other.unwrap_or(series).mean_duration_ns());
-        if series.kind == Kind::Kernel && old.max(new) > (old.min(new) * MOST_SHIFT).max(old.min(new) + LEAST_SHIFT_NS)
-        {
+        if series.kind == Kind::Kernel && old.max(new) > (old.min(new) * MAX_SHIFT).max(old.min(new) + MIN_SHIFT_NS) {
             return Err(format!(
                 "`{name}` takes {} against the baseline's {}, which is more than cards differ",
                 words::duration(new),
@@ -61,7 +59,10 @@ pub fn pool(mut pooled: Measurement, added: &Measurement) -> Result<Measurement,
     }
     for other in added.kernels.iter().filter(|series| others.contains_key(&key(series))) {
         if other.kind == Kind::Kernel && !other.launches.contains(&0) {
-            return Err(format!("it launches `{}`, which the baseline lacks", KernelName::of(&other.symbol).short()));
+            return Err(format!(
+                "it launches `{}`, which the baseline lacks",
+                KernelName::parse(&other.symbol).short()
+            ));
         }
         let mut series = Series {
             symbol: other.symbol.clone(),

@@ -4,12 +4,11 @@ use super::cards;
 use super::decision::{Bar, Difference};
 use super::findings::Judge;
 use super::subjects::{self, Subject};
+use crate::kernel::Kind;
 use crate::model::measurement::Measurement;
 use crate::model::policy::{Better, Policy};
 use crate::model::report::{Finding, Row, Side, Verdict, WorkloadReport};
-use crate::model::run::Kind;
-use crate::model::{metric, words};
-use crate::stats;
+use crate::{metric, stats, words};
 
 pub fn side(measurement: &Measurement, disturbed: bool) -> Side {
     let health = || measurement.runs.iter().map(|run| &run.health);
@@ -98,20 +97,20 @@ pub fn add(report: &mut WorkloadReport, base: Option<&Measurement>, head: &Measu
 
 /// What a simulated measurement rests on.
 fn sample(report: &WorkloadReport) -> String {
-    const MOST_NAMED: usize = 8;
+    const MAX_NAMED: usize = 8;
     let of_kernel = |row: &Row| {
         let head = |name| row.metrics.get(name)?.head;
         Some(format!("{:.0} of {:.0} for `{}`", head(metric::SAMPLED_BLOCKS)?, head(metric::BLOCKS)?, row.name))
     };
     let mut samples: Vec<_> = report.kernels.iter().filter_map(of_kernel).collect();
-    if samples.len() > MOST_NAMED {
-        samples.splice(MOST_NAMED.., ["the others in report.json".to_owned()]);
+    if samples.len() > MAX_NAMED {
+        samples.splice(MAX_NAMED.., ["the others in report.json".to_owned()]);
     }
     format!("times are modelled, not measured. Blocks simulated: {}", samples.join(", "))
 }
 
 fn likely_spills(report: &WorkloadReport) -> Option<String> {
-    let lacks = |row: &&Row| row.metrics.get(metric::LACKING_REGISTERS).and_then(|pair| pair.head) > Some(0.0);
+    let lacks = |row: &&Row| row.metrics.get(metric::SPILLED_REGISTERS).and_then(|pair| pair.head) > Some(0.0);
     let names: Vec<_> = report.kernels.iter().filter(lacks).map(|row| &row.name).collect();
     (!names.is_empty()).then(|| {
         format!(
@@ -169,16 +168,16 @@ fn differences(base: &Measurement, head: &Measurement) -> Vec<String> {
 /// Gives a missing kernel its likely new name, and a slower sum its added launches.
 fn explain_rows(report: &mut WorkloadReport) {
     /// Each missing kernel is compared with each new one.
-    const MOST_CANDIDATES: usize = 100;
+    const MAX_CANDIDATES: usize = 100;
     let arrivals = report.kernels.iter().filter(|row| {
         row.metrics.get(metric::DURATION).is_some_and(|pair| pair.base.is_none()) && row.kind != Kind::Transfer
     });
-    let arrivals: Vec<_> = arrivals.take(MOST_CANDIDATES).map(|row| row.name.clone()).collect();
+    let arrivals: Vec<_> = arrivals.take(MAX_CANDIDATES).map(|row| row.name.clone()).collect();
     for (position, row) in report.kernels.iter_mut().chain(&mut report.total).enumerate() {
         let launches = row.metrics.get(metric::LAUNCHES).and_then(|pair| pair.base.zip(pair.head));
         let Some(duration) = row.findings.first_mut().filter(|finding| finding.reason.is_none()) else { continue };
         if duration.verdict == Verdict::Missing {
-            let candidates = arrivals.iter().map(String::as_str).filter(|_| position < MOST_CANDIDATES);
+            let candidates = arrivals.iter().map(String::as_str).filter(|_| position < MAX_CANDIDATES);
             let likely =
                 words::nearest(&row.name, candidates).filter(|(_, likeness)| *likeness > 0.5 || arrivals.len() == 1);
             duration.reason = Some(likely.map_or("no longer launched".to_owned(), |(name, _)| {
@@ -200,8 +199,8 @@ fn timeline_warning(report: &WorkloadReport) -> Option<String> {
     let shown = |finding: &Finding| {
         Some(format!(
             "from {} to {}",
-            words::metric_value(&finding.metric, finding.base?),
-            words::metric_value(&finding.metric, finding.head?)
+            metric::format(&finding.metric, finding.base?),
+            metric::format(&finding.metric, finding.head?)
         ))
     };
     // Faster kernels raise the idle share of a step that takes as long as before.

@@ -2,12 +2,10 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use crate::model::filter::Pattern;
-use crate::model::kernel_name::{KernelName, short_names};
+use crate::kernel::{KernelName, Kind, Pattern, short_names};
 use crate::model::measurement::{CardSpread, Measurement, PerRun, Series};
-use crate::model::policy::{DurationTerms, Policy, Rule, Scope};
-use crate::model::run::Kind;
-use crate::model::{metric, words};
+use crate::model::policy::{DurationTerms, GateLevel, Policy, Rule};
+use crate::{metric, words};
 
 #[derive(Clone, Debug)]
 pub struct Subject {
@@ -64,8 +62,8 @@ impl Subject {
 
     fn matches(&self, pattern: &Pattern) -> bool {
         match (self.kind, pattern) {
-            (Kind::Kernel | Kind::Reported, _) => pattern.matches(self.symbol(), &self.kernel_name),
-            (_, Pattern::Exact(name)) => *name == self.name,
+            (Kind::Kernel | Kind::Reported, _) => pattern.matches(&self.kernel_name),
+            (_, Pattern::Exact(name)) => name.symbol == self.name,
             (_, Pattern::Regex(_)) => false,
         }
     }
@@ -77,7 +75,7 @@ impl Subject {
     fn is_under(&self, rule: &Rule) -> bool {
         match &rule.kernel {
             Some(pattern) => self.matches(pattern),
-            None if metric::is_timeline(&rule.metric) => self.kind == Kind::Total,
+            None if metric::lookup(&rule.metric).scope == metric::Scope::Workload => self.kind == Kind::Total,
             None => self.kind == Kind::Kernel,
         }
     }
@@ -141,9 +139,9 @@ pub fn of(base: Option<&Measurement>, head: &Measurement, policy: &Policy) -> Ve
             subject.share = now.or(before);
             subject.minor = before.unwrap_or(0.0).max(now.unwrap_or(0.0)) < policy.min_share;
             let grouped = policy.groups.iter().any(|group| in_group(subject, &group.kernels));
-            subject.gated = policy.gate == Scope::Kernels && !grouped && !subject.minor;
-            subject.newly_selected = subject.base.is_none()
-                && base.is_some_and(|base| !base.filter.selects(subject.symbol(), &subject.kernel_name));
+            subject.gated = policy.gate == GateLevel::Kernels && !grouped && !subject.minor;
+            subject.newly_selected =
+                subject.base.is_none() && base.is_some_and(|base| !base.filter.selects(&subject.kernel_name));
         }
         apply_duration_rules(subject, policy);
     }
@@ -197,9 +195,8 @@ fn apply_duration_rules(subject: &mut Subject, policy: &Policy) {
 /// By identity, then by name where that is unambiguous: a new parameter does not make a new kernel.
 fn paired(base: Option<&Measurement>, head: &Measurement, policy: &Policy) -> Vec<Subject> {
     let named = |measurement: &Measurement| -> Vec<_> {
-        let all = measurement.kernels.iter().map(|series| (KernelName::of(&series.symbol), series.clone()));
-        all.filter(|(name, series)| series.kind != Kind::Kernel || policy.filter.selects(&series.symbol, name))
-            .collect()
+        let all = measurement.kernels.iter().map(|series| (KernelName::parse(&series.symbol), series.clone()));
+        all.filter(|(name, series)| series.kind != Kind::Kernel || policy.filter.selects(name)).collect()
     };
     let mut subjects: Vec<_> =
         named(head).into_iter().map(|(name, series)| Subject::new(name, series.kind, None, Some(series))).collect();
@@ -233,7 +230,7 @@ fn summed(name: &str, kind: Kind, members: &[&Subject], policy: &Policy) -> Subj
     let side = |side: fn(&Subject) -> Option<&Series>| {
         sum(name, kind, &members.iter().filter_map(|member| side(member)).collect::<Vec<_>>())
     };
-    let plain_name = KernelName { identity: name.to_owned(), qualified: name.to_owned(), function: name.to_owned() };
+    let plain_name = KernelName::verbatim(name);
     let mut subject =
         Subject::new(plain_name, kind, side(|member| member.base.as_ref()), side(|member| member.head.as_ref()));
     subject.gated = gated;

@@ -1,14 +1,14 @@
 //! For `bisect`: what regressed between two ends, and how much of that another comparison shows.
 
-use crate::model::kernel_name::KernelName;
-use crate::model::metric;
+use crate::kernel::KernelName;
+use crate::metric;
 use crate::model::report::{Finding, Problem, ProblemKind, Row, Test, Verdict, WorkloadReport};
 
 /// A commit is bad when it has more than this share of the change between the ends.
 pub const MOST: f64 = 0.5;
 
 pub fn is_named(row: &Row, name: &str) -> bool {
-    row.name == name || KernelName::of(&row.symbol).identity == KernelName::of(name).identity
+    row.name == name || KernelName::parse(&row.symbol).identity == KernelName::parse(name).identity
 }
 
 /// With only the row of this name gated, whether or not the manifest gates it.

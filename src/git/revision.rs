@@ -114,9 +114,9 @@ impl Revision {
 
     /// Follows the revision's own links.
     fn entry(&self, relative: &Path) -> Result<Option<TreeEntry<'static>>> {
-        const MOST_LINKS: usize = 16;
+        const MAX_LINKS: usize = 16;
         let mut path = relative.to_owned();
-        for _ in 0..MOST_LINKS {
+        for _ in 0..MAX_LINKS {
             let is_link = |entry: &TreeEntry| entry.filemode() == i32::from(git2::FileMode::Link);
             let link = path
                 .ancestors()

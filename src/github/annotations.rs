@@ -1,12 +1,12 @@
 //! Workflow commands that mark a workload's line in the manifest.
 
+use crate::escape;
 use crate::model::report::{Outcome, Report, WorkloadReport};
 use crate::report::lines::{self, Line};
-use crate::report::text;
 
 /// GitHub shows this many of each level a step, and cuts a message at 4,096 characters.
-const MOST_OF_A_LEVEL: usize = 10;
-const MOST_CHARS: usize = 4000;
+const MAX_OF_A_LEVEL: usize = 10;
+const MAX_CHARS: usize = 4000;
 
 /// One for each workload that did not pass, regressions first.
 pub fn annotations(report: &Report) -> String {
@@ -24,15 +24,15 @@ pub fn annotations(report: &Report) -> String {
         .then(|| command("error", &[("title", "perfgate: the gate was loosened")], &unapproved.join("\n")));
     let errors = of_changes.into_iter().chain(errors.into_iter().map(|workload| annotation("error", workload)));
     errors
-        .take(MOST_OF_A_LEVEL)
-        .chain(warnings.into_iter().take(MOST_OF_A_LEVEL).map(|workload| annotation("warning", workload)))
+        .take(MAX_OF_A_LEVEL)
+        .chain(warnings.into_iter().take(MAX_OF_A_LEVEL).map(|workload| annotation("warning", workload)))
         .collect()
 }
 
 fn annotation(level: &str, workload: &WorkloadReport) -> String {
     let rows = lines::of(workload).filter(Line::is_notable).map(|line| line.with_cause());
     let problems = workload.problems.iter().map(|problem| format!("{}: {}", problem.kind.title(), problem.message));
-    let message: Vec<_> = problems.chain(rows).map(|line| text::one_line(&line)).collect();
+    let message: Vec<_> = problems.chain(rows).map(|line| escape::one_line(&line)).collect();
     let title = format!("perfgate: {}", workload.name);
     let line = workload.declared.as_ref().map(|place| place.line.to_string()).unwrap_or_default();
     let place = workload.declared.iter().flat_map(|place| [("file", place.file.as_str()), ("line", &line)]);
@@ -42,8 +42,8 @@ fn annotation(level: &str, workload: &WorkloadReport) -> String {
 /// One line, whatever the values hold.
 pub fn command(level: &str, properties: &[(&str, &str)], message: &str) -> String {
     let data = |value: &str| {
-        let lines: Vec<_> = value.lines().map(text::one_line).collect();
-        lines.join("\n").chars().take(MOST_CHARS).collect::<String>().replace('%', "%25").replace('\n', "%0A")
+        let lines: Vec<_> = value.lines().map(escape::one_line).collect();
+        lines.join("\n").chars().take(MAX_CHARS).collect::<String>().replace('%', "%25").replace('\n', "%0A")
     };
     let property =
         |(name, value): &(&str, &str)| format!("{name}={}", data(value).replace(':', "%3A").replace(',', "%2C"));

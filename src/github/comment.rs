@@ -8,14 +8,14 @@ use ureq::tls::{RootCerts, TlsConfig};
 use ureq::{Agent, Body};
 
 use super::variable;
+use crate::hash::stable_hash;
 use crate::interrupt;
-use crate::model::words::stable_hash;
 
 /// GitHub's limit is in characters, so this many bytes always fit.
-const MOST_BYTES: usize = 65_536;
+const MAX_BYTES: usize = 65_536;
 const ATTEMPTS: u32 = 4;
 const LONGEST_WAIT: Duration = Duration::from_secs(60);
-const MOST_PAGES: usize = 100;
+const MAX_PAGES: usize = 100;
 
 pub struct Comment {
     agent: Agent,
@@ -54,7 +54,7 @@ impl Comment {
 
     /// `render` gets the bytes that are left for it. Fails with a reason that never holds the token.
     pub fn publish(&self, render: impl Fn(usize) -> String) -> Result<(), String> {
-        let (mut room, mut reason) = (MOST_BYTES - self.marker.len(), String::new());
+        let (mut room, mut reason) = (MAX_BYTES - self.marker.len(), String::new());
         for attempt in 1..=ATTEMPTS {
             // Every attempt lists the comments again: a write that timed out may have been made.
             let wait = match self.write(&format!("{}{}", self.marker, render(room))) {
@@ -95,7 +95,7 @@ impl Comment {
     fn find(&self) -> Result<Option<u64>, Failure> {
         let mut page = Some(format!("{}/{}/comments?per_page=100", self.issues, self.number));
         let mut author = None;
-        for _ in 0..MOST_PAGES {
+        for _ in 0..MAX_PAGES {
             let Some(url) = page else { break };
             let (comments, next) = self.call("GET", &url, None)?;
             let marked = |comment: &&Value| {

@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 
 pub use self::annotations::{annotations, command};
 pub use self::comment::Comment;
-use crate::model::words;
+use crate::words;
 
 const TOKEN_VARIABLES: [&str; 2] = ["PERFGATE_GITHUB_TOKEN", "GITHUB_TOKEN"];
 /// GitHub drops a step's summary whole beyond this.

@@ -9,6 +9,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow};
 
 use super::{has_extension, open_text};
+use crate::failure::FailureKind;
 use crate::formats::{self, ReadOptions};
 use crate::model::run::Run;
 use crate::process::Invocation;
@@ -94,15 +95,16 @@ pub(super) fn read(report: &Path, options: &ReadOptions) -> Result<Vec<Run>> {
         env: Default::default(),
         withheld: options.withheld.clone(),
         timeout: Duration::from_secs(3600),
+        timeout_key: "timeout",
         log: scratch.path().join("log"),
         stdout: None,
     };
-    export.call(export.tool, &std::path::absolute(report)?, &table, &like).run().map_err(|problem| {
+    export.call(export.tool, &std::path::absolute(report)?, &table, &like).run().map_err(|failure| {
         let printed = [&like.log, &table].map(|file| crate::process::log_end(file, 400)).concat();
-        let cause = if problem.message.contains(crate::process::NOT_FOUND) {
+        let cause = if failure.kind == FailureKind::NotFound {
             "it is not on PATH".to_owned()
         } else {
-            format!("{} ({})", problem.message, printed.trim())
+            format!("{} ({})", failure.message, printed.trim())
         };
         anyhow!(
             "only {} can open this report, and {cause}. Install it, or export the report as CSV where it is",

@@ -11,7 +11,7 @@ use flate2::bufread::MultiGzDecoder;
 use crate::formats::lines::from_gbk;
 
 /// Real traces pack 10 to 100 times. A file may unpack to this many times its size, or else to the bytes below.
-const MOST_PACKING: u64 = 500;
+const MAX_PACKING: u64 = 500;
 const ALWAYS_ALLOWED_BYTES: u64 = 256 << 20;
 /// So much of a file's start is at hand to tell its format by.
 const START_BYTES: usize = 1 << 16;
@@ -29,7 +29,7 @@ impl Read for Unpacking {
             .map_err(|error| io::Error::other(format!("its gzip data is damaged or cut short ({error})")))?;
         let too_much = || {
             io::Error::other(format!(
-                "it unpacks to more than {MOST_PACKING} times its size; unpack it first if that is right"
+                "it unpacks to more than {MAX_PACKING} times its size; unpack it first if that is right"
             ))
         };
         self.left = self.left.checked_sub(read as u64).ok_or_else(too_much)?;
@@ -40,7 +40,7 @@ impl Read for Unpacking {
 /// Unpacks gzip, and turns UTF-16 into UTF-8 where a byte-order mark announces it.
 pub fn open_text(path: &Path) -> Result<Box<dyn BufRead>> {
     let mut file = BufReader::new(File::open(path).context("cannot open it")?);
-    let left = file.get_ref().metadata()?.len().saturating_mul(MOST_PACKING).max(ALWAYS_ALLOWED_BYTES);
+    let left = file.get_ref().metadata()?.len().saturating_mul(MAX_PACKING).max(ALWAYS_ALLOWED_BYTES);
     let is_packed = file.fill_buf()?.starts_with(&[0x1f, 0x8b]);
     let bytes: Box<dyn Read> =
         if is_packed { Box::new(Unpacking { bytes: MultiGzDecoder::new(file), left }) } else { Box::new(file) };

@@ -8,10 +8,9 @@ use super::record::announce;
 use super::show_problem;
 use crate::gate::pooling;
 use crate::model::report::{Outcome, Problem, ProblemKind};
-use crate::model::words;
 use crate::store::baseline;
 use crate::store::measurements::{self, FILE_NAME};
-use crate::{manifest, terminal};
+use crate::{manifest, terminal, words};
 
 /// No `wanted` workloads means all.
 pub fn accept(from: &Path, folder: &Path, wanted: &[String]) -> Result<Outcome> {

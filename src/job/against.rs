@@ -8,12 +8,11 @@ use super::looks::{self, Judged};
 use super::plan::Request;
 use super::sampler::Sampler;
 use super::{Job, devices, installs, output};
-use crate::gate;
 use crate::git::Revision;
-use crate::interrupt;
 use crate::manifest::{self, Workload};
 use crate::model::report::Problem;
 use crate::terminal::Progress;
+use crate::{gate, interrupt};
 
 /// The merge base.
 pub struct BaseTree(RevisionCopy);
@@ -52,7 +51,7 @@ impl BaseTree {
                 return alone(head, workload, &problem);
             }
             Err(mut problem) => {
-                if problem.message.contains(crate::process::NOT_FOUND) {
+                if problem.message.contains("was not found") {
                     problem.message +=
                         ". The base has only what git tracks, on `PATH` too: list ignored tools and data in `shared`";
                 }

@@ -6,15 +6,14 @@ use anyhow::{Context, Result, anyhow, bail};
 
 use crate::formats::ReadOptions;
 use crate::gate::{self, Look};
-use crate::model::kernel_name::KernelName;
+use crate::kernel::{KernelName, Kind};
 use crate::model::measurement::Measurement;
 use crate::model::policy::Policy;
 use crate::model::report::{Problem, ProblemKind, WorkloadReport};
-use crate::model::run::{Kind, Run};
-use crate::model::words;
-use crate::reduce::{self, Recipe};
+use crate::model::run::Run;
+use crate::reduce::{self, ReduceOptions};
 use crate::store::measurements::{self, Measurements};
-use crate::{diagnose, github, input, manifest, terminal};
+use crate::{diagnose, github, input, manifest, terminal, words};
 
 /// Where `run --out` keeps runs that `compare` finds by their name alone.
 const KEPT_RUNS: &str = "perf-reports/optimization";
@@ -23,7 +22,7 @@ pub struct Comparison {
     pub base: Vec<PathBuf>,
     pub head: Vec<PathBuf>,
     pub workloads: Vec<String>,
-    pub recipe: Recipe,
+    pub reduce_options: ReduceOptions,
     /// A flag chose among the launches.
     pub selects_launches: bool,
     pub sets_stretch: bool,
@@ -80,12 +79,12 @@ impl Comparison {
             [".gz", ".csv", ".json", ".txt", ".log"].iter().fold(&*stem, |name, ending| name.trim_end_matches(ending));
         let name = if name.is_empty() || paths.len() > 1 { "comparison" } else { name };
         // Filters apply when judging, so that they treat captures and stored measurements alike.
-        let recipe = Recipe {
+        let reduce_options = ReduceOptions {
             filter: like.map(|like| like.filter.clone()).unwrap_or_default(),
-            selection: like.map_or(self.recipe.selection, |like| like.selection),
-            ..self.recipe
+            selection: like.map_or(self.reduce_options.selection, |like| like.selection),
+            ..self.reduce_options
         };
-        match reduce::reduce(name, &runs, &recipe) {
+        match reduce::reduce(name, &runs, &reduce_options) {
             Ok(measurement) => Ok(Side {
                 stored: Measurements { workloads: vec![measurement], ..Measurements::default() },
                 captured: true,
@@ -155,11 +154,9 @@ impl Comparison {
             .kernels
             .iter()
             .filter(|series| series.kind == Kind::Kernel)
-            .map(|series| (series.symbol.as_str(), KernelName::of(&series.symbol)))
+            .map(|series| (series.symbol.as_str(), KernelName::parse(&series.symbol)))
             .collect();
-        if let Err(reason) =
-            self.policy.filter.check(&kernels.iter().map(|(symbol, name)| (*symbol, name)).collect::<Vec<_>>())
-        {
+        if let Err(reason) = self.policy.filter.check(&kernels.iter().map(|(_, name)| name).collect::<Vec<_>>()) {
             return gate::unmeasured(&head.workload, Problem::not_measured(reason));
         }
         let exact = candidates.iter().find(|base| base.target == head.target);

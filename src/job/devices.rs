@@ -2,14 +2,14 @@
 
 use std::collections::BTreeSet;
 
-use crate::backends::nvml;
-use crate::manifest::{BackendKind, Vendor, Workload};
+use crate::backends::{Vendor, nvml};
+use crate::manifest::Workload;
 use crate::model::report::Problem;
 use crate::store::lock::{self, Locks};
 use crate::terminal::Progress;
 
 /// A job that names no device may use any, and no machine has more.
-const MOST_DEVICES: u32 = 16;
+const MAX_DEVICES: u32 = 16;
 
 fn given(workload: &Workload, variable: &str) -> Option<String> {
     workload.program.env.get(variable).cloned().or_else(|| std::env::var(variable).ok())
@@ -20,7 +20,11 @@ fn given(workload: &Workload, variable: &str) -> Option<String> {
 /// An index counts among the devices that the job was given, so that it never reaches another job's card.
 pub fn chosen(workload: &Workload) -> Result<Option<(&'static str, String)>, Problem> {
     let wanted = &workload.program.devices;
-    let Some(variable) = workload.backend.vendor().filter(|_| !wanted.is_empty()).map(Vendor::visible_devices) else {
+    let Some(variable) = crate::backends::capabilities(workload.backend)
+        .vendor
+        .filter(|_| !wanted.is_empty())
+        .map(Vendor::visible_devices)
+    else {
         return Ok(None);
     };
     let inherited = given(workload, variable);
@@ -42,15 +46,15 @@ pub fn chosen(workload: &Workload) -> Result<Option<(&'static str, String)>, Pro
 
 /// Waits until no other perfgate job is measuring on a card that the workload may use.
 pub fn take_turn(workload: &Workload, progress: &Progress) -> Result<Locks, Problem> {
-    let Some(vendor) = workload.backend.vendor() else { return Ok(Locks::default()) };
+    let Some(vendor) = crate::backends::capabilities(workload.backend).vendor else { return Ok(Locks::default()) };
     let visible = chosen(workload)?.map(|(_, devices)| devices).or_else(|| given(workload, vendor.visible_devices()));
     let named = |device: &dyn std::fmt::Display| format!("{vendor:?}-{device}").to_lowercase();
     let mut cards: BTreeSet<_> = match &visible {
         _ if vendor == Vendor::Nvidia => nvml::card_names(visible.as_deref()),
         Some(devices) => devices.split(',').map(|device| named(&device.trim())).collect(),
-        None => (0..MOST_DEVICES).map(|device| named(&device)).collect(),
+        None => (0..MAX_DEVICES).map(|device| named(&device)).collect(),
     };
-    if cards.is_empty() && workload.backend != BackendKind::Command {
+    if cards.is_empty() && !crate::backends::capabilities(workload.backend).device_is_optional {
         cards.insert("device-0".to_owned());
     }
     let on_wait = |card: &str| progress.step(&format!("waiting for another perfgate job to finish with {card}"));

@@ -2,11 +2,11 @@
 
 use super::plan::{Entry, Plan};
 use crate::gate::changes::{self, Change};
+use crate::kernel::Kind;
 use crate::manifest::Workload;
 use crate::model::policy::Policy;
 use crate::model::report::GateChange;
-use crate::model::run::Kind;
-use crate::model::words;
+use crate::words;
 
 pub fn reconcile(mut agreed: Vec<Entry>, proposed: Vec<Entry>, allowed: bool) -> Plan {
     let mut plan = Plan { entries: Vec::new(), changes: Vec::new() };
@@ -147,16 +147,16 @@ fn of_measuring(old: &Workload, new: &Workload) -> impl Iterator<Item = Change> 
         Change::of_key("env", variables(old), variables(new), false),
         Change::of_key(
             "stretch",
-            words::duration(old.recipe.stretch_ns),
-            words::duration(new.recipe.stretch_ns),
+            words::duration(old.reduce_options.stall_threshold_ns),
+            words::duration(new.reduce_options.stall_threshold_ns),
             false,
         ),
         count("max_runs", |workload| Some(workload.schedule.max_runs), false),
         count("warmup_runs", |workload| Some(workload.schedule.warmup_runs), false),
-        count("warmup_launches", |workload| Some(workload.recipe.selection.warmup_launches), true),
-        count("launch_skip", |workload| Some(workload.recipe.selection.launch_skip), true),
-        count("launch_count", |workload| workload.recipe.selection.launch_count, true),
-        count("keep_last", |workload| workload.recipe.selection.keep_last, true),
+        count("warmup_launches", |workload| Some(workload.reduce_options.selection.warmup_launches), true),
+        count("launch_skip", |workload| Some(workload.reduce_options.selection.launch_skip), true),
+        count("launch_count", |workload| workload.reduce_options.selection.launch_count, true),
+        count("keep_last", |workload| workload.reduce_options.selection.keep_last, true),
         count("ncu.launch_skip", |workload| workload.ncu.launch_skip.or(Some(0)), true),
         count("ncu.launch_count", |workload| workload.ncu.launch_count, true),
     ]

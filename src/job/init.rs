@@ -7,14 +7,13 @@ use anyhow::{Result, bail};
 use super::sampler::Sampler;
 use super::{Job, show_problem};
 use crate::backends::nvml;
+use crate::escape::one_line;
 use crate::git::Checkout;
 use crate::manifest::{self, BackendKind, Choices};
 use crate::model::inspection::Inspection;
 use crate::model::report::{DEFAULT_OUT, Outcome, Problem};
-use crate::model::words;
 use crate::reduce::inspection;
-use crate::report::text::one_line;
-use crate::{interrupt, report, store, terminal};
+use crate::{interrupt, report, store, terminal, words};
 
 const IGNORED: &str =
     "# Reports are made anew by each job. The history, in production/, is worth keeping.\n/*/\n!/production/\n";

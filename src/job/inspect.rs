@@ -11,10 +11,12 @@ use crate::reduce::{self, inspection};
 use crate::{diagnose, gate};
 
 pub fn inspect(path: PathBuf) -> Result<Inspection> {
-    let (recipe, policy) = manifest::without_manifest(&Layer::default())?;
+    let (reduce_options, policy) = manifest::without_manifest(&Layer::default())?;
     let (mut found, measurements) = match compare::read(&[path])? {
         // Runs of several targets are listed, but get no checklist.
-        Input::Captured(runs) => (inspection::of_runs(&runs), reduce::reduce("", &runs, &recipe).into_iter().collect()),
+        Input::Captured(runs) => {
+            (inspection::of_runs(&runs), reduce::reduce("", &runs, &reduce_options).into_iter().collect())
+        }
         Input::Stored(stored) => (inspection::of_measurements(&stored.workloads), stored.workloads),
     };
     for measurement in &measurements {

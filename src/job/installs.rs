@@ -7,7 +7,7 @@ use std::time::{Duration, SystemTime};
 
 use crate::manifest::Program;
 
-const MOST_SCANNED: usize = 200_000;
+const MAX_SCANNED: usize = 200_000;
 
 /// Whether a build installs the project itself into an environment that it did not make.
 pub fn installs_in_one_place(build: &[String]) -> bool {
@@ -78,7 +78,7 @@ pub fn overwritten(program: &Program, own: [&Path; 2], shared: &[PathBuf], since
         named_files(program).into_iter().filter_map(|file| file.canonicalize().ok()).filter(|file| file.is_file());
     let mut queue: Vec<_> =
         named.filter(|file| !own.iter().any(|root| file.starts_with(root))).chain(shared.iter().cloned()).collect();
-    for _ in 0..MOST_SCANNED {
+    for _ in 0..MAX_SCANNED {
         let path = queue.pop()?;
         match fs::symlink_metadata(&path) {
             Ok(found) if found.is_dir() && !path.ends_with("__pycache__") => {

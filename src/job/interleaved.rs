@@ -8,8 +8,8 @@ use super::isolation::{self, Border};
 use super::looks::{Judged, Trial};
 use super::sampler::Sampler;
 use crate::gate::{self, Look};
+use crate::kernel::KernelName;
 use crate::manifest::Workload;
-use crate::model::kernel_name::KernelName;
 use crate::model::report::{Problem, ProblemKind};
 
 pub struct Interleaved<'a> {
@@ -41,10 +41,10 @@ impl Trial for Interleaved<'_> {
 
     fn diagnose(&mut self, symbols: &[String]) -> Option<String> {
         // Built elsewhere, the base has other hashes in its symbols.
-        let names: Vec<_> = symbols.iter().map(|symbol| KernelName::of(symbol).qualified).collect();
+        let names: Vec<_> = symbols.iter().map(|symbol| KernelName::parse(symbol).qualified).collect();
         let traces = self.base.runs().last().into_iter().flat_map(|run| &run.traces);
         let place = |symbol: &str| {
-            let qualified = KernelName::of(symbol).qualified;
+            let qualified = KernelName::parse(symbol).qualified;
             names.iter().position(|name| *name == qualified)
         };
         let mut of_base: Vec<_> =

@@ -18,9 +18,9 @@ use super::{installs, output};
 use crate::git::Revision;
 use crate::manifest::{Program, Workload};
 use crate::model::report::Problem;
-use crate::model::words;
+use crate::words;
 
-const MOST_WATCHED: usize = 20_000;
+const MAX_WATCHED: usize = 20_000;
 const SEARCH_PATHS: [&str; 4] = ["PATH", "PYTHONPATH", "LD_LIBRARY_PATH", "LD_PRELOAD"];
 const PYTHON_CACHE: &str = "PYTHONPYCACHEPREFIX";
 const FIX: &str = "Use relative paths or `{checkout}`; for an editable Python install, set `PYTHONPATH` to the \
@@ -189,7 +189,7 @@ impl<'a> Border<'a> {
     fn folders(&self) -> Vec<PathBuf> {
         let (mut found, mut queue) = (Vec::new(), VecDeque::from([self.head.to_owned()]));
         while let Some(folder) = queue.pop_front() {
-            if found.len() == MOST_WATCHED {
+            if found.len() == MAX_WATCHED {
                 self.unwatched.set(true);
                 break;
             }

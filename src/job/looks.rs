@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use super::{profiling, unused};
+use super::profiling;
 use crate::diagnose;
 use crate::gate::{self, Look};
 use crate::manifest::Workload;
@@ -61,8 +61,12 @@ pub fn settle(trial: &mut dyn Trial, workload: &Workload, progress: &Progress) -
         // The same runs and rules give the same verdict; the rows gain their counters.
         judged = trial.judge(look)?;
     }
-    notes.extend(workload.skips_check().then(|| "`check` was not run, since it needs the device".to_owned()));
-    notes.extend(unused::note(workload));
+    notes.extend(
+        crate::backends::capabilities(workload.backend)
+            .skips_check(workload)
+            .then(|| "`check` was not run, since it needs the device".to_owned()),
+    );
+    notes.extend(super::unused_note(workload));
     judged.0.notes.extend(notes);
     diagnose::explain(&mut judged.0, &workload.program.build);
     Ok(judged)

@@ -24,7 +24,6 @@ pub mod record;
 pub mod run;
 mod sampler;
 pub mod trend;
-mod unused;
 
 use std::path::{Path, PathBuf};
 
@@ -60,7 +59,7 @@ impl Job {
 }
 
 fn show_problem(workload: &str, problem: &Problem) {
-    terminal::say(&format!("Workload {}", report::text::one_line(workload)));
+    terminal::say(&format!("Workload {}", crate::escape::one_line(workload)));
     terminal::show(&report::terminal::render_problem(problem));
 }
 
@@ -72,4 +71,11 @@ fn unskipped(workloads: &[Workload]) -> Result<Vec<&Workload>> {
     let unskipped: Vec<_> = workloads.iter().filter(|workload| workload.skip.is_none()).collect();
     anyhow::ensure!(!unskipped.is_empty(), "every workload is skipped, so there is nothing to measure");
     Ok(unskipped)
+}
+
+fn unused_note(workload: &Workload) -> Option<String> {
+    let keys = crate::backends::capabilities(workload.backend).unused_keys(workload);
+    let case = if keys.contains(&"sim.flags") { " for a PTX source" } else { "" };
+    let listed = crate::words::list(&keys, usize::MAX);
+    (!keys.is_empty()).then(|| format!("the `{}` backend does not use {listed}{case}", workload.backend.name()))
 }

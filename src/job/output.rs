@@ -7,9 +7,9 @@ use std::path::Path;
 use anyhow::{Context, Result};
 
 use crate::model::report::{REPORT_FORMAT, Report};
-use crate::report::{html, junit, markdown, text};
+use crate::report::{html, junit, markdown};
 use crate::store::{lock, measurements, write_atomically};
-use crate::{input, terminal};
+use crate::{escape, input, terminal};
 
 pub const LOGS: &str = "logs";
 pub const BASE_LOGS: &str = "base-logs";
@@ -45,7 +45,7 @@ pub fn remove(file: &Path) -> Result<()> {
 }
 
 pub fn write_reports(out: &Path, report: &Report) -> Result<()> {
-    write_atomically(&out.join(JSON), text::json(report)?.as_bytes())?;
+    write_atomically(&out.join(JSON), escape::json(report)?.as_bytes())?;
     write_atomically(&out.join(JUNIT), &junit::render(report)?)?;
     write_atomically(&out.join(HTML), html::render(report)?.as_bytes())?;
     write_atomically(&out.join(SUMMARY), markdown::render(report).as_bytes())

@@ -1,12 +1,10 @@
 //! Which kernels get a pass for counters.
 
-use crate::gate;
-use crate::model::kernel_name::KernelName;
+use crate::kernel::{KernelName, Kind};
 use crate::model::measurement::Measurement;
-use crate::model::metric;
 use crate::model::policy::Policy;
 use crate::model::report::{Row, WorkloadReport};
-use crate::model::run::Kind;
+use crate::{gate, metric};
 
 /// The hottest first.
 fn symbols<'a>(rows: impl Iterator<Item = &'a Row>) -> Vec<String> {
@@ -29,10 +27,10 @@ pub fn changed(report: &WorkloadReport) -> Vec<String> {
 
 /// Those that a rule holds to a counter.
 pub fn ruled(measurement: &Measurement, policy: &Policy) -> Vec<String> {
-    let rules: Vec<_> = policy.rules.iter().filter(|rule| metric::needs_counters(&rule.metric)).collect();
+    let rules: Vec<_> = policy.rules.iter().filter(|rule| metric::lookup(&rule.metric).needs_counters()).collect();
     let is_ruled = |symbol: &str| {
-        let name = KernelName::of(symbol);
-        rules.iter().any(|rule| rule.kernel.as_ref().is_none_or(|pattern| pattern.matches(symbol, &name)))
+        let name = KernelName::parse(symbol);
+        rules.iter().any(|rule| rule.kernel.as_ref().is_none_or(|pattern| pattern.matches(&name)))
     };
     let kernels = measurement.kernels.iter().filter(|series| series.kind == Kind::Kernel && !rules.is_empty());
     kernels.map(|series| series.symbol.clone()).filter(|symbol| is_ruled(symbol)).collect()

@@ -9,8 +9,8 @@ use crate::gate::{self, Setting};
 use crate::github::{self, Step};
 use crate::model::report::{Outcome, Report, Row, Verdict, WorkloadReport};
 use crate::model::trend::TrendReport;
-use crate::report::{markdown, text, trend};
-use crate::terminal;
+use crate::report::{markdown, trend};
+use crate::{escape, terminal};
 
 type Outputs = Vec<(&'static str, String)>;
 
@@ -54,7 +54,7 @@ fn paths(out: &Path, json: &str) -> Result<Outputs> {
 /// For a job that bad usage or input stopped, so that an earlier pass does not stand in the comment.
 pub fn publish_error(error: &anyhow::Error, step: &Step) {
     let message: String = format!("{error:#}").chars().take(4000).collect();
-    share(step, |_, _, _| format!("## ❌ Error: the gate did not run\n\n{}", text::code_block(&message)));
+    share(step, |_, _, _| format!("## ❌ Error: the gate did not run\n\n{}", escape::code_block(&message)));
     terminal::show(&github::command("error", &[("title", "perfgate")], &message));
     set_outputs(step, Outcome::Error, 0, Vec::new());
 }

@@ -6,17 +6,15 @@ use anyhow::Result;
 
 use super::checkpoints::Checkpoints;
 use super::sampler::Sampler;
-use super::{Job, profiling, show_problem, unskipped, unused};
+use super::{Job, profiling, show_problem, unskipped};
 use crate::gate::{self, cards, pooling};
+use crate::kernel::{KernelName, Kind};
 use crate::manifest::Workload;
-use crate::model::kernel_name::KernelName;
 use crate::model::measurement::Measurement;
 use crate::model::report::{Outcome, Problem, ProblemKind};
-use crate::model::run::Kind;
-use crate::model::words;
 use crate::store::measurements::{self, Fault, Measurements};
 use crate::store::{baseline, lock};
-use crate::{interrupt, terminal};
+use crate::{interrupt, terminal, words};
 
 pub fn record(job: &Job, workloads: &[Workload], folder: &Path, append: bool) -> Result<Outcome> {
     let (mut outcome, mut stored, mut checkpoints) = (Outcome::Pass, Measurements::default(), Checkpoints::default());
@@ -74,7 +72,7 @@ pub(super) fn measure(
     with_counters: bool,
 ) -> Result<Measurement, Problem> {
     let progress = terminal::Progress::new(&workload.name);
-    if let Some(note) = unused::note(workload) {
+    if let Some(note) = super::unused_note(workload) {
         progress.note(&note);
     }
     let (mut sampler, _turn) = Sampler::start(workload, job, &progress)?;
@@ -110,7 +108,7 @@ pub(super) fn announce(verb: &str, baseline: &Measurement, file: &Path) {
     let cards = cards.unwrap_or_default();
     terminal::say(&format!("{verb} {} ({kernels}, {runs}{cards}) in {}", baseline.workload, file.display()));
     if let Some((series, range)) = cards::widest_spread(baseline) {
-        let name = KernelName::of(&series.symbol).short();
+        let name = KernelName::parse(&series.symbol).short();
         terminal::say(&format!("  the widest margin for another card is {}, for `{name}`", words::percent(range)));
     }
 }

@@ -12,12 +12,11 @@ use super::plan::Entry;
 use super::sampler::Sampler;
 use super::{Job, output};
 use crate::gate::{self, Look, Setting};
-use crate::interrupt;
 use crate::model::measurement::Measurement;
 use crate::model::report::{Place, Problem, ProblemKind, WorkloadReport};
-use crate::model::words;
 use crate::store::measurements::{self, Fault, Measurements};
 use crate::terminal::Progress;
+use crate::{interrupt, words};
 
 /// Judges against `base` where there is one, and else against each entry's baselines.
 pub fn run(job: &Job, entries: &[Entry], base: Option<&BaseTree>, setting: &Setting) -> Result<Vec<WorkloadReport>> {

@@ -8,18 +8,17 @@ use std::time::{Duration, Instant};
 
 use super::{Job, devices, output, profiling};
 use crate::backends::nvml::Watch;
-use crate::backends::{self, Attempt, Backend, counters};
+use crate::backends::{self, Attempt, Backend, Vendor, counters};
 use crate::formats::ReadOptions;
 use crate::git::Checkout;
-use crate::manifest::{BackendKind, Vendor, Workload, fill};
+use crate::manifest::{Workload, fill};
 use crate::model::measurement::{Measurement, Profile};
 use crate::model::report::{Problem, ProblemKind, WorkloadReport};
 use crate::model::run::Run;
-use crate::model::{metric, words};
 use crate::process::Invocation;
 use crate::store::lock::Locks;
 use crate::terminal::Progress;
-use crate::{github, interrupt, reduce, store};
+use crate::{github, interrupt, metric, reduce, store, words};
 
 pub struct Sampler<'a> {
     workload: &'a Workload,
@@ -87,12 +86,14 @@ impl<'a> Sampler<'a> {
     }
 
     pub fn warm_up(&self) -> Result<(), Problem> {
-        if !self.workload.skips_check() {
+        if !crate::backends::capabilities(self.workload.backend).skips_check(self.workload) {
             self.unmeasured(&self.workload.program.check, "check", "the check failed")?;
         }
-        (1..=self.workload.schedule.warmup_runs).filter(|_| !self.workload.is_simulated()).try_for_each(|run| {
-            self.unmeasured(&self.workload.program.command, &format!("warmup-{run}"), &format!("warm-up run {run}"))
-        })
+        (1..=self.workload.schedule.warmup_runs)
+            .filter(|_| !crate::backends::capabilities(self.workload.backend).is_simulator())
+            .try_for_each(|run| {
+                self.unmeasured(&self.workload.program.command, &format!("warmup-{run}"), &format!("warm-up run {run}"))
+            })
     }
 
     fn unmeasured(&self, words: &[String], label: &str, failure: &str) -> Result<(), Problem> {
@@ -133,23 +134,21 @@ impl<'a> Sampler<'a> {
     pub fn diagnose(&mut self, symbols: &[String]) -> Option<String> {
         let symbols = &symbols[..symbols.len().min(self.workload.cuda.counter_kernels)];
         let problem = self.profile(symbols, "counters").err()?;
-        Some(format!(
-            "{}no counters were taken: {}",
-            self.side,
-            problem.message.replace("`timeout`", "`cuda.counter_timeout`")
-        ))
+        Some(format!("{}no counters were taken: {}", self.side, problem.message))
     }
 
     fn profile(&mut self, symbols: &[String], label: &str) -> Result<(), Problem> {
         let symbols: Vec<_> =
             symbols.iter().map(String::as_str).filter(|symbol| !self.profiles.contains_key(*symbol)).collect();
-        let is_traced = matches!(self.workload.backend, BackendKind::Cuda | BackendKind::Nsys);
+        let is_traced =
+            backends::capabilities(self.workload.backend).counters == Some(backends::CounterSource::NcuPass);
         let Some(run) = self.runs.last().filter(|_| is_traced && !symbols.is_empty()) else {
             return Ok(());
         };
         self.progress.step(&format!("{}counters for {}", self.side, words::count(symbols.len(), "kernel")));
         let mut attempt = self.attempt(&self.workload.program.command, label, 0)?;
         attempt.program.timeout = self.workload.cuda.counter_timeout;
+        attempt.program.timeout_key = "cuda.counter_timeout";
         self.profiles.extend(counters::profile(self.workload, &attempt, run, &symbols)?);
         Ok(())
     }
@@ -184,14 +183,17 @@ impl<'a> Sampler<'a> {
     fn one_run(&mut self) -> Result<Run, Problem> {
         self.started += 1;
         let attempt = self.attempt(&self.workload.program.command, &format!("run-{}", self.started), self.started)?;
-        if self.workload.backend == BackendKind::Sim {
+        if crate::backends::capabilities(self.workload.backend).is_modelled {
             let measured = self.backend.measure(&attempt);
             return measured
-                .map_err(|problem| Problem { message: format!("{}{}", self.side, problem.message), ..problem });
+                .map_err(|problem| Problem { message: format!("{}{}", self.side, problem.message), ..problem.into() });
         }
         let measure = || self.backend.measure(&attempt);
-        let measured =
-            if self.workload.backend.vendor() == Some(Vendor::Nvidia) { self.watch.around(measure) } else { measure() };
+        let measured = if crate::backends::capabilities(self.workload.backend).vendor == Some(Vendor::Nvidia) {
+            self.watch.around(measure)
+        } else {
+            measure()
+        };
         measured.map_err(|problem| self.during(&format!("run {}", self.started), problem))
     }
 
@@ -209,8 +211,12 @@ impl<'a> Sampler<'a> {
         env.insert("PERFGATE_OUTPUT".to_owned(), output.clone().into());
         env.insert("PERFGATE_RUN".to_owned(), run.to_string().into());
         env.extend(devices::chosen(workload)?.map(|(variable, devices)| (variable.to_owned(), devices.into())));
-        let ruled =
-            workload.policy.rules.iter().map(|rule| rule.metric.clone()).filter(|name| !metric::is_built_in(name));
+        let ruled = workload
+            .policy
+            .rules
+            .iter()
+            .map(|rule| rule.metric.clone())
+            .filter(|name| !metric::lookup(name).is_built_in());
         Ok(Attempt {
             program: Invocation {
                 words: words.iter().map(|word| filled(word).into()).collect(),
@@ -218,6 +224,7 @@ impl<'a> Sampler<'a> {
                 env,
                 withheld: github::private_variables(),
                 timeout: workload.schedule.timeout,
+                timeout_key: "timeout",
                 log: self.logs.join(format!("{label}.log")),
                 stdout: None,
             },
@@ -235,7 +242,7 @@ impl<'a> Sampler<'a> {
 
     pub fn measurement(&self) -> Result<Measurement, Problem> {
         let workload = self.workload;
-        let mut reduced = reduce::reduce(&workload.name, &self.runs, &workload.recipe)
+        let mut reduced = reduce::reduce(&workload.name, &self.runs, &workload.reduce_options)
             .map_err(|reason| self.with_log(Problem::not_measured(format!("{}{reason}", self.side))))?;
         for series in &mut reduced.kernels {
             series.profile = self.profiles.get(&series.symbol).cloned();
@@ -263,7 +270,8 @@ impl<'a> Sampler<'a> {
         report
     }
 
-    fn during(&self, step: &str, problem: Problem) -> Problem {
+    fn during(&self, step: &str, problem: impl Into<Problem>) -> Problem {
+        let problem = problem.into();
         Problem { message: format!("{}{step}: {}", self.side, problem.message), ..problem }
     }
 }

@@ -1,4 +1,4 @@
-//! The backends that a manifest can name, and whose devices each uses.
+//! The backends that a manifest can name.
 
 use clap::ValueEnum;
 use serde::Deserialize;
@@ -34,39 +34,8 @@ pub enum BackendKind {
     Rocprof,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Vendor {
-    Nvidia,
-    Ascend,
-    MooreThreads,
-    Amd,
-}
-
 impl BackendKind {
     pub fn name(self) -> String {
         self.to_possible_value().map(|value| value.get_name().to_owned()).unwrap_or_default()
-    }
-
-    /// Absent for a simulator. A plain command is taken to use NVIDIA's cards, if there are any.
-    pub fn vendor(self) -> Option<Vendor> {
-        match self {
-            Self::Sim | Self::MsprofSim => None,
-            Self::Cuda | Self::Ncu | Self::Nsys | Self::Command => Some(Vendor::Nvidia),
-            Self::MsprofOp | Self::Msprof | Self::Mstuner => Some(Vendor::Ascend),
-            Self::Mcu | Self::Msys => Some(Vendor::MooreThreads),
-            Self::Rocprof => Some(Vendor::Amd),
-        }
-    }
-}
-
-impl Vendor {
-    /// The variable that chooses a program's devices.
-    pub fn visible_devices(self) -> &'static str {
-        match self {
-            Self::Nvidia => "CUDA_VISIBLE_DEVICES",
-            Self::Ascend => "ASCEND_RT_VISIBLE_DEVICES",
-            Self::MooreThreads => "MUSA_VISIBLE_DEVICES",
-            Self::Amd => "ROCR_VISIBLE_DEVICES",
-        }
     }
 }

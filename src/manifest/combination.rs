@@ -6,9 +6,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::layer::Layer;
 use super::values::{List, Patterns, Text, Words};
 use super::workload::fill;
-use crate::model::filter::Pattern;
+use crate::kernel::Pattern;
 
-const MOST_COMBINATIONS: usize = 10_000;
+const MAX_COMBINATIONS: usize = 10_000;
 
 /// One combination of a matrix, which notes the keys that it was asked for.
 #[derive(Default)]
@@ -63,8 +63,8 @@ pub fn combinations(given: &Layer) -> Result<Vec<Combination>, String> {
         if values.is_empty() {
             return Err(format!("the matrix key `{key}` has no values"));
         }
-        if combinations.len() * values.len() > MOST_COMBINATIONS {
-            return Err(format!("the matrix has more than {MOST_COMBINATIONS} combinations"));
+        if combinations.len() * values.len() > MAX_COMBINATIONS {
+            return Err(format!("the matrix has more than {MAX_COMBINATIONS} combinations"));
         }
         let extended = |partial: &BTreeMap<String, String>, value: &String| {
             partial.clone().into_iter().chain([(key.clone(), value.clone())]).collect()

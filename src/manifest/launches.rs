@@ -9,9 +9,9 @@ use super::arithmetic;
 use super::spanned::Spanned;
 use super::values::{List, Text};
 use crate::model::sim_launch::{Argument, Fill, NumberKind, Random, SimLaunch};
-use crate::model::words;
+use crate::words;
 
-const MOST_THREADS: u32 = 1024;
+const MAX_THREADS: u32 = 1024;
 
 #[derive(Clone, Debug, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
@@ -64,12 +64,12 @@ pub struct Reader<'a> {
 
 impl Reader<'_> {
     pub fn launch(&self, table: &LaunchTable) -> Result<SimLaunch, Mistake> {
-        let block = self.size("block", &table.block, [MOST_THREADS, MOST_THREADS, 64])?;
+        let block = self.size("block", &table.block, [MAX_THREADS, MAX_THREADS, 64])?;
         let threads: u32 = block.into_iter().product();
-        if threads > MOST_THREADS {
+        if threads > MAX_THREADS {
             return Err((
                 table.block.span().start,
-                format!("`block` has {threads} threads; the most is {MOST_THREADS}"),
+                format!("`block` has {threads} threads; the most is {MAX_THREADS}"),
             ));
         }
         let shared = table.dynamic_shared_bytes.as_ref().map(|bytes| {

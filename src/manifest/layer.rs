@@ -9,7 +9,7 @@ use super::launches::LaunchTable;
 use super::spanned::Spanned;
 use super::values::{Count, Expectation, Limit, List, Patterns, Percent, Share, Skip, Span, Text, Words};
 use super::vendors::WorkTable;
-use crate::model::policy::{Better, OnInconclusive, Scope};
+use crate::model::policy::{Better, GateLevel, OnInconclusive};
 
 /// Declares a table whose `plain` keys are replaced whole by a higher layer, and whose others are merged.
 /// A key's comment is what editors show from the schema.
@@ -82,7 +82,7 @@ layered!(Layer {
         card_margin: Percent,
         /// The least change of a launch that counts.
         floor: Span,
-        gate: Scope,
+        gate: GateLevel,
         /// A kernel under this share of the time cannot fail the job.
         min_share: Share,
         on_inconclusive: OnInconclusive,
@@ -197,7 +197,7 @@ pub struct RuleTable {
 
 impl RuleTable {
     pub fn metric(&self) -> &str {
-        self.metric.as_deref().unwrap_or(crate::model::metric::DURATION)
+        self.metric.as_deref().unwrap_or(crate::metric::DURATION)
     }
 }
 

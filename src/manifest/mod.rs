@@ -22,7 +22,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail};
 use serde::Deserialize;
 
-pub use self::backend::{BackendKind, Vendor};
+pub use self::backend::BackendKind;
 pub use self::layer::Layer;
 use self::source::Source;
 use self::spanned::Spanned;
@@ -31,11 +31,11 @@ use self::values::{Percent, Span};
 pub use self::vendors::{McuSettings, MsprofSettings};
 pub use self::workload::{NcuSettings, Program, SimSettings, Simulation, Workload, fill};
 use crate::input;
-pub use crate::model::filter::is_chosen;
 use crate::model::policy::Policy;
+pub use crate::model::policy::is_chosen;
 use crate::model::trend::TrendRules;
-use crate::model::words;
-use crate::reduce::Recipe;
+use crate::reduce::ReduceOptions;
+use crate::words;
 
 const BUILT_IN: &str = include_str!("../../config/defaults.toml");
 
@@ -78,7 +78,7 @@ pub fn representative_share() -> Result<f64> {
 }
 
 /// How to reduce and judge where there is no manifest.
-pub fn without_manifest(flags: &Layer) -> Result<(Recipe, Policy)> {
+pub fn without_manifest(flags: &Layer) -> Result<(ReduceOptions, Policy)> {
     Ok(resolve::judging(flags, &built_in()?))
 }
 

@@ -10,10 +10,11 @@ use super::source::Source;
 use super::values::{Patterns, Span};
 use super::workload::{CudaSettings, NcuSettings, Program, Schedule, Workload};
 use super::{BackendKind, BuiltIn, simulation, vendors};
-use crate::model::filter::{KernelFilter, LaunchSelection};
-use crate::model::metric;
+use crate::kernel::KernelFilter;
+use crate::metric;
 use crate::model::policy::{Floors, Group, Policy, Rule};
-use crate::reduce::Recipe;
+use crate::model::selection::LaunchSelection;
+use crate::reduce::ReduceOptions;
 
 /// `given` is all that the user set; `at` is where the workload's table starts.
 pub fn workloads(
@@ -85,12 +86,12 @@ fn workload(
     if let Some(variable) = layer.env.keys().find(|variable| variable.is_empty() || variable.contains(['=', '\0'])) {
         return Err(format!("`{variable}` cannot name an environment variable"));
     }
-    let (mut recipe, mut policy) = judging(given, built_in);
-    recipe.filter = KernelFilter {
+    let (mut reduce_options, mut policy) = judging(given, built_in);
+    reduce_options.filter = KernelFilter {
         kernels: combination.patterns(layer.kernels.as_ref())?,
         exclude: combination.patterns(layer.exclude.as_ref())?,
     };
-    policy.filter = recipe.filter.clone();
+    policy.filter = reduce_options.filter.clone();
     let ncu = ncu(&layer.ncu, combination);
     check_modes(&ncu)?;
     let (msprof, mcu) = (vendors::msprof(&layer.msprof, combination)?, vendors::mcu(&layer.mcu, combination)?);
@@ -138,17 +139,17 @@ fn workload(
             counter_timeout: layer.cuda.counter_timeout.unwrap_or_default().0,
         },
         sim: simulation::settings(&layer.sim, folder, combination),
-        recipe,
+        reduce_options,
         policy,
     })
 }
 
 /// The parts that need no program. Filters that are not valid as they stand are left to [`workload`].
-pub fn judging(given: &Layer, built_in: &BuiltIn) -> (Recipe, Policy) {
+pub fn judging(given: &Layer, built_in: &BuiltIn) -> (ReduceOptions, Policy) {
     let layer = given.clone().over(&built_in.defaults);
     let patterns = |patterns: &Option<Patterns>| Combination::default().patterns(patterns.as_ref()).unwrap_or_default();
     let filter = KernelFilter { kernels: patterns(&layer.kernels), exclude: patterns(&layer.exclude) };
-    let recipe = Recipe {
+    let reduce_options = ReduceOptions {
         filter: filter.clone(),
         selection: LaunchSelection {
             warmup_launches: layer.warmup_launches.unwrap_or_default().0,
@@ -156,7 +157,7 @@ pub fn judging(given: &Layer, built_in: &BuiltIn) -> (Recipe, Policy) {
             launch_count: layer.launch_count.map(|count| count.0),
             keep_last: layer.keep_last.map(|count| count.0),
         },
-        stretch_ns: layer.stretch.unwrap_or_default().nanoseconds(),
+        stall_threshold_ns: layer.stretch.unwrap_or_default().nanoseconds(),
     };
     let policy = Policy {
         filter,
@@ -183,7 +184,7 @@ pub fn judging(given: &Layer, built_in: &BuiltIn) -> (Recipe, Policy) {
         groups: Vec::new(),
         rules: Vec::new(),
     };
-    (recipe, policy)
+    (reduce_options, policy)
 }
 
 fn schedule(given: &Layer, layer: &Layer) -> Result<Schedule, String> {
@@ -226,7 +227,7 @@ fn check_modes(ncu: &NcuSettings) -> Result<(), String> {
     ];
     match choices.into_iter().find(|(_, value, known)| !known.contains(&value.as_str())) {
         Some((key, value, known)) => {
-            Err(format!("ncu's `{key}` cannot be `{value}`; use one of {}", crate::model::words::list(known, 3)))
+            Err(format!("ncu's `{key}` cannot be `{value}`; use one of {}", crate::words::list(known, 3)))
         }
         None => Ok(()),
     }
@@ -246,7 +247,9 @@ fn rule(table: &RuleTable, combination: &Combination) -> Result<Rule, String> {
     if rule.min.zip(rule.max).is_some_and(|(min, max)| min > max) {
         return Err("this rule's `min` is above its `max`, so nothing can meet it".to_owned());
     }
-    if metric::is_timeline(&rule.metric) && table.kernel.as_deref().is_some_and(|kernel| kernel != "total") {
+    if metric::lookup(&rule.metric).scope == metric::Scope::Workload
+        && table.kernel.as_deref().is_some_and(|kernel| kernel != "total")
+    {
         return Err(format!("`{}` belongs to the whole workload; remove this rule's `kernel`", rule.metric));
     }
     Ok(rule)

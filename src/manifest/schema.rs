@@ -6,7 +6,7 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 
 use super::spanned::Spanned;
 use super::values::{Count, Expectation, Limit, List, Patterns, Percent, Share, Skip, Span, Text, Words};
-use crate::model::filter::Pattern;
+use crate::kernel::Pattern;
 
 macro_rules! described {
     ($($type:ident: $schema:tt,)*) => {$(

@@ -8,10 +8,10 @@ use super::launches::Reader;
 use super::layer::SimTable;
 use super::workload::{Schedule, SimSettings, Simulation, Workload};
 use crate::input;
-use crate::model::filter::LaunchSelection;
+use crate::model::selection::LaunchSelection;
 use crate::sim::Device;
 
-const MOST_SAMPLED: u64 = 1_000_000;
+const MAX_SAMPLED: u64 = 1_000_000;
 
 pub fn settings(table: &SimTable, folder: &Path, combination: &Combination) -> SimSettings {
     let device = combination.text(&table.device).unwrap_or_default();
@@ -42,7 +42,8 @@ pub fn add(
     check(workload).map_err(|message| (None, message))?;
     // Each launch is one of its own kind, and gives the same result every time.
     workload.schedule = Schedule { runs: 1, max_runs: 1, warmup_runs: 0, ..workload.schedule };
-    (workload.recipe.selection, workload.recipe.stretch_ns) = (LaunchSelection::default(), f64::INFINITY);
+    (workload.reduce_options.selection, workload.reduce_options.stall_threshold_ns) =
+        (LaunchSelection::default(), f64::INFINITY);
     Ok(())
 }
 
@@ -57,8 +58,8 @@ fn check(workload: &Workload) -> Result<(), String> {
     if !input::has_extension(simulation.source.as_ref(), &["cu", "ptx", "gz"]) {
         return Err(format!("`sim.source` is `{}`; it must be a `.ptx` or a `.cu` file", simulation.source));
     }
-    if workload.sim.sample_blocks > MOST_SAMPLED {
-        return Err(format!("`sim.sample_blocks` can be at most {MOST_SAMPLED}"));
+    if workload.sim.sample_blocks > MAX_SAMPLED {
+        return Err(format!("`sim.sample_blocks` can be at most {MAX_SAMPLED}"));
     }
     match &workload.sim.device_file {
         None => Device::built_in(&workload.sim.device)

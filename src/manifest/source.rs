@@ -5,7 +5,7 @@ use std::fmt::Display;
 use anyhow::{Error, Result, anyhow};
 use serde::de::DeserializeOwned;
 
-use crate::model::words;
+use crate::words;
 
 pub struct Source<'a> {
     pub name: &'a str,

@@ -3,7 +3,7 @@ use std::time::Duration;
 use proptest::prelude::*;
 
 use super::*;
-use crate::model::policy::Scope;
+use crate::model::policy::GateLevel;
 
 const WORKLOAD: &str = "[[workload]]\nname = \"w\"\ncommand = [\"./w\"]\n";
 
@@ -28,8 +28,11 @@ fn built_in_defaults_fill_every_setting() {
         (policy.threshold, policy.single_run_threshold, policy.confidence, policy.card_margin),
         (0.02, 0.1, 0.9, 0.015)
     );
-    assert_eq!((policy.gate, policy.min_share, workload.recipe.stretch_ns), (Scope::Kernels, 0.0, 300e3));
-    assert_eq!((workload.recipe.selection.warmup_launches, workload.ncu.clock_control.as_str()), (1, "none"));
+    assert_eq!(
+        (policy.gate, policy.min_share, workload.reduce_options.stall_threshold_ns),
+        (GateLevel::Kernels, 0.0, 300e3)
+    );
+    assert_eq!((workload.reduce_options.selection.warmup_launches, workload.ncu.clock_control.as_str()), (1, "none"));
 }
 
 #[test]

@@ -6,7 +6,7 @@ use serde::Deserialize;
 use super::source::Source;
 use super::spanned::Spanned;
 use super::values::{Count, Percent};
-use crate::model::filter::Pattern;
+use crate::kernel::Pattern;
 use crate::model::trend::{Acknowledgement, TrendRules, Until};
 
 #[derive(Default, Deserialize)]

@@ -6,7 +6,8 @@ use std::time::Duration;
 use serde::Deserialize;
 use toml::Value;
 
-use crate::model::filter::Pattern;
+use crate::kernel::Pattern;
+use crate::metric::Unit;
 
 /// `"2%"`, held as a fraction. A bare number is refused: 0.5 could be 0.5% or 50%.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
@@ -177,8 +178,8 @@ impl Limit {
     pub fn value_for(self, metric: &str) -> Result<f64, String> {
         match self {
             Self::Plain(value) => Ok(value),
-            Self::Time(time) if metric.ends_with("_ns") => Ok(time.nanoseconds()),
-            Self::Share(share) if metric.ends_with("_share") => Ok(share.0),
+            Self::Time(time) if crate::metric::lookup(metric).unit == Unit::Nanoseconds => Ok(time.nanoseconds()),
+            Self::Share(share) if crate::metric::lookup(metric).unit == Unit::Share => Ok(share.0),
             _ => Err(format!(
                 "this limit's unit is not that of `{metric}`; write a plain number, or use `threshold` for a change \
                  in percent"

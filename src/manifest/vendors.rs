@@ -8,7 +8,7 @@ use super::arithmetic;
 use super::combination::Combination;
 use super::layer::{McuTable, MsprofTable};
 use super::values::Text;
-use crate::model::filter::Pattern;
+use crate::kernel::Pattern;
 
 #[derive(Clone, Debug, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]

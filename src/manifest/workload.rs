@@ -8,7 +8,7 @@ use super::backend::BackendKind;
 use super::vendors::{McuSettings, MsprofSettings};
 use crate::model::policy::Policy;
 use crate::model::sim_launch::SimLaunch;
-use crate::reduce::Recipe;
+use crate::reduce::ReduceOptions;
 
 #[derive(Clone, Debug)]
 pub struct Workload {
@@ -27,7 +27,7 @@ pub struct Workload {
     pub mcu: McuSettings,
     pub cuda: CudaSettings,
     pub sim: SimSettings,
-    pub recipe: Recipe,
+    pub reduce_options: ReduceOptions,
     pub policy: Policy,
 }
 
@@ -40,16 +40,6 @@ impl Workload {
             }
             None => self.program.command.clone(),
         }
-    }
-
-    /// The `command` is for a device that the machine may lack, so it never runs bare.
-    pub fn is_simulated(&self) -> bool {
-        [BackendKind::Sim, BackendKind::MsprofSim].contains(&self.backend)
-    }
-
-    /// A `check` beside a `command` needs the device as much as that does.
-    pub fn skips_check(&self) -> bool {
-        self.is_simulated() && !self.program.command.is_empty() && !self.program.check.is_empty()
     }
 }
 

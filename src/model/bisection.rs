@@ -11,7 +11,7 @@ pub struct Commit {
 
 impl Commit {
     pub fn short(&self) -> &str {
-        super::words::short_commit(&self.id)
+        crate::words::short_commit(&self.id)
     }
 }
 

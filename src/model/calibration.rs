@@ -1,7 +1,7 @@
 //! What `calibrate` found for one workload.
 
-use super::run::Kind;
 use super::target::Target;
+use crate::kernel::Kind;
 
 #[derive(Clone, Debug)]
 pub struct Calibration {

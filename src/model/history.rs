@@ -5,8 +5,8 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use super::run::Kind;
 use super::target::Target;
+use crate::kernel::Kind;
 
 /// One workload's run, apart from its kernels. A row of a history CSV has only a commit and a date.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use super::diagnosis::Tuning;
-use super::run::Kind;
+use crate::kernel::Kind;
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Inspection {

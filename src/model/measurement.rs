@@ -4,12 +4,14 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::filter::{KernelFilter, LaunchSelection};
-use super::run::{Health, Kind};
+use super::run::Health;
+use super::selection::LaunchSelection;
 use super::target::Target;
+use crate::kernel::KernelFilter;
+use crate::kernel::Kind;
 
 /// Keeps a baseline small when every launch has a grid of its own.
-pub const MOST_SIZES: usize = 8;
+pub const MAX_SIZES: usize = 8;
 
 /// A value for each run, in the order of [`Measurement::runs`]; `None` where a run had none.
 pub type PerRun = Vec<Option<f64>>;

@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 
-use super::filter::{KernelFilter, Pattern};
+use crate::kernel::{KernelFilter, Pattern};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Policy {
@@ -13,7 +13,7 @@ pub struct Policy {
     pub confidence: f64,
     pub card_margin: f64,
     pub floors: Floors,
-    pub gate: Scope,
+    pub gate: GateLevel,
     pub min_share: f64,
     pub on_inconclusive: OnInconclusive,
     pub groups: Vec<Group>,
@@ -38,7 +38,7 @@ impl Floors {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
-pub enum Scope {
+pub enum GateLevel {
     #[default]
     Kernels,
     Total,
@@ -104,7 +104,7 @@ pub struct DurationTerms {
 impl DurationTerms {
     /// `rules` are those that the subject is under, of any metric.
     pub fn under<'a>(self, rules: impl Iterator<Item = &'a Rule>) -> Self {
-        rules.filter(|rule| rule.metric == super::metric::DURATION).fold(self, |terms, rule| {
+        rules.filter(|rule| rule.metric == crate::metric::DURATION).fold(self, |terms, rule| {
             let report_only = rule.report_only && (rule.is_relative() || terms.report_only);
             let is_named = rule.kernel.is_some() && rule.is_relative() && !rule.report_only;
             Self {
@@ -114,4 +114,12 @@ impl DurationTerms {
             }
         })
     }
+}
+
+/// Whether `wanted` names a workload, or is empty. The name of a matrix stands for all its combinations.
+pub fn is_chosen(workload: &str, wanted: &[String]) -> bool {
+    let names = |wanted: &String| {
+        workload.strip_prefix(wanted.as_str()).is_some_and(|rest| rest.is_empty() || rest.starts_with('['))
+    };
+    wanted.is_empty() || wanted.iter().any(names)
 }

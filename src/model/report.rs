@@ -6,9 +6,11 @@ use serde::{Deserialize, Serialize};
 
 use super::diagnosis::{Cause, Tuning};
 use super::measurement::SourceLine;
-use super::run::Kind;
 use super::shard::ShardOf;
 use super::target::Target;
+use crate::failure::LogTail;
+use crate::kernel::Kind;
+use crate::metric::Pair;
 
 pub const REPORT_FORMAT: u32 = 1;
 pub const DEFAULT_OUT: &str = "perf-reports/regression/";
@@ -158,6 +160,12 @@ pub struct Problem {
     pub log: Option<LogTail>,
 }
 
+impl From<crate::failure::Failure> for Problem {
+    fn from(failure: crate::failure::Failure) -> Self {
+        Self { kind: ProblemKind::NotMeasured, message: failure.message, log: failure.log }
+    }
+}
+
 impl Problem {
     pub fn new(kind: ProblemKind, message: impl Into<String>) -> Self {
         Self { kind, message: message.into(), log: None }
@@ -191,13 +199,6 @@ impl ProblemKind {
             Self::Disturbed => "device disturbed",
         }
     }
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[cfg_attr(test, derive(schemars::JsonSchema))]
-pub struct LogTail {
-    pub path: String,
-    pub tail: String,
 }
 
 /// Where one side's numbers came from.
@@ -269,7 +270,7 @@ impl Row {
         let of_time = self
             .findings
             .iter()
-            .filter(|finding| finding.metric == super::metric::DURATION && finding.test == Test::Change);
+            .filter(|finding| finding.metric == crate::metric::DURATION && finding.test == Test::Change);
         of_time.map(|finding| finding.verdict).min()
     }
 
@@ -282,13 +283,6 @@ impl Row {
         }
         deciding
     }
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[cfg_attr(test, derive(schemars::JsonSchema))]
-pub struct Pair {
-    pub base: Option<f64>,
-    pub head: Option<f64>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

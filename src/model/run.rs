@@ -6,25 +6,11 @@ use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
 use super::target::Target;
-
-/// What a row of a measurement or a report stands for.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
-#[cfg_attr(test, derive(schemars::JsonSchema))]
-#[serde(rename_all = "snake_case")]
-pub enum Kind {
-    #[default]
-    Kernel,
-    /// Copies and memsets.
-    Transfer,
-    /// A time that the program wrote to `PERFGATE_OUTPUT` beside a profiler's kernels.
-    Reported,
-    Group,
-    Total,
-}
+use crate::kernel::Kind;
 
 /// How a kernel was launched, as far as the collector tells.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Shape {
+pub struct LaunchConfig {
     pub grid: Option<[u32; 3]>,
     pub block: Option<[u32; 3]>,
     pub registers: Option<u32>,
@@ -35,18 +21,18 @@ pub struct Shape {
 }
 
 /// The grid, the block and the inputs: what tells a kernel's problem sizes apart.
-pub type SizeKey = (Option<[u32; 3]>, Option<[u32; 3]>, Option<u32>);
+pub type ConfigKey = (Option<[u32; 3]>, Option<[u32; 3]>, Option<u32>);
 
 /// Kept small: a trace holds millions.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Launch {
     pub duration_ns: f64,
-    /// On the lane's clock; 0 where the collector has none.
+    /// On the context's clock; 0 where the collector has none.
     pub start_ns: u64,
-    /// Index into [`Run::shapes`].
-    pub shape: u32,
-    /// One process on one device. Each lane warms up by itself.
-    pub lane: u32,
+    /// Index into [`Run::configs`].
+    pub config: u32,
+    /// One process on one device. Each context warms up by itself.
+    pub context: u32,
 }
 
 /// The launches of one symbol, in order.
@@ -118,9 +104,9 @@ pub struct Run {
     pub labels: HashMap<u32, String>,
     pub health: Health,
     pub traces: Vec<Trace>,
-    pub shapes: Vec<Shape>,
+    pub configs: Vec<LaunchConfig>,
     trace_of: FxHashMap<String, usize>,
-    shape_of: HashMap<Shape, u32>,
+    config_of: HashMap<LaunchConfig, u32>,
 }
 
 impl Run {
@@ -138,38 +124,38 @@ impl Run {
         self.traces.len() - 1
     }
 
-    /// Adds a launch to a trace; `launch.shape` is filled in from `shape`.
-    pub fn push(&mut self, trace: usize, shape: Shape, launch: Launch) -> &mut Trace {
-        let previous = self.traces[trace].launches.last().map(|launch| launch.shape);
-        let repeated = previous.filter(|&index| self.shapes[index as usize] == shape);
-        let shape = repeated.unwrap_or_else(|| self.shape_index(shape));
+    /// Adds a launch to a trace; `launch.config` is filled in from `config`.
+    pub fn push(&mut self, trace: usize, config: LaunchConfig, launch: Launch) -> &mut Trace {
+        let previous = self.traces[trace].launches.last().map(|launch| launch.config);
+        let repeated = previous.filter(|&index| self.configs[index as usize] == config);
+        let config = repeated.unwrap_or_else(|| self.config_index(config));
         let trace = &mut self.traces[trace];
-        trace.launches.push(Launch { shape, ..launch });
+        trace.launches.push(Launch { config, ..launch });
         trace
     }
 
-    fn shape_index(&mut self, shape: Shape) -> u32 {
-        *self.shape_of.entry(shape).or_insert_with(|| {
-            self.shapes.push(shape);
-            self.shapes.len() as u32 - 1
+    fn config_index(&mut self, config: LaunchConfig) -> u32 {
+        *self.config_of.entry(config).or_insert_with(|| {
+            self.configs.push(config);
+            self.configs.len() as u32 - 1
         })
     }
 
     pub fn label(&mut self, text: String) -> u32 {
-        let key = super::words::stable_hash(&text);
+        let key = crate::hash::stable_hash(&text);
         self.labels.insert(key, text);
         key
     }
 
-    /// Takes in the launches of another part of the same capture, whose lanes start at `first_lane` here.
-    pub fn absorb(&mut self, part: Run, first_lane: u32) {
+    /// Takes in the launches of another part of the same capture, whose contexts start at `first_context` here.
+    pub fn absorb(&mut self, part: Run, first_context: u32) {
         for trace in &part.traces {
             let index = self.trace_index(&trace.symbol, trace.kind);
             for (at, launch) in trace.launches.iter().enumerate() {
                 let own = self.push(
                     index,
-                    part.shapes[launch.shape as usize],
-                    Launch { lane: launch.lane.saturating_add(first_lane), ..*launch },
+                    part.configs[launch.config as usize],
+                    Launch { context: launch.context.saturating_add(first_context), ..*launch },
                 );
                 trace
                     .metrics
@@ -190,12 +176,16 @@ impl Run {
 
     /// Each part is a process or a device of its own.
     pub fn of_parts(parts: impl IntoIterator<Item = Run>) -> Self {
-        let (mut whole, mut lanes) = (Self::default(), 0u32);
+        let (mut whole, mut contexts) = (Self::default(), 0u32);
         for part in parts {
-            let own =
-                part.traces.iter().flat_map(|trace| &trace.launches).map(|launch| launch.lane.saturating_add(1)).max();
-            whole.absorb(part, lanes);
-            lanes = lanes.saturating_add(own.unwrap_or(0));
+            let own = part
+                .traces
+                .iter()
+                .flat_map(|trace| &trace.launches)
+                .map(|launch| launch.context.saturating_add(1))
+                .max();
+            whole.absorb(part, contexts);
+            contexts = contexts.saturating_add(own.unwrap_or(0));
         }
         whole
     }
@@ -221,15 +211,15 @@ impl Run {
         for mut trace in reported.traces {
             trace.kind = Kind::Reported;
             for launch in &mut trace.launches {
-                launch.shape = self.shape_index(reported.shapes[launch.shape as usize]);
+                launch.config = self.config_index(reported.configs[launch.config as usize]);
             }
             self.traces.push(trace);
         }
     }
 
-    pub fn size_of(&self, launch: &Launch) -> SizeKey {
-        let shape = &self.shapes[launch.shape as usize];
-        (shape.grid, shape.block, shape.inputs)
+    pub fn config_key(&self, launch: &Launch) -> ConfigKey {
+        let config = &self.configs[launch.config as usize];
+        (config.grid, config.block, config.inputs)
     }
 
     pub fn target(&self) -> Target {

@@ -4,9 +4,9 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
-use super::words::stable_hash;
+use crate::hash::stable_hash;
 
-const MOST_SHARDS: usize = 1000;
+const MAX_SHARDS: usize = 1000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
@@ -24,9 +24,9 @@ impl FromStr for Shard {
             .split_once('/')
             .and_then(|(index, count)| Some((index.trim().parse().ok()?, count.trim().parse().ok()?)));
         match numbers {
-            Some((index, count)) if (1..=count).contains(&index) && count <= MOST_SHARDS => Ok(Self { index, count }),
+            Some((index, count)) if (1..=count).contains(&index) && count <= MAX_SHARDS => Ok(Self { index, count }),
             _ => Err(format!(
-                "write a shard as I/N, as in 2/4, where I counts from 1 to N and N is at most {MOST_SHARDS}"
+                "write a shard as I/N, as in 2/4, where I counts from 1 to N and N is at most {MAX_SHARDS}"
             )),
         }
     }

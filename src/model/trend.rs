@@ -3,9 +3,9 @@
 use serde::Serialize;
 
 use super::diagnosis::Cause;
-use super::filter::Pattern;
 use super::report::Outcome;
-use super::run::Kind;
+use crate::kernel::Kind;
+use crate::kernel::Pattern;
 
 #[derive(Clone, Debug)]
 pub struct TrendRules {

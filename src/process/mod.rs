@@ -15,12 +15,9 @@ use std::time::{Duration, Instant};
 use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process_group, waitid};
 
 use self::tree::{WARDEN, end_tree, entrust, group_ends};
-use crate::model::report::{LogTail, Problem};
+use crate::failure::{Failure, FailureKind, LogTail};
 use crate::{interrupt, terminal};
 
-/// In the messages of two failures, to which callers add advice of their own.
-pub const NOT_FOUND: &str = "was not found";
-pub const TIMED_OUT: &str = "timed out";
 const POLL: Duration = Duration::from_millis(20);
 
 #[derive(Clone, Debug)]
@@ -31,6 +28,8 @@ pub struct Invocation {
     /// Variables of perfgate's own that the child must not inherit.
     pub withheld: Vec<OsString>,
     pub timeout: Duration,
+    /// The manifest key that sets `timeout`, for the message when it runs out.
+    pub timeout_key: &'static str,
     pub log: PathBuf,
     /// Where standard output goes, if not to the log.
     pub stdout: Option<PathBuf>,
@@ -38,10 +37,9 @@ pub struct Invocation {
 
 impl Invocation {
     /// The child's wall time, or why it failed, with the end of its log.
-    pub fn run(&self) -> Result<Duration, Problem> {
+    pub fn run(&self) -> Result<Duration, Failure> {
         let program = self.words.first().map(|word| word.to_string_lossy()).unwrap_or_default();
-        let (status, elapsed) =
-            self.wait().map_err(|error| Problem::not_measured(self.start_failure(&program, &error)))?;
+        let (status, elapsed) = self.wait().map_err(|error| self.start_failure(&program, &error))?;
         let cause = match status.map(|status| (status.code(), status.signal())) {
             Some((Some(0), _)) => return Ok(elapsed),
             Some((Some(code), _)) => format!("exited with status {code}"),
@@ -49,10 +47,11 @@ impl Invocation {
                 format!("was killed by {}", signal.and_then(signal_hook::low_level::signal_name).unwrap_or("a signal"))
             }
             None if interrupt::received().is_some() => "was interrupted".to_owned(),
-            None => format!(
-                "{TIMED_OUT} after {}; raise `timeout` if it needs longer",
-                humantime::format_duration(self.timeout)
-            ),
+            None => {
+                let (timeout, key) = (humantime::format_duration(self.timeout), self.timeout_key);
+                let message = format!("`{program}` timed out after {timeout}; raise `{key}` if it needs longer");
+                return Err(Failure { kind: FailureKind::TimedOut, ..self.failure(message) });
+            }
         };
         Err(self.failure(format!("`{program}` {cause}")))
     }
@@ -62,29 +61,30 @@ impl Invocation {
         self.env.get(name).cloned().or_else(|| std::env::var_os(name)).unwrap_or_default()
     }
 
-    /// A problem that carries the end of this child's log.
-    pub fn failure(&self, message: impl Into<String>) -> Problem {
-        Problem { log: log_tail(&self.log), ..Problem::not_measured(message) }
+    /// A failure that carries the end of this child's log.
+    pub fn failure(&self, message: impl Into<String>) -> Failure {
+        Failure { log: log_tail(&self.log), ..Failure::new(message) }
     }
 
-    fn start_failure(&self, program: &str, error: &io::Error) -> String {
-        let missing = error.kind() == io::ErrorKind::NotFound;
+    fn start_failure(&self, program: &str, error: &io::Error) -> Failure {
+        let folder = self.cwd.display();
         if !self.cwd.is_dir() {
-            format!("the folder {} does not exist; correct `cwd`", self.cwd.display())
-        } else if missing && self.cwd.join(program).is_file() && program.contains('/') {
-            format!("`{program}` cannot start: its interpreter is missing, or its first line ends in a carriage return")
-        } else if missing && program.contains('/') {
-            format!(
-                "`{program}` {NOT_FOUND} in {}; correct the path, or add a `build` that makes it",
-                self.cwd.display()
-            )
-        } else if missing && self.cwd.join(program).is_file() {
-            format!("`{program}` {NOT_FOUND} on PATH; for the file in the workload's folder, write `./{program}`")
-        } else if missing {
-            format!("`{program}` {NOT_FOUND} on PATH; install it, or give its full path")
-        } else {
-            format!("`{program}` cannot start: {error}")
+            return Failure::new(format!("the folder {folder} does not exist; correct `cwd`"));
         }
+        if error.kind() != io::ErrorKind::NotFound {
+            return Failure::new(format!("`{program}` cannot start: {error}"));
+        }
+        let place = match (program.contains('/'), self.cwd.join(program).is_file()) {
+            (true, true) => {
+                return Failure::new(format!(
+                    "`{program}` cannot start: its interpreter is missing, or its first line ends in a carriage return"
+                ));
+            }
+            (true, false) => format!("in {folder}; correct the path, or add a `build` that makes it"),
+            (false, true) => format!("on PATH; for the file in the workload's folder, write `./{program}`"),
+            (false, false) => "on PATH; install it, or give its full path".to_owned(),
+        };
+        Failure::of_kind(FailureKind::NotFound, format!("`{program}` was not found {place}"))
     }
 
     /// No status where the child had to be ended.

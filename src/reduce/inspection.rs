@@ -2,10 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use crate::kernel::{KernelName, Kind, short_names};
 use crate::model::inspection::{InspectedKernel, Inspection};
-use crate::model::kernel_name::{KernelName, short_names};
 use crate::model::measurement::{Measurement, Size};
-use crate::model::run::{Kind, Run};
+use crate::model::run::Run;
 
 #[derive(Default)]
 struct Sum {
@@ -21,11 +21,11 @@ pub fn of_runs(runs: &[Run]) -> Inspection {
             let sum = sums.entry((trace.kind, trace.symbol.as_str())).or_default();
             sum.launches += trace.launches.len() as u64;
             sum.time_ns += trace.launches.iter().map(|launch| launch.duration_ns).sum::<f64>();
-            let shapes: BTreeSet<_> = trace.launches.iter().map(|launch| launch.shape).collect();
-            let shapes = shapes.into_iter().map(|shape| run.shapes[shape as usize]);
-            sum.sizes.extend(shapes.map(|shape| {
-                let inputs = shape.inputs.and_then(|key| run.labels.get(&key)).cloned();
-                Size { grid: shape.grid, block: shape.block, inputs, ..Size::default() }.label()
+            let configs: BTreeSet<_> = trace.launches.iter().map(|launch| launch.config).collect();
+            let configs = configs.into_iter().map(|config| run.configs[config as usize]);
+            sum.sizes.extend(configs.map(|config| {
+                let inputs = config.inputs.and_then(|key| run.labels.get(&key)).cloned();
+                Size { grid: config.grid, block: config.block, inputs, ..Size::default() }.label()
             }));
         }
     }
@@ -48,7 +48,7 @@ pub fn of_measurements(measurements: &[Measurement]) -> Inspection {
 }
 
 fn inspection(targets: BTreeSet<String>, runs: usize, sums: BTreeMap<(Kind, &str), Sum>) -> Inspection {
-    let names: Vec<_> = sums.keys().map(|(_, symbol)| KernelName::of(symbol)).collect();
+    let names: Vec<_> = sums.keys().map(|(_, symbol)| KernelName::parse(symbol)).collect();
     let kernel_time: f64 = sums.iter().filter(|((kind, _), _)| *kind == Kind::Kernel).map(|(_, sum)| sum.time_ns).sum();
     let row = |(((kind, symbol), mut sum), name): (((Kind, &str), Sum), String)| InspectedKernel {
         name,

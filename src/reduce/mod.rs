@@ -7,17 +7,17 @@ mod timeline;
 use std::collections::{BTreeMap, HashMap};
 use std::ops::Range;
 
-use crate::model::filter::{KernelFilter, LaunchSelection};
-use crate::model::kernel_name::KernelName;
+use crate::kernel::{KernelFilter, KernelName, Kind};
 use crate::model::measurement::{Measurement, RunFacts, rounded};
-use crate::model::run::{Kind, Run, Trace};
+use crate::model::run::{Run, Trace};
+use crate::model::selection::LaunchSelection;
 
 #[derive(Clone, Debug, Default)]
-pub struct Recipe {
+pub struct ReduceOptions {
     pub filter: KernelFilter,
     pub selection: LaunchSelection,
     /// How much too long a stray launch must be to point to another process.
-    pub stretch_ns: f64,
+    pub stall_threshold_ns: f64,
 }
 
 /// All launches of one kernel: for each run, the traces whose symbols share its identity.
@@ -29,16 +29,16 @@ struct Kernel<'a> {
 }
 
 /// Fails with the reason why the runs do not make a measurement.
-pub fn reduce(workload: &str, runs: &[Run], recipe: &Recipe) -> Result<Measurement, String> {
+pub fn reduce(workload: &str, runs: &[Run], options: &ReduceOptions) -> Result<Measurement, String> {
     let first = runs.first().ok_or("there is no run")?;
     if let Some(other) = runs.iter().map(Run::target).find(|target| *target != first.target()) {
         return Err(format!("the runs are of different targets, {} and {other}; keep to one", first.target()));
     }
-    let of_summary = runs.iter().any(|run| run.summarised.is_some()).then(|| for_summary(recipe)).transpose()?;
-    let recipe = of_summary.as_ref().unwrap_or(recipe);
+    let of_summary = runs.iter().any(|run| run.summarised.is_some()).then(|| for_summary(options)).transpose()?;
+    let options = of_summary.as_ref().unwrap_or(options);
     let kernels = kernels_of(runs);
-    let seen = kernels.iter().filter(|kernel| kernel.kind == Kind::Kernel).map(|kernel| (kernel.symbol, &kernel.name));
-    recipe.filter.check(&seen.collect::<Vec<_>>())?;
+    let seen = kernels.iter().filter(|kernel| kernel.kind == Kind::Kernel).map(|kernel| &kernel.name);
+    options.filter.check(&seen.collect::<Vec<_>>())?;
 
     let mut facts: Vec<_> = runs
         .iter()
@@ -51,8 +51,8 @@ pub fn reduce(workload: &str, runs: &[Run], recipe: &Recipe) -> Result<Measureme
         .collect();
     let mut selected = Vec::new();
     for kernel in &kernels {
-        let series = series::reduce(kernel, runs, recipe, &mut facts);
-        if kernel.kind != Kind::Kernel || recipe.filter.selects(kernel.symbol, &kernel.name) {
+        let series = series::reduce(kernel, runs, options, &mut facts);
+        if kernel.kind != Kind::Kernel || options.filter.selects(&kernel.name) {
             selected.push(series);
             continue;
         }
@@ -69,24 +69,28 @@ pub fn reduce(workload: &str, runs: &[Run], recipe: &Recipe) -> Result<Measureme
         workload: workload.to_owned(),
         target: first.target(),
         tools: first.tools.clone(),
-        filter: recipe.filter.clone(),
-        selection: recipe.selection,
+        filter: options.filter.clone(),
+        selection: options.selection,
         notes: runs.last().map(|run| run.notes.clone()).unwrap_or_default(),
         runs: facts,
-        timeline: timeline::reduce(runs, recipe.selection),
+        timeline: timeline::reduce(runs, options.selection),
         kernels: selected,
         ..Measurement::default()
     })
 }
 
 /// A mean has no first launch to drop, and no stray to find.
-fn for_summary(recipe: &Recipe) -> Result<Recipe, String> {
-    if (LaunchSelection { warmup_launches: 0, ..recipe.selection }) != LaunchSelection::default() {
+fn for_summary(options: &ReduceOptions) -> Result<ReduceOptions, String> {
+    if (LaunchSelection { warmup_launches: 0, ..options.selection }) != LaunchSelection::default() {
         return Err(
             "the profiler gives only means, so `launch_skip`, `launch_count` and `keep_last` cannot apply".to_owned()
         );
     }
-    Ok(Recipe { filter: recipe.filter.clone(), selection: LaunchSelection::default(), stretch_ns: f64::INFINITY })
+    Ok(ReduceOptions {
+        filter: options.filter.clone(),
+        selection: LaunchSelection::default(),
+        stall_threshold_ns: f64::INFINITY,
+    })
 }
 
 /// Sorted by kind and identity, so that stored files diff well.
@@ -95,7 +99,7 @@ fn kernels_of(runs: &[Run]) -> Vec<Kernel<'_>> {
     let mut kernels = BTreeMap::new();
     for (index, run) in runs.iter().enumerate() {
         for trace in run.traces.iter().filter(|trace| !trace.launches.is_empty()) {
-            let name = names.entry(&trace.symbol).or_insert_with(|| KernelName::of(&trace.symbol));
+            let name = names.entry(&trace.symbol).or_insert_with(|| KernelName::parse(&trace.symbol));
             let kernel = kernels.entry((trace.kind, name.identity.clone())).or_insert_with(|| Kernel {
                 symbol: &trace.symbol,
                 name: name.clone(),
@@ -108,15 +112,15 @@ fn kernels_of(runs: &[Run]) -> Vec<Kernel<'_>> {
     kernels.into_values().collect()
 }
 
-/// The positions in `trace.launches` that `pick` keeps of each lane's launches.
+/// The positions in `trace.launches` that `pick` keeps of each context's launches.
 fn picked(trace: &Trace, pick: impl Fn(usize) -> Range<usize>) -> Vec<usize> {
-    let first_lane = trace.launches.first().map(|launch| launch.lane);
-    if trace.launches.iter().all(|launch| Some(launch.lane) == first_lane) {
+    let first_context = trace.launches.first().map(|launch| launch.context);
+    if trace.launches.iter().all(|launch| Some(launch.context) == first_context) {
         return pick(trace.launches.len()).collect();
     }
-    let mut lanes = BTreeMap::<u32, Vec<usize>>::new();
+    let mut contexts = BTreeMap::<u32, Vec<usize>>::new();
     for (position, launch) in trace.launches.iter().enumerate() {
-        lanes.entry(launch.lane).or_default().push(position);
+        contexts.entry(launch.context).or_default().push(position);
     }
-    lanes.values().flat_map(|positions| &positions[pick(positions.len())]).copied().collect()
+    contexts.values().flat_map(|positions| &positions[pick(positions.len())]).copied().collect()
 }

@@ -2,20 +2,21 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Kernel, Recipe, picked};
-use crate::model::filter::LaunchSelection;
-use crate::model::measurement::{MOST_SIZES, PerRun, RunFacts, Series, Size, rounded};
-use crate::model::metric;
-use crate::model::run::{Kind, Run, Shape, SizeKey, Trace};
+use super::{Kernel, ReduceOptions, picked};
+use crate::kernel::Kind;
+use crate::metric;
+use crate::model::measurement::{MAX_SIZES, PerRun, RunFacts, Series, Size, rounded};
+use crate::model::run::{ConfigKey, LaunchConfig, Run, Trace};
+use crate::model::selection::LaunchSelection;
 use crate::stats::{self, strays};
 
 /// Some of one run's launches, trace by trace.
 type Picked<'a> = Vec<(&'a Trace, Vec<usize>)>;
 
-pub fn reduce(kernel: &Kernel, runs: &[Run], recipe: &Recipe, facts: &mut [RunFacts]) -> Series {
+pub fn reduce(kernel: &Kernel, runs: &[Run], options: &ReduceOptions, facts: &mut [RunFacts]) -> Series {
     let selection = match kernel.kind {
-        Kind::Kernel => recipe.selection,
-        Kind::Reported => LaunchSelection { warmup_launches: recipe.selection.warmup_launches, ..Default::default() },
+        Kind::Kernel => options.selection,
+        Kind::Reported => LaunchSelection { warmup_launches: options.selection.warmup_launches, ..Default::default() },
         _ => LaunchSelection::default(),
     };
     let launches = |pick: &dyn Fn(&Trace, &Run) -> Vec<usize>| -> Vec<Picked> {
@@ -28,7 +29,7 @@ pub fn reduce(kernel: &Kernel, runs: &[Run], recipe: &Recipe, facts: &mut [RunFa
     if kernel.kind != Kind::Transfer {
         let on_device = kernel.kind == Kind::Kernel && !runs[0].target().is_wall_time();
         for durations in sizes.values_mut() {
-            mend_strays(durations, if on_device { recipe.stretch_ns } else { f64::INFINITY }, facts);
+            mend_strays(durations, if on_device { options.stall_threshold_ns } else { f64::INFINITY }, facts);
         }
     }
     let mean =
@@ -49,7 +50,7 @@ pub fn reduce(kernel: &Kernel, runs: &[Run], recipe: &Recipe, facts: &mut [RunFa
 
 /// The warm launches, and the last warm-up launch of any size that would otherwise go unmeasured.
 fn timed(trace: &Trace, run: &Run, selection: LaunchSelection) -> Vec<usize> {
-    let size = |at: &usize| run.size_of(&trace.launches[*at]);
+    let size = |at: &usize| run.config_key(&trace.launches[*at]);
     let mut timed = picked(trace, |count| selection.timed(count));
     let mut cold = picked(trace, |count| selection.counted(count).start..selection.timed(count).start);
     while let Some(last) = cold.pop() {
@@ -62,11 +63,11 @@ fn timed(trace: &Trace, run: &Run, selection: LaunchSelection) -> Vec<usize> {
 }
 
 /// For each size, the durations of each run.
-fn by_size(timed: &[Picked], runs: &[Run]) -> BTreeMap<SizeKey, Vec<Vec<f64>>> {
+fn by_size(timed: &[Picked], runs: &[Run]) -> BTreeMap<ConfigKey, Vec<Vec<f64>>> {
     let mut sizes = BTreeMap::new();
     for (index, run) in runs.iter().enumerate() {
         for launch in each(&timed[index], |trace, at| trace.launches[at]) {
-            let durations = sizes.entry(run.size_of(&launch)).or_insert_with(|| vec![Vec::new(); runs.len()]);
+            let durations = sizes.entry(run.config_key(&launch)).or_insert_with(|| vec![Vec::new(); runs.len()]);
             durations[index].push(launch.duration_ns);
         }
     }
@@ -77,20 +78,20 @@ fn each<'a, T>(timed: &'a Picked, value: impl Fn(&Trace, usize) -> T + Copy + 'a
     timed.iter().flat_map(move |(trace, positions)| positions.iter().map(move |&at| value(trace, at)))
 }
 
-fn shapes<'a>(timed: &'a Picked, run: &'a Run) -> impl Iterator<Item = &'a Shape> {
-    each(timed, |trace, at| trace.launches[at].shape).map(|shape| &run.shapes[shape as usize])
+fn configs<'a>(timed: &'a Picked, run: &'a Run) -> impl Iterator<Item = &'a LaunchConfig> {
+    each(timed, |trace, at| trace.launches[at].config).map(|config| &run.configs[config as usize])
 }
 
-fn mend_strays(durations: &mut [Vec<f64>], stretch_ns: f64, facts: &mut [RunFacts]) {
+fn mend_strays(durations: &mut [Vec<f64>], stall_threshold_ns: f64, facts: &mut [RunFacts]) {
     if let [lone] = durations {
-        facts[0].stretched += strays::count_in_lone_run(lone, stretch_ns);
+        facts[0].stretched += strays::count_in_lone_run(lone, stall_threshold_ns);
         return;
     }
     let found = strays::find(durations);
     let rare = strays::are_rare(&found, durations);
     for stray in found {
         let duration = &mut durations[stray.run][stray.launch];
-        facts[stray.run].stretched += usize::from(*duration - stray.usual_ns > stretch_ns);
+        facts[stray.run].stretched += usize::from(*duration - stray.usual_ns > stall_threshold_ns);
         if rare {
             *duration = stray.usual_ns;
             facts[stray.run].strays += 1;
@@ -103,7 +104,8 @@ fn measured_metrics(timed: &[Picked]) -> BTreeMap<String, PerRun> {
     let names: BTreeSet<_> = timed.iter().flatten().flat_map(|(trace, _)| trace.metrics.keys()).collect();
     let column = |name: &String| -> PerRun {
         let value = |trace: &Trace, at: usize| trace.metrics.get(name).and_then(|column| column.get(at).copied());
-        let mean = |timed: &Picked| stats::mean(&each(timed, value).collect::<Option<Vec<_>>>()?);
+        let mean =
+            |timed: &Picked| metric::lookup(name).aggregate.apply(&each(timed, value).collect::<Option<Vec<_>>>()?);
         timed.iter().map(|timed| mean(timed).filter(|mean| mean.is_finite()).map(rounded)).collect()
     };
     names.into_iter().map(|name| (name.clone(), column(name))).filter(|(_, column)| has_values(column)).collect()
@@ -111,17 +113,17 @@ fn measured_metrics(timed: &[Picked]) -> BTreeMap<String, PerRun> {
 
 /// The largest of each resource, since that is what a limit is about.
 fn launch_facts(counted: &[Picked], runs: &[Run]) -> impl Iterator<Item = (String, PerRun)> {
-    let column = |fact: fn(&Shape) -> Option<u32>| -> PerRun {
+    let column = |fact: fn(&LaunchConfig) -> Option<u32>| -> PerRun {
         counted
             .iter()
             .zip(runs)
-            .map(|(counted, run)| shapes(counted, run).filter_map(fact).max().map(f64::from))
+            .map(|(counted, run)| configs(counted, run).filter_map(fact).max().map(f64::from))
             .collect()
     };
     [
-        (metric::REGISTERS.to_owned(), column(|shape| shape.registers)),
-        (metric::STATIC_SHARED.to_owned(), column(|shape| shape.static_shared_bytes)),
-        (metric::DYNAMIC_SHARED.to_owned(), column(|shape| shape.dynamic_shared_bytes)),
+        (metric::REGISTERS.to_owned(), column(|config| config.registers)),
+        (metric::STATIC_SHARED.to_owned(), column(|config| config.static_shared_bytes)),
+        (metric::DYNAMIC_SHARED.to_owned(), column(|config| config.dynamic_shared_bytes)),
     ]
     .into_iter()
     .filter(|(_, column)| has_values(column))
@@ -131,7 +133,7 @@ fn has_values(column: &PerRun) -> bool {
     column.iter().any(Option::is_some)
 }
 
-fn largest_sizes(mut sizes: BTreeMap<SizeKey, Vec<Vec<f64>>>, all: &[Run]) -> Vec<Size> {
+fn largest_sizes(mut sizes: BTreeMap<ConfigKey, Vec<Vec<f64>>>, all: &[Run]) -> Vec<Size> {
     let label = |key: u32| all.iter().find_map(|run| run.labels.get(&key)).cloned();
     sizes.remove(&(None, None, None));
     let several = sizes.len() > 1;
@@ -142,7 +144,7 @@ fn largest_sizes(mut sizes: BTreeMap<SizeKey, Vec<Vec<f64>>>, all: &[Run]) -> Ve
         |runs: Vec<Vec<f64>>| runs.iter().filter(|_| several).map(|run| stats::mean(run).map(rounded)).collect();
     sizes
         .into_iter()
-        .take(MOST_SIZES)
+        .take(MAX_SIZES)
         .map(|(_, (grid, block, inputs), runs)| Size {
             grid,
             block,

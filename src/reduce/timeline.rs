@@ -5,10 +5,11 @@
 use std::collections::BTreeMap;
 
 use super::picked;
-use crate::model::filter::LaunchSelection;
+use crate::kernel::Kind;
+use crate::metric;
 use crate::model::measurement::{PerRun, rounded};
-use crate::model::metric;
-use crate::model::run::{Kind, Run};
+use crate::model::run::Run;
+use crate::model::selection::LaunchSelection;
 
 #[derive(Clone, Copy)]
 struct Event {
@@ -48,7 +49,7 @@ pub fn reduce(runs: &[Run], selection: LaunchSelection) -> BTreeMap<String, PerR
 fn longest_span(run: &Run, selection: LaunchSelection) -> Option<Span> {
     let clocked = || run.traces.iter().flat_map(|trace| &trace.launches).filter(|launch| launch.start_ns > 0);
     let origin = clocked().map(|launch| launch.start_ns).min()?;
-    let mut lanes = BTreeMap::<u32, Vec<Event>>::new();
+    let mut contexts = BTreeMap::<u32, Vec<Event>>::new();
     for (index, trace) in run.traces.iter().enumerate().filter(|(_, trace)| trace.kind != Kind::Reported) {
         let mut roles =
             vec![if trace.kind == Kind::Transfer { Role::Transfer } else { Role::Cold }; trace.launches.len()];
@@ -59,7 +60,7 @@ fn longest_span(run: &Run, selection: LaunchSelection) -> Option<Span> {
         }
         for (launch, role) in trace.launches.iter().zip(roles) {
             let start = launch.start_ns.saturating_sub(origin) as f64;
-            lanes.entry(launch.lane).or_default().push(Event {
+            contexts.entry(launch.context).or_default().push(Event {
                 start,
                 end: start + launch.duration_ns,
                 role,
@@ -68,7 +69,7 @@ fn longest_span(run: &Run, selection: LaunchSelection) -> Option<Span> {
         }
     }
     let length = |span: &Span| span.busy + span.idle;
-    lanes.into_values().map(span).filter(|span| length(span) > 0.0).max_by(|a, b| length(a).total_cmp(&length(b)))
+    contexts.into_values().map(span).filter(|span| length(span) > 0.0).max_by(|a, b| length(a).total_cmp(&length(b)))
 }
 
 fn span(mut events: Vec<Event>) -> Span {
@@ -109,7 +110,7 @@ fn end_of_first_pass(events: &[Event]) -> usize {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::run::{Launch, Shape};
+    use crate::model::run::{Launch, LaunchConfig};
 
     /// Each launch is a name, the wait before it and its duration.
     fn span_of(launches: &[(&str, u64, u64)]) -> Option<Span> {
@@ -117,7 +118,7 @@ mod tests {
         for &(name, wait, duration) in launches {
             let trace = run.trace_index(name, if name == "copy" { Kind::Transfer } else { Kind::Kernel });
             let launch = Launch { start_ns: clock + wait, duration_ns: duration as f64, ..Launch::default() };
-            run.push(trace, Shape::default(), launch);
+            run.push(trace, LaunchConfig::default(), launch);
             clock += wait + duration;
         }
         longest_span(&run, LaunchSelection { warmup_launches: 1, ..Default::default() })

@@ -2,12 +2,12 @@
 
 use super::lines::{self, Line};
 use super::terminal::render_problem;
-use super::text::{for_log, one_line};
+use crate::escape::{for_log, one_line};
 use crate::model::bisection::{Commit, Narrowed};
 use crate::model::report::{Outcome, WorkloadReport};
-use crate::model::words;
+use crate::words;
 
-const MOST_LINES: usize = 10;
+const MAX_LINES: usize = 10;
 /// Noise alone seldom takes a lone culprit's share of the change below this.
 const NEARLY_ALL: f64 = 0.8;
 
@@ -18,8 +18,8 @@ fn block(title: &str, details: impl IntoIterator<Item = String>) -> String {
 
 fn first_few(lines: impl Iterator<Item = String>) -> Vec<String> {
     let mut lines: Vec<_> = lines.collect();
-    let more = lines.len().saturating_sub(MOST_LINES);
-    lines.truncate(MOST_LINES);
+    let more = lines.len().saturating_sub(MAX_LINES);
+    lines.truncate(MAX_LINES);
     lines.extend((more > 0).then(|| format!("and {more} more")));
     lines
 }

@@ -1,9 +1,9 @@
 //! What `calibrate` prints: the rates, each kernel's sensitivity, and settings to paste.
 
 use super::columns;
-use super::text::{for_log, one_line};
+use crate::escape::{for_log, one_line};
 use crate::model::calibration::Calibration;
-use crate::model::words;
+use crate::words;
 
 pub fn render(calibration: &Calibration) -> String {
     let Calibration { workload, target, runs, runs_a_side, trials, .. } = calibration;

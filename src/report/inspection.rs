@@ -1,11 +1,11 @@
 //! What `inspect` and `init` show of a capture.
 
-use super::text::{for_log, one_line};
 use super::{columns, tuning};
+use crate::escape::{for_log, one_line};
+use crate::kernel::Kind;
 use crate::model::inspection::{InspectedKernel, Inspection};
 use crate::model::report::Status;
-use crate::model::run::Kind;
-use crate::model::words;
+use crate::words;
 
 pub fn table(inspection: &Inspection) -> String {
     let mut rows = vec![columns::titles(&["share", "launches", "mean", "kernel", "launch"])];

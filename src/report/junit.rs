@@ -6,7 +6,7 @@ use anyhow::Result;
 use junit_report::{Duration, TestCase, TestCaseBuilder, TestSuite};
 
 use super::lines::Line;
-use super::text::{clean, one_line};
+use crate::escape::{clean, one_line};
 use crate::model::report::{Outcome, Problem, ProblemKind, Report, Row, Status, Verdict, WorkloadReport};
 
 pub(super) enum State {

@@ -1,8 +1,8 @@
 //! A row's findings in words, shared by every format so that they say the same.
 
+use crate::kernel::Kind;
 use crate::model::report::{Finding, GateChange, Row, Side, Verdict, WorkloadReport};
-use crate::model::run::Kind;
-use crate::model::{metric, words};
+use crate::{metric, words};
 
 pub struct Line<'a> {
     pub workload: &'a WorkloadReport,
@@ -36,7 +36,7 @@ impl Line<'_> {
     }
 
     fn value(&self, value: Option<f64>) -> String {
-        value.map_or("-".to_owned(), |value| words::metric_value(&self.finding.metric, value))
+        value.map_or("-".to_owned(), |value| metric::format(&self.finding.metric, value))
     }
 
     pub fn change(&self) -> String {
@@ -97,8 +97,8 @@ pub fn timeline(workload: &WorkloadReport) -> Option<String> {
     let metrics = &workload.total.as_ref()?.metrics;
     let shown = |name: &str| {
         let pair = metrics.get(name)?;
-        let base = pair.base.map(|base| format!(" (base {})", words::metric_value(name, base)));
-        Some(format!("{}{}", words::metric_value(name, pair.head?), base.unwrap_or_default()))
+        let base = pair.base.map(|base| format!(" (base {})", metric::format(name, base)));
+        Some(format!("{}{}", metric::format(name, pair.head?), base.unwrap_or_default()))
     };
     Some(format!("span after warm-up {}, device idle {}", shown(metric::SPAN)?, shown(metric::IDLE_SHARE)?))
 }

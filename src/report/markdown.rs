@@ -1,11 +1,11 @@
 //! `summary.md`: the verdict and what needs attention on top, the rest folded away.
 
 use super::lines::{self, Line};
-use super::text::{code, code_block, prose};
 use super::tuning;
+use crate::escape::{code, code_block, prose};
+use crate::kernel::Kind;
 use crate::model::report::{ChecklistItem, GateChange, Outcome, Report, Row, Status, Verdict, WorkloadReport};
-use crate::model::run::Kind;
-use crate::model::words;
+use crate::words;
 
 /// How many entries each list of the page may have.
 #[derive(Clone, Copy)]
@@ -199,7 +199,7 @@ fn hot_lines(row: &Row) -> Option<String> {
 }
 
 fn hot_kernels(workload: &WorkloadReport) -> Option<String> {
-    const MOST_ROWS: usize = 30;
+    const MAX_ROWS: usize = 30;
     let hot = Some(tuning::by_share(workload, |row| row.hot)).filter(|hot| !hot.is_empty())?;
     let mut text =
         format!("Workload {}: {}.\n\n", code(&workload.name), prose(&tuning::time_split(workload).join("; ")));
@@ -214,7 +214,7 @@ fn hot_kernels(workload: &WorkloadReport) -> Option<String> {
             prose(&tuning::bottleneck(row.tuning.as_ref()))
         )
     });
-    text += &entries.take(MOST_ROWS).collect::<String>();
+    text += &entries.take(MAX_ROWS).collect::<String>();
     let checklists =
         hot.iter().filter_map(|row| Some(format!("{}\n\n{}", code(&row.name), items(&row.tuning.as_ref()?.checklist))));
     Some(format!("{text}\n{}", checklists.collect::<String>()))

@@ -9,6 +9,5 @@ pub mod junit;
 pub mod lines;
 pub mod markdown;
 pub mod terminal;
-pub mod text;
 pub mod trend;
 mod tuning;

@@ -3,14 +3,14 @@
 use console::Style;
 
 use super::lines::{self, Line};
-use super::text::{for_log, one_line};
 use super::{columns, tuning};
+use crate::escape::{for_log, one_line};
+use crate::kernel::Kind;
 use crate::model::report::{Outcome, Problem, Report, Verdict, WorkloadReport};
-use crate::model::run::Kind;
-use crate::model::words;
+use crate::words;
 
 /// Of the rows that need no attention, a workload shows this many.
-const MOST_QUIET_ROWS: usize = 20;
+const MAX_QUIET_ROWS: usize = 20;
 
 pub fn render(report: &Report, out: &str, colour: bool) -> String {
     let plain = Style::new().force_styling(colour);
@@ -61,7 +61,7 @@ fn render_workload(workload: &WorkloadReport, plain: &Style) -> String {
     for line in lines::of(workload) {
         let is_quiet = !line.is_notable() && line.row.kind != Kind::Total;
         quiet += usize::from(is_quiet);
-        if !is_quiet || quiet <= MOST_QUIET_ROWS {
+        if !is_quiet || quiet <= MAX_QUIET_ROWS {
             rows.push(cells(&line, plain));
         }
     }
@@ -77,8 +77,8 @@ fn render_workload(workload: &WorkloadReport, plain: &Style) -> String {
         let subject = if row.causes.is_empty() { format!("{}: ", one_line(&row.name)) } else { "  ".to_owned() };
         text.extend(tuning::moved_counters(workload, row).map(|moved| format!("  {subject}{moved}\n")));
     }
-    let hidden = (quiet > MOST_QUIET_ROWS)
-        .then(|| format!("and {} in summary.md", words::count(quiet - MOST_QUIET_ROWS, "more row")));
+    let hidden = (quiet > MAX_QUIET_ROWS)
+        .then(|| format!("and {} in summary.md", words::count(quiet - MAX_QUIET_ROWS, "more row")));
     let remarks = hidden
         .into_iter()
         .chain(workload.skipped.iter().map(|reason| format!("not measured here: {reason}")))

@@ -1,10 +1,10 @@
 //! Causes, the hot kernels and their checklists in words, shared by every format.
 
+use crate::kernel::Kind;
 use crate::model::diagnosis::{Cause, Tuning};
 use crate::model::measurement::SourceLine;
 use crate::model::report::{Row, Verdict, WorkloadReport};
-use crate::model::run::Kind;
-use crate::model::{metric, words};
+use crate::{metric, words};
 
 pub fn cause(cause: &Cause) -> String {
     let advice = cause.advice.as_ref().map(|advice| format!("; {advice}")).unwrap_or_default();
@@ -41,7 +41,7 @@ pub fn moved_counters(workload: &WorkloadReport, row: &Row) -> Option<String> {
         let mut moved: Vec<_> = pairs.filter(|pair| size(pair) >= 0.01).collect();
         moved.sort_by(|a, b| size(b).total_cmp(&size(a)));
         let shown = |&(name, base, head): &(&str, f64, f64)| {
-            format!("{name} {} to {}", words::rounded_value(name, base), words::rounded_value(name, head))
+            format!("{name} {} to {}", metric::format_rounded(name, base), metric::format_rounded(name, head))
         };
         (!moved.is_empty()).then(|| moved.iter().take(MOST).map(shown).collect::<Vec<_>>().join(", "))
     };

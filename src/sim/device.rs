@@ -3,7 +3,7 @@
 use serde::Deserialize;
 use toml::{Table, Value};
 
-use crate::model::words;
+use crate::words;
 
 const BUILT_IN: [(&str, &str); 2] = [
     ("h100", include_str!("../../config/devices/h100.toml")),

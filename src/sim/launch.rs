@@ -9,11 +9,10 @@ use super::program::Program;
 use super::ptx::{Function, Module};
 use super::sample::{self, Sampled};
 use super::{Device, Fault};
-use crate::model::filter::Pattern;
-use crate::model::kernel_name::{KernelName, short_names};
-use crate::model::run::Shape;
+use crate::kernel::{KernelName, Pattern, short_names};
+use crate::model::run::LaunchConfig;
 use crate::model::sim_launch::SimLaunch;
-use crate::model::{metric, words};
+use crate::{metric, words};
 
 /// The sample grows this many times where its blocks differ in their work by more than `EVEN`.
 const UNEVEN_GROWTH: u64 = 8;
@@ -38,7 +37,7 @@ pub struct Assembled {
 }
 
 pub struct Simulated {
-    pub shape: Shape,
+    pub shape: LaunchConfig,
     pub duration_ns: f64,
     pub counters: Vec<(&'static str, f64)>,
 }
@@ -62,11 +61,11 @@ struct Prepared<'a> {
 impl<'a> Kernel<'a> {
     pub fn find(module: &'a Module, name: &str) -> Result<Self, Fault> {
         let kernels = module.functions.iter().filter(|function| function.is_kernel && function.body.is_some());
-        let named: Vec<_> = kernels.map(|function| (function, KernelName::of(&function.name))).collect();
-        let pattern = Pattern::Exact(name.to_owned());
+        let named: Vec<_> = kernels.map(|function| (function, KernelName::parse(&function.name))).collect();
+        let pattern = Pattern::Exact(KernelName::parse(name));
         let mut found: Vec<_> = named.iter().filter(|(function, _)| function.name == name).collect();
         if found.is_empty() {
-            found.extend(named.iter().filter(|(function, own)| pattern.matches(&function.name, own)));
+            found.extend(named.iter().filter(|(_, own)| pattern.matches(own)));
         }
         let listed = |kernels: &[&(&Function, KernelName)]| short_names(kernels.iter().map(|(_, name)| name));
         match found[..] {
@@ -123,11 +122,11 @@ impl<'a> Kernel<'a> {
         let (duration_ns, mut counters) = observed.model();
         let estimates = [
             (metric::ESTIMATED_REGISTERS, prepared.registers),
-            (metric::LACKING_REGISTERS, prepared.lacking_registers),
+            (metric::SPILLED_REGISTERS, prepared.lacking_registers),
         ];
         counters
             .extend(estimates.into_iter().filter(|_| assembled.is_none()).map(|(name, count)| (name, count.into())));
-        let shape = Shape {
+        let shape = LaunchConfig {
             grid: Some(launch.grid),
             block: Some(launch.block),
             registers: assembled.map(|assembled| assembled.registers),

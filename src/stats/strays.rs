@@ -7,7 +7,7 @@ use super::median;
 /// On quiet H100s, a launch of over 5 us exceeded its usual time by at most 12%.
 const RATIO: f64 = 1.5;
 /// Launches of a microsecond jitter by more than the ratio.
-const LEAST_EXCESS_NS: f64 = 2000.0;
+const MIN_EXCESS_NS: f64 = 2000.0;
 /// With more strays than this, the runs launch their sizes in different orders.
 const SHUFFLED_SHARE: f64 = 0.2;
 /// Up to this share of a kernel's launches are accidents. More are how the kernel behaves.
@@ -51,7 +51,7 @@ fn among_peers(runs: &[Vec<f64>], places: usize, launch_at: impl Fn(usize, usize
         peers.clear();
         peers.extend(durations().map(|(_, duration)| duration));
         let Some(usual_ns) = median(&mut peers) else { continue };
-        let long = durations().filter(|(_, duration)| *duration > (usual_ns * RATIO).max(usual_ns + LEAST_EXCESS_NS));
+        let long = durations().filter(|(_, duration)| *duration > (usual_ns * RATIO).max(usual_ns + MIN_EXCESS_NS));
         strays.extend(long.map(|(run, _)| Stray { run, launch: launch_at(run, place), usual_ns }));
     }
     strays

@@ -5,7 +5,7 @@ use statrs::distribution::{ContinuousCDF, StudentsT};
 use super::{mean, variance};
 
 /// statrs' inverse CDF drifts, then hangs, at very many degrees of freedom. Here t is within 1% of normal.
-const MOST_DEGREES: f64 = 1000.0;
+const MAX_DEGREES: f64 = 1000.0;
 
 /// The two-sided interval of `mean(head) - mean(base)`. It takes two values a side.
 pub fn interval(base: &[f64], head: &[f64], confidence: f64) -> Option<[f64; 2]> {
@@ -21,7 +21,7 @@ pub fn interval(base: &[f64], head: &[f64], confidence: f64) -> Option<[f64; 2]>
     if !degrees.is_finite() || !(0.0..1.0).contains(&confidence) {
         return None;
     }
-    let t = StudentsT::new(0.0, 1.0, degrees.min(MOST_DEGREES)).ok()?.inverse_cdf(0.5 + confidence / 2.0);
+    let t = StudentsT::new(0.0, 1.0, degrees.min(MAX_DEGREES)).ok()?.inverse_cdf(0.5 + confidence / 2.0);
     let half_width = t * squared_error.sqrt();
     Some([difference - half_width, difference + half_width])
 }

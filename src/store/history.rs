@@ -10,11 +10,11 @@ use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 
 use super::{file_stem, json, write_atomically};
+use crate::hash::stable_hash;
 use crate::input;
+use crate::kernel::Kind;
 use crate::model::history::{Entry, History, Night, Point, Series, Timeline};
 use crate::model::measurement::Measurement;
-use crate::model::run::Kind;
-use crate::model::words::stable_hash;
 
 const DEPTH: usize = 6;
 

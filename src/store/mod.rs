@@ -8,16 +8,16 @@ pub mod lock;
 pub mod measurements;
 
 pub use self::atomic::write_atomically;
-use crate::model::words::stable_hash;
+use crate::hash::stable_hash;
 
 /// A name that is safe as one part of a path. Where it had to change, a hash keeps it distinct.
 pub fn file_stem(name: &str) -> String {
-    const MOST_BYTES: usize = 100;
+    const MAX_BYTES: usize = 100;
     let safe = |letter: char| letter.is_alphanumeric() || "-_.=".contains(letter);
     let words: Vec<_> = name.split(|letter| !safe(letter)).filter(|word| !word.is_empty()).collect();
     let joined = words.join("_");
     let stem = joined.trim_start_matches(['.', '-']);
-    let stem = &stem[..stem.floor_char_boundary(MOST_BYTES)];
+    let stem = &stem[..stem.floor_char_boundary(MAX_BYTES)];
     if stem == name && !name.is_empty() { stem.to_owned() } else { format!("{stem}_{:08x}", stable_hash(name)) }
 }
 

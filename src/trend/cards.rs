@@ -3,7 +3,7 @@
 use super::steps::middle;
 
 /// A real step falls on one change of card, so the median of this many is safe from it.
-const LEAST_SWITCHES: usize = 3;
+const MIN_SWITCHES: usize = 3;
 const ROUNDS: usize = 4;
 
 /// `cards` numbers each night's card. Values are logarithms.
@@ -16,7 +16,7 @@ pub fn equalise(values: &mut [f64], cards: &[usize]) {
         switches[*before].push((*after, pair[0] - pair[1]));
     }
     let mut offsets = vec![0.0; count];
-    for card in (0..ROUNDS).flat_map(|_| 0..count).filter(|card| switches[*card].len() >= LEAST_SWITCHES) {
+    for card in (0..ROUNDS).flat_map(|_| 0..count).filter(|card| switches[*card].len() >= MIN_SWITCHES) {
         offsets[card] = middle(&switches[card].iter().map(|(other, more)| offsets[*other] + more).collect::<Vec<_>>());
     }
     let usual = middle(&cards.iter().map(|card| offsets[*card]).collect::<Vec<_>>());

@@ -2,10 +2,9 @@
 
 use std::collections::{BTreeMap, HashMap};
 
+use crate::kernel::{KernelName, Kind};
 use crate::model::history::{Night, Series, Timeline};
-use crate::model::kernel_name::KernelName;
-use crate::model::run::Kind;
-use crate::model::words;
+use crate::words;
 
 /// How close in time two kernels of different functions must be to count as one.
 const SAME_TIME: f64 = 1.1;
@@ -40,7 +39,7 @@ fn successions(series: &[Series], sides: [Vec<usize>; 2]) -> Vec<(usize, usize)>
     let mut functions = HashMap::<String, [Vec<usize>; 2]>::new();
     for (side, places) in sides.into_iter().enumerate() {
         for place in places {
-            functions.entry(KernelName::of(&series[place].identity).function).or_default()[side].push(place);
+            functions.entry(KernelName::parse(&series[place].identity).function).or_default()[side].push(place);
         }
     }
     let (mut pairs, mut gone, mut new) = (Vec::new(), Vec::new(), Vec::new());

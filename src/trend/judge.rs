@@ -3,15 +3,13 @@
 use super::shape::Shape;
 use super::steps::{FRESH, SETTLED, Step};
 use super::{cards, events};
-use crate::model::filter::{self, Pattern};
+use crate::kernel::{KernelName, Kind, Pattern};
 use crate::model::history::{Night, Series};
-use crate::model::kernel_name::KernelName;
-use crate::model::policy::{DurationTerms, Policy, Scope};
-use crate::model::run::Kind;
+use crate::model::policy::{DurationTerms, GateLevel, Policy};
 use crate::model::trend::{Acknowledgement, Finding, SeriesReport, Status, TrendRules, Until};
-use crate::model::words;
+use crate::words;
 
-pub const LEAST_NIGHTS: usize = SETTLED + FRESH;
+pub const MIN_NIGHTS: usize = SETTLED + FRESH;
 /// More nights can move a step by so many, and two steps are further apart.
 pub const LEEWAY: usize = FRESH - 1;
 
@@ -83,7 +81,7 @@ impl Judge<'_> {
             kind: series.kind,
             status: match () {
                 _ if self.has_ended => Status::Ended,
-                _ if values.len() < LEAST_NIGHTS => Status::TooShort,
+                _ if values.len() < MIN_NIGHTS => Status::TooShort,
                 _ => Status::Steady,
             },
             nights: values.len(),
@@ -99,14 +97,14 @@ impl Judge<'_> {
 
     fn terms(&self) -> Terms<'_> {
         let Self { series, policy, rules, .. } = self;
-        let name = KernelName::of(&series.identity);
+        let name = KernelName::parse(&series.identity);
         let is_named = |pattern: &Pattern| {
-            pattern.to_string() == series.name || series.kind != Kind::Total && pattern.matches(&series.identity, &name)
+            pattern.to_string() == series.name || series.kind != Kind::Total && pattern.matches(&name)
         };
         let own = policy.rules.iter().filter(|rule| rule.kernel.as_ref().map_or(series.kind == Kind::Kernel, is_named));
         let gated = match series.kind {
             Kind::Kernel => {
-                policy.gate == Scope::Kernels && series.latest_time() >= policy.min_share * self.kernel_time
+                policy.gate == GateLevel::Kernels && series.latest_time() >= policy.min_share * self.kernel_time
             }
             kind => kind != Kind::Transfer,
         };
@@ -117,7 +115,8 @@ impl Judge<'_> {
         let least = threshold.unwrap_or(0.0).max(floor);
         let applies = |line: &&Acknowledgement| {
             let workload = self.night(0).workload.as_deref().unwrap_or_default();
-            line.kernel.as_ref().is_none_or(is_named) && filter::is_chosen(workload, line.workload.as_slice())
+            line.kernel.as_ref().is_none_or(is_named)
+                && crate::model::policy::is_chosen(workload, line.workload.as_slice())
         };
         let accepted = rules.acknowledged.iter().filter(applies);
         Terms {
@@ -174,7 +173,7 @@ impl Judge<'_> {
         let mut context = events::differences(earlier, later);
         context.extend((!is_drift && self.has_new_card(index)).then(|| "the card changed".to_owned()));
         let renames = self.series.renamed.iter().filter(|(at, _)| (from + 1..=index).contains(at));
-        context.extend(renames.map(|(_, old)| format!("it was renamed from `{}`", KernelName::of(old).short())));
+        context.extend(renames.map(|(_, old)| format!("it was renamed from `{}`", KernelName::parse(old).short())));
         let is_same_code = earlier.commit.is_some() && earlier.commit == later.commit;
         let is_dirty = earlier.dirty || later.dirty;
         context.extend(is_dirty.then(|| "it was measured with uncommitted changes".to_owned()));

@@ -10,14 +10,13 @@ mod steps;
 
 use std::collections::{BTreeMap, HashMap};
 
-use self::judge::{Judge, LEAST_NIGHTS, LEEWAY};
+use self::judge::{Judge, LEEWAY, MIN_NIGHTS};
+use crate::kernel::{KernelName, Kind};
 use crate::model::history::{History, Night, Series, Timeline};
-use crate::model::kernel_name::KernelName;
 use crate::model::policy::Policy;
 use crate::model::report::{Outcome, REPORT_FORMAT};
-use crate::model::run::Kind;
 use crate::model::trend::{Finding, SeriesReport, Status, TrendReport, TrendRules, Until};
-use crate::model::words;
+use crate::words;
 
 /// What the run that was just added lacks.
 #[derive(Default)]
@@ -147,7 +146,7 @@ fn recent_remarks(timeline: &Timeline, recent: usize) -> Vec<String> {
     let renames = timeline.series.iter().flat_map(|series| {
         let nights = series.renamed.iter().map(|(at, old)| (series.points[*at].night as usize, old));
         let remark = move |(night, old): (usize, &String)| {
-            let old = KernelName::of(old).short();
+            let old = KernelName::parse(old).short();
             about(&timeline.nights[night], &format!("`{}` continues `{old}`", series.name))
         };
         nights.filter(|(night, _)| *night >= first).map(remark)
@@ -171,7 +170,7 @@ fn headline(report: &TrendReport) -> String {
     let found = match report.alarms() {
         0 if short == live => {
             format!(
-                "Too little history: {} of the {LEAST_NIGHTS} that a trend needs",
+                "Too little history: {} of the {MIN_NIGHTS} that a trend needs",
                 words::count(longest.unwrap_or(0), "night")
             )
         }

@@ -1,7 +1,7 @@
 //! The cheapest way to cut a series into levels, by PELT (Killick, Fearnhead and Eckley, 2012).
 
 /// Keeps the time linear in a series that never changes.
-const MOST_CANDIDATES: usize = 256;
+const MAX_CANDIDATES: usize = 256;
 
 /// Where each level but the first starts. A level costs its squared errors and `penalty`, and has `shortest` values.
 pub fn optimal(values: &[f64], penalty: f64, shortest: usize) -> Vec<usize> {
@@ -21,11 +21,11 @@ pub fn optimal(values: &[f64], penalty: f64, shortest: usize) -> Vec<usize> {
         }
         (costs[end], starts[end]) = (best.0 + penalty, best.1);
         candidates.retain(|(cost, _)| *cost <= costs[end]);
-        if candidates.len() > MOST_CANDIDATES {
+        if candidates.len() > MAX_CANDIDATES {
             // Young candidates have had no time to prove themselves, so only the older half is thinned.
-            let older = &mut candidates[..MOST_CANDIDATES / 2];
+            let older = &mut candidates[..MAX_CANDIDATES / 2];
             older.sort_by(|a, b| a.0.total_cmp(&b.0));
-            candidates.drain(MOST_CANDIDATES / 4..MOST_CANDIDATES / 2);
+            candidates.drain(MAX_CANDIDATES / 4..MAX_CANDIDATES / 2);
         }
     }
     let earlier = |end: &usize| Some(starts[*end]).filter(|start| *start > 0);

@@ -23,7 +23,7 @@ const SUDDEN: f64 = 0.6;
 pub const FRESH: usize = 3;
 pub const SETTLED: usize = 5;
 /// For series that repeat exactly.
-const LEAST_NOISE: f64 = 2e-4;
+const MIN_NOISE: f64 = 2e-4;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Step {
@@ -42,7 +42,7 @@ pub fn middle(values: &[f64]) -> f64 {
 pub fn noise(values: &[f64]) -> f64 {
     let mut differences: Vec<_> = values.windows(2).map(|pair| (pair[1] - pair[0]).abs()).collect();
     let mut at = |share, of_normal: f64| quantile(&mut differences, share).unwrap_or(0.0) / of_normal;
-    at(0.5, 0.954).max(at(0.7, 1.466)).max(LEAST_NOISE)
+    at(0.5, 0.954).max(at(0.7, 1.466)).max(MIN_NOISE)
 }
 
 /// A running median. Near the ends its window stays whole, so the newest nights do not show.

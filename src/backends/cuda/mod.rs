@@ -8,13 +8,20 @@ mod unpack;
 use std::fs;
 use std::path::PathBuf;
 
+use super::capabilities::{Capabilities, CounterSource, Vendor};
 use super::{Attempt, Backend};
+use crate::failure::Failure;
 use crate::manifest::Workload;
-use crate::model::report::Problem;
 use crate::model::run::Run;
 use crate::{input, process};
 
 const INJECTION: &str = "CUDA_INJECTION64_PATH";
+
+pub const CAPABILITIES: Capabilities = Capabilities {
+    counters: Some(CounterSource::NcuPass),
+    ignored_keys: &["profiler_args"],
+    ..Capabilities::on_devices_of(Vendor::Nvidia)
+};
 
 pub struct Cuda {
     tracer: unpack::Tracer,
@@ -22,27 +29,27 @@ pub struct Cuda {
 }
 
 impl Cuda {
-    pub fn new(workload: &Workload) -> Result<Self, Problem> {
+    pub fn new(workload: &Workload) -> Result<Self, Failure> {
         let injected = workload.program.env.get(INJECTION).cloned().or_else(|| std::env::var(INJECTION).ok());
         if let Some(other) = injected.filter(|path| !path.is_empty()) {
-            return Err(Problem::not_measured(format!(
+            return Err(Failure::new(format!(
                 "`{INJECTION}` is already set to `{other}`, and CUDA loads one tool only; unset it, or run perfgate \
                  outside that profiler"
             )));
         }
         if let Some(missing) = workload.cuda.cupti.as_ref().filter(|path| !path.exists()) {
-            return Err(Problem::not_measured(format!("`cupti` names {}, which does not exist", missing.display())));
+            return Err(Failure::new(format!("`cupti` names {}, which does not exist", missing.display())));
         }
-        let tracer = unpack::Tracer::unpack().map_err(|error| Problem::not_measured(format!("{error:#}")))?;
+        let tracer = unpack::Tracer::unpack().map_err(|error| Failure::new(format!("{error:#}")))?;
         Ok(Self { tracer, cupti: workload.cuda.cupti.clone() })
     }
 }
 
 impl Backend for Cuda {
-    fn measure(&self, attempt: &Attempt) -> Result<Run, Problem> {
+    fn measure(&self, attempt: &Attempt) -> Result<Run, Failure> {
         let (mut program, folder) = (attempt.program.clone(), attempt.file("traces"));
         fs::create_dir(&folder)
-            .map_err(|error| Problem::not_measured(format!("cannot create {}: {error}", folder.display())))?;
+            .map_err(|error| Failure::new(format!("cannot create {}: {error}", folder.display())))?;
         let cupti_folders = libcupti::folders(&program);
         program.env.extend([
             (INJECTION.to_owned(), self.tracer.path().into()),

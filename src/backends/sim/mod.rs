@@ -6,16 +6,20 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
+use super::capabilities::Capabilities;
 use super::{Attempt, Backend};
+use crate::failure::{Failure, FailureKind};
+use crate::hash::stable_hash;
+use crate::kernel::Kind;
 use crate::manifest::{SimSettings, Simulation, Workload, fill};
-use crate::model::report::Problem;
-use crate::model::run::{self, Kind, Launch, Run};
+use crate::model::run::{self, Launch, Run};
 use crate::model::sim_launch::SimLaunch;
 use crate::model::target::SIMULATOR;
-use crate::model::words;
-use crate::process::NOT_FOUND;
 use crate::sim::{self, Assembled, Device, Fault, Files, Kernel, Limits};
 use crate::{input, interrupt};
+
+pub const CAPABILITIES: Capabilities =
+    Capabilities { is_modelled: true, ignored_keys: &["sim.flags"], ..Capabilities::SIMULATOR };
 
 pub struct Sim {
     simulation: Simulation,
@@ -34,7 +38,7 @@ struct Code {
 }
 
 impl Sim {
-    pub fn new(workload: &Workload) -> Result<Self, Problem> {
+    pub fn new(workload: &Workload) -> Result<Self, Failure> {
         let settings = workload.sim.clone();
         let device = match &settings.device_file {
             None => Device::built_in(&settings.device),
@@ -46,7 +50,7 @@ impl Sim {
         Ok(Self {
             simulation: workload.program.simulation.clone().unwrap_or_default(),
             folder: workload.program.folder.clone(),
-            device: device.map_err(Problem::not_measured)?,
+            device: device.map_err(Failure::new)?,
             settings,
         })
     }
@@ -55,13 +59,16 @@ impl Sim {
         self.folder.join(with_checkout(written, attempt))
     }
 
-    fn code(&self, attempt: &Attempt) -> Result<Code, Problem> {
+    fn code(&self, attempt: &Attempt) -> Result<Code, Failure> {
         let (name, path) = (&self.simulation.source, self.path(&self.simulation.source, attempt));
         if !path.is_file() {
-            return Err(Problem::not_measured(format!(
-                "`{name}` {NOT_FOUND} in {}; correct `sim.source`, or add a `build` that makes it",
-                self.folder.display()
-            )));
+            return Err(Failure::of_kind(
+                FailureKind::NotFound,
+                format!(
+                    "`{name}` was not found in {}; correct `sim.source`, or add a `build` that makes it",
+                    self.folder.display()
+                ),
+            ));
         }
         if self.simulation.is_cuda() {
             return nvcc::compile(self, &path, attempt);
@@ -69,12 +76,10 @@ impl Sim {
         Ok(Code { name: name.clone(), text: read_ptx(&path)?, assembled: BTreeMap::new() })
     }
 
-    fn files(&self, attempt: &Attempt) -> Result<Files, Problem> {
+    fn files(&self, attempt: &Attempt) -> Result<Files, Failure> {
         let read = |name: &str| match std::fs::read(self.path(name, attempt)) {
             Ok(bytes) => Ok((name.to_owned(), bytes.into())),
-            Err(error) => {
-                Err(Problem::not_measured(format!("cannot read `{name}`, which a launch's `file` names: {error}")))
-            }
+            Err(error) => Err(Failure::new(format!("cannot read `{name}`, which a launch's `file` names: {error}"))),
         };
         self.simulation.launches.iter().flat_map(SimLaunch::files).map(read).collect()
     }
@@ -85,8 +90,7 @@ impl Sim {
         run.modes.insert("model".to_owned(), sim::MODEL.to_string());
         // Other figures would pass for a change in the kernels.
         if self.settings.device_file.is_some() {
-            run.modes
-                .insert("figures".to_owned(), format!("{:08x}", words::stable_hash(&format!("{:?}", self.device))));
+            run.modes.insert("figures".to_owned(), format!("{:08x}", stable_hash(&format!("{:?}", self.device))));
         }
         run.tools.extend(nvcc::version(&code.text).map(|version| ("nvcc".to_owned(), version.to_owned())));
         run
@@ -98,14 +102,14 @@ fn with_checkout(text: &str, attempt: &Attempt) -> String {
 }
 
 /// Comments and file names may be in any encoding.
-fn read_ptx(path: &Path) -> Result<String, Problem> {
+fn read_ptx(path: &Path) -> Result<String, Failure> {
     let mut bytes = Vec::new();
     let read = input::open_text(path).and_then(|mut text| Ok(text.read_to_end(&mut bytes)?));
-    read.map_err(|error| Problem::not_measured(format!("{}: {error:#}", path.display())))?;
+    read.map_err(|error| Failure::new(format!("{}: {error:#}", path.display())))?;
     Ok(String::from_utf8_lossy(&bytes).into_owned())
 }
 
-fn explained(fault: Fault, code: &Code, kernel: Option<&str>) -> Problem {
+fn explained(fault: Fault, code: &Code, kernel: Option<&str>) -> Failure {
     let line = fault.line.map(|line| format!(", line {line}")).unwrap_or_default();
     let kernel = kernel.map(|kernel| format!(", kernel `{kernel}`")).unwrap_or_default();
     let way_out = match fault.is_unsupported {
@@ -115,11 +119,11 @@ fn explained(fault: Fault, code: &Code, kernel: Option<&str>) -> Problem {
         }
         false => "",
     };
-    Problem::not_measured(format!("{}{line}{kernel}: {}{way_out}", code.name, fault.message))
+    Failure::new(format!("{}{line}{kernel}: {}{way_out}", code.name, fault.message))
 }
 
 impl Backend for Sim {
-    fn measure(&self, attempt: &Attempt) -> Result<Run, Problem> {
+    fn measure(&self, attempt: &Attempt) -> Result<Run, Failure> {
         let (code, files) = (self.code(attempt)?, self.files(attempt)?);
         let module = sim::parse(&code.text).map_err(|fault| explained(fault, &code, None))?;
         let (began, timeout) = (Instant::now(), attempt.program.timeout);

@@ -6,13 +6,13 @@ use std::path::Path;
 
 use super::{Code, Sim, read_ptx, with_checkout};
 use crate::backends::Attempt;
+use crate::failure::{Failure, FailureKind};
 use crate::input;
-use crate::model::report::Problem;
 use crate::process::Invocation;
 use crate::sim::Assembled;
 
-pub(super) fn compile(sim: &Sim, source: &Path, attempt: &Attempt) -> Result<Code, Problem> {
-    let unwritable = |error: std::io::Error| Problem::not_measured(format!("cannot keep nvcc's files: {error}"));
+pub(super) fn compile(sim: &Sim, source: &Path, attempt: &Attempt) -> Result<Code, Failure> {
+    let unwritable = |error: std::io::Error| Failure::new(format!("cannot keep nvcc's files: {error}"));
     let scratch = tempfile::tempdir_in(attempt.program.log.parent().unwrap_or(&sim.folder)).map_err(unwritable)?;
     let flags = &sim.simulation.flags;
     let names_device = ["-arch", "--gpu-architecture", "-gencode", "--generate-code"];
@@ -24,13 +24,13 @@ pub(super) fn compile(sim: &Sim, source: &Path, attempt: &Attempt) -> Result<Cod
     words.extend(["-cubin", "-Xptxas", "-v", "--keep", "--keep-dir"].map(Into::into));
     words.extend([scratch.path().into(), "-o".into(), scratch.path().join("kernels.cubin").into(), source.into()]);
     let nvcc = Invocation { words, cwd: sim.folder.clone(), ..attempt.program.clone() };
-    nvcc.run().map_err(|mut problem| {
-        if problem.message.contains(crate::process::NOT_FOUND) {
-            problem.message += " in `sim.nvcc`. A `.ptx` source needs no compiler";
-        } else if problem.log.as_ref().is_some_and(|log| log.tail.contains("--cubin")) {
-            problem.message += "; give `sim.flags` one real architecture, as `-arch=sm_90`, or none";
+    nvcc.run().map_err(|mut failure| {
+        if failure.kind == FailureKind::NotFound {
+            failure.message += " in `sim.nvcc`. A `.ptx` source needs no compiler";
+        } else if failure.log.as_ref().is_some_and(|log| log.tail.contains("--cubin")) {
+            failure.message += "; give `sim.flags` one real architecture, as `-arch=sm_90`, or none";
         }
-        problem
+        failure
     })?;
 
     let kept = input::entries(scratch.path()).unwrap_or_default();

@@ -11,7 +11,7 @@ use crate::formats::lines::Lines;
 use crate::formats::number::Numbers;
 use crate::formats::{ReadOptions, as_csv, checked_duration, first_table};
 use crate::model::run::Run;
-use crate::model::words;
+use crate::words;
 
 const BASIC_INFORMATION: &str = "Operator Basic Information:";
 

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use crate::formats::ReadOptions;
 use crate::formats::rows::Row;
 use crate::formats::table::Header;
-use crate::model::metric::*;
+use crate::metric::*;
 use crate::model::run::Trace;
 
 /// How the cores' values make up the launch's.

@@ -6,8 +6,9 @@ use super::counters::{Counters, Wanted};
 use crate::formats::number::Numbers;
 use crate::formats::table::{Header, Table};
 use crate::formats::{ReadOptions, rows};
-use crate::model::metric::VECTOR_ONLY;
-use crate::model::run::{Kind, Launch, Run, Shape};
+use crate::kernel::Kind;
+use crate::metric::VECTOR_ONLY;
+use crate::model::run::{Launch, LaunchConfig, Run};
 
 fn essentials(header: &Header) -> Option<(usize, (usize, f64))> {
     let of_msprof =
@@ -36,7 +37,7 @@ pub fn read(table: &mut Table, numbers: &mut Numbers, options: &ReadOptions) -> 
         let launch = Launch {
             duration_ns: row.duration(duration, &symbol)?,
             start_ns: start.and_then(|start| row.timestamp(start)).unwrap_or(0),
-            lane: row.lane(&[device]),
+            context: row.context(&[device]),
             ..Launch::default()
         };
         run.device_numbers.extend(row.count(device));
@@ -44,13 +45,13 @@ pub fn read(table: &mut Table, numbers: &mut Numbers, options: &ReadOptions) -> 
         let inputs = Some(row.table.cell(shapes).trim_matches('"').to_owned())
             .filter(|shapes| !["", "N/A"].contains(&shapes.as_str()));
         let grid = row.triple([blocks, None, None]).filter(|grid| grid[0] > 0);
-        let shape = Shape { grid, inputs: inputs.map(|inputs| run.label(inputs)), ..Shape::default() };
+        let config = LaunchConfig { grid, inputs: inputs.map(|inputs| run.label(inputs)), ..LaunchConfig::default() };
         // Communication waits for the other devices, so it is kept out of the total.
         let is_communication = ["HCCL", "COMMUNICATION"].contains(&engine.as_str());
         let index = run.trace_index(&symbol, if is_communication { Kind::Transfer } else { Kind::Kernel });
         let mut counters = Counters::default();
         counters.take(row, &wanted);
-        let trace = run.push(index, shape, launch);
+        let trace = run.push(index, config, launch);
         counters.finish(trace);
         if engine.starts_with("AI_") || engine.starts_with("MIX_") {
             trace.set_metric(VECTOR_ONLY, f64::from(["AI_VECTOR_CORE", "MIX_AIV"].contains(&engine.as_str())));

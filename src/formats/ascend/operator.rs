@@ -6,8 +6,9 @@ use super::counters::{Counters, Wanted};
 use crate::formats::number::Numbers;
 use crate::formats::table::{Header, Table};
 use crate::formats::{Open, ReadOptions, first_table, in_any_locale, rows};
-use crate::model::metric::{CLOCK, RATED_CLOCK, VECTOR_ONLY};
-use crate::model::run::{Kind, Launch, Run, Shape};
+use crate::kernel::Kind;
+use crate::metric::{CLOCK, RATED_CLOCK, VECTOR_ONLY};
+use crate::model::run::{Launch, LaunchConfig, Run};
 
 pub const COLLECTOR: &str = "msprof-op";
 pub const METRIC_FILES: [&str; 7] =
@@ -29,10 +30,10 @@ pub fn read(table: &mut Table, numbers: &mut Numbers, options: &ReadOptions) -> 
         let symbol = row.name(name)?;
         let launch = Launch {
             duration_ns: row.duration(duration, &symbol)?,
-            lane: row.lane(&[device, pid]),
+            context: row.context(&[device, pid]),
             ..Launch::default()
         };
-        let shape = Shape { grid: row.triple([blocks, None, None]), ..Shape::default() };
+        let config = LaunchConfig { grid: row.triple([blocks, None, None]), ..LaunchConfig::default() };
         run.device_numbers.extend(row.count(device));
         let clocks = row.count(current).zip(row.count(rated));
         if let Some((current, rated)) = clocks.filter(|(current, rated)| current < rated) {
@@ -42,7 +43,7 @@ pub fn read(table: &mut Table, numbers: &mut Numbers, options: &ReadOptions) -> 
             ));
         }
         let index = run.trace_index(&symbol, Kind::Kernel);
-        let trace = run.push(index, shape, launch);
+        let trace = run.push(index, config, launch);
         trace.set_metric(VECTOR_ONLY, f64::from(row.table.cell(kind).eq_ignore_ascii_case("vector")));
         for (name, megahertz) in
             clocks.into_iter().flat_map(|(current, rated)| [(CLOCK, current), (RATED_CLOCK, rated)])

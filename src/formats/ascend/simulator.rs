@@ -7,8 +7,9 @@ use anyhow::{Context, Result, bail};
 use super::counters::Counters;
 use crate::formats::number::Numbers;
 use crate::formats::{Open, ReadOptions, first_table, in_any_locale, rows};
-use crate::model::metric::*;
-use crate::model::run::{Kind, Launch, Run, Shape};
+use crate::kernel::Kind;
+use crate::metric::*;
+use crate::model::run::{Launch, LaunchConfig, Run};
 
 pub const COLLECTOR: &str = "msprof-sim";
 /// A capture of one launch names its kernel only in the log.
@@ -41,8 +42,8 @@ pub fn add_launch(run: &mut Run, symbol: &str, cores: &[(&str, f64)], mut counte
     cores.iter().for_each(|(core, time)| counters.add_core(core.contains("veccore"), *time));
     let duration_ns = cores.iter().map(|(_, time)| *time).fold(0.0, f64::max);
     let index = run.trace_index(symbol, Kind::Kernel);
-    let shape = Shape { grid: Some([cores.len() as u32, 1, 1]), ..Shape::default() };
-    let trace = run.push(index, shape, Launch { duration_ns, ..Launch::default() });
+    let config = LaunchConfig { grid: Some([cores.len() as u32, 1, 1]), ..LaunchConfig::default() };
+    let trace = run.push(index, config, Launch { duration_ns, ..Launch::default() });
     counters.finish(trace);
     trace.set_metric(VECTOR_ONLY, f64::from(cores.iter().all(|(core, _)| core.contains("veccore"))));
 }

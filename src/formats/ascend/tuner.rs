@@ -7,8 +7,9 @@ use anyhow::{Context, Result, bail};
 use crate::formats::number::Numbers;
 use crate::formats::table::{Header, Table};
 use crate::formats::{ReadOptions, rows};
-use crate::model::run::{Kind, Launch, Run, Shape};
-use crate::model::words;
+use crate::kernel::Kind;
+use crate::model::run::{Launch, LaunchConfig, Run};
+use crate::words;
 
 const LISTED: usize = 10;
 
@@ -50,7 +51,7 @@ fn add_best(run: &mut Run, index: usize, mut cases: Vec<(f64, String)>) -> Resul
     let Some((best, _)) = cases.first() else {
         bail!("no configuration of `{}` has a valid time, so the tuning failed", run.traces[index].symbol)
     };
-    run.push(index, Shape::default(), Launch { duration_ns: *best, ..Launch::default() });
+    run.push(index, LaunchConfig::default(), Launch { duration_ns: *best, ..Launch::default() });
     let of_all = words::count(cases.len(), "configuration");
     let ranked = |(rank, (time, name)): (usize, &(f64, String))| {
         format!("number {} of {of_all}: {}, `{name}`", rank + 1, words::duration(*time))

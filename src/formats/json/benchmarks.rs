@@ -8,8 +8,9 @@ use serde_json::{Map, Value};
 
 use super::Device;
 use crate::formats::{checked_duration, nanoseconds_in};
-use crate::model::run::{self, Kind, Launch, Run, Shape};
-use crate::model::words;
+use crate::kernel::Kind;
+use crate::model::run::{self, Launch, LaunchConfig, Run};
+use crate::words;
 
 /// What Google Benchmark has in every row. Other numbers are the user's counters.
 const BOOKKEEPING: [&str; 7] = [
@@ -60,7 +61,7 @@ pub(super) fn read(benchmarks: &[Benchmark], devices: &[Device]) -> Result<Run> 
 
 fn add<'a>(run: &'a mut Run, name: &str, duration_ns: f64) -> &'a mut run::Trace {
     let index = run.trace_index(name, Kind::Kernel);
-    run.push(index, Shape::default(), Launch { duration_ns, ..Launch::default() })
+    run.push(index, LaunchConfig::default(), Launch { duration_ns, ..Launch::default() })
 }
 
 /// Returns what has no time.

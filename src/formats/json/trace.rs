@@ -10,7 +10,8 @@ use serde_json::Value;
 use super::Device;
 use crate::formats::ascend::simulator::{self, Intervals};
 use crate::formats::checked_duration;
-use crate::model::run::{self, Kind, Launch, Run, Shape};
+use crate::kernel::Kind;
+use crate::model::run::{self, Launch, LaunchConfig, Run};
 
 /// Tools disagree on which of these are numbers.
 #[derive(Default, Deserialize)]
@@ -68,7 +69,7 @@ impl Events {
         };
         let count = |value: &Value| u32::try_from(value.as_u64()?).ok();
         let size = |key: &str| Some([count(&args[key][0])?, count(&args[key][1])?, count(&args[key][2])?]);
-        let shape = Shape {
+        let config = LaunchConfig {
             grid: size("grid"),
             block: size("block"),
             registers: count(&args["registers per thread"]),
@@ -82,8 +83,8 @@ impl Events {
         let index = self.run.trace_index(&name, kind);
         self.run.push(
             index,
-            shape,
-            Launch { duration_ns, start_ns: start_ns as u64, lane: device as u32, ..Launch::default() },
+            config,
+            Launch { duration_ns, start_ns: start_ns as u64, context: device as u32, ..Launch::default() },
         );
         Ok(())
     }

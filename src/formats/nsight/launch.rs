@@ -7,8 +7,9 @@ use anyhow::{Context, Result, bail};
 use super::metrics::{self, Counters};
 use crate::formats::number::Numbers;
 use crate::formats::{ReadOptions, checked_duration, nanoseconds_in, summary};
-use crate::model::metric::MULTIPROCESSORS;
-use crate::model::run::{Device, Kind, Launch, Run, Shape};
+use crate::kernel::Kind;
+use crate::metric::MULTIPROCESSORS;
+use crate::model::run::{Device, Launch, LaunchConfig, Run};
 
 /// What a metric of ncu's is to perfgate.
 #[derive(Clone, Copy, PartialEq)]
@@ -77,8 +78,8 @@ fn is_printf(text: &str) -> bool {
 pub struct Pending {
     line: u64,
     symbol: String,
-    lane: (String, String),
-    shape: Shape,
+    context: (String, String),
+    config: LaunchConfig,
     /// How many launches these figures are the mean of, on a summary page.
     pub invocations: Option<f64>,
     pub device: Device,
@@ -108,13 +109,13 @@ impl<'a> Metric<'a> {
 }
 
 impl Pending {
-    /// `lane` is the process and the device.
-    pub fn new(symbol: &str, [grid, block]: [Option<[u32; 3]>; 2], lane: (String, String), line: u64) -> Self {
+    /// `context` is the process and the device.
+    pub fn new(symbol: &str, [grid, block]: [Option<[u32; 3]>; 2], context: (String, String), line: u64) -> Self {
         Self {
             line,
             symbol: symbol.to_owned(),
-            lane,
-            shape: Shape { grid, block, ..Shape::default() },
+            context,
+            config: LaunchConfig { grid, block, ..LaunchConfig::default() },
             ..Self::default()
         }
     }
@@ -160,13 +161,13 @@ impl Pending {
                     checked_duration(value, scale, text, &self.symbol).with_context(|| format!("line {line}"))?;
                 self.duration = Some((rank, duration));
             }
-            Some(Field::Blocks) => self.shape.grid = self.shape.grid.or(count.map(|blocks| [blocks, 1, 1])),
-            Some(Field::Threads) => self.shape.block = self.shape.block.or(count.map(|threads| [threads, 1, 1])),
+            Some(Field::Blocks) => self.config.grid = self.config.grid.or(count.map(|blocks| [blocks, 1, 1])),
+            Some(Field::Threads) => self.config.block = self.config.block.or(count.map(|threads| [threads, 1, 1])),
             Some(Field::GreenContext) => self.uses_green_context = count.is_some_and(|uses| uses != 0),
             // mcu prints 0 where it does not know.
-            Some(Field::Registers) => self.shape.registers = count.filter(|registers| *registers > 0),
-            Some(Field::StaticShared) => self.shape.static_shared_bytes = count,
-            Some(Field::DynamicShared) => self.shape.dynamic_shared_bytes = count,
+            Some(Field::Registers) => self.config.registers = count.filter(|registers| *registers > 0),
+            Some(Field::StaticShared) => self.config.static_shared_bytes = count,
+            Some(Field::DynamicShared) => self.config.dynamic_shared_bytes = count,
             Some(Field::Pci(part)) => self.device.pci.get_or_insert_default()[part] = count.unwrap_or(0),
             _ => {}
         }
@@ -184,7 +185,7 @@ impl Pending {
 #[derive(Default)]
 pub struct Captures {
     runs: Vec<Run>,
-    lanes: HashMap<(String, String), u32>,
+    contexts: HashMap<(String, String), u32>,
     pub ended: bool,
 }
 
@@ -201,8 +202,8 @@ impl Captures {
         if self.runs.is_empty() || std::mem::take(&mut self.ended) {
             self.runs.push(Run::default());
         }
-        let next_lane = self.lanes.len() as u32;
-        let lane = *self.lanes.entry(launch.lane).or_insert(next_lane);
+        let next_context = self.contexts.len() as u32;
+        let context = *self.contexts.entry(launch.context).or_insert(next_context);
         let run = self.runs.last_mut().context("there is no run")?;
         run.devices.insert(launch.device);
         let counters: Vec<_> = launch.counters.finish(duration_ns).collect();
@@ -214,7 +215,7 @@ impl Captures {
         let index = run.trace_index(&launch.symbol, Kind::Kernel);
         let repeats = launch.invocations.map(|count| summary::repeats(run, count)).transpose()?;
         for _ in 0..repeats.unwrap_or(1) {
-            let trace = run.push(index, launch.shape, Launch { duration_ns, lane, ..Launch::default() });
+            let trace = run.push(index, launch.config, Launch { duration_ns, context, ..Launch::default() });
             let own = launch.metrics.iter().map(|(name, value)| (name.as_str(), *value));
             counters.iter().copied().chain(own).for_each(|(name, value)| trace.set_metric(name, value));
         }

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::LazyLock;
 
-use crate::model::metric::*;
+use crate::metric::*;
 
 /// perfgate's name, ncu's on the raw page, and ncu's label on the details page.
 const RENAMED: &[(&str, &str, &str)] = &[
@@ -132,7 +132,7 @@ impl Counters {
     pub fn set(&mut self, key: &'static str, unit: &str, value: f64) {
         if key == TENSOR_FLOPS {
             *self.0.entry(key).or_default() += value;
-        } else if value.is_finite() && key.ends_with("_share") == (unit == "%") {
+        } else if value.is_finite() && (lookup(key).unit == Unit::Share) == (unit == "%") {
             self.0.insert(key, if unit == "%" { value / 100.0 } else { value });
         }
     }
@@ -200,6 +200,6 @@ impl Counters {
             (PEAK_BANDWIDTH, get("dram width").zip(get("dram clock")).map(|(width, clock)| width * clock)),
         ];
         self.0.extend(derived.into_iter().filter_map(|(key, value)| Some((key, value?))));
-        self.0.into_iter().filter(|(key, value)| COUNTERS.contains(key) && value.is_finite())
+        self.0.into_iter().filter(|(key, value)| lookup(key).source == Source::Counter && value.is_finite())
     }
 }

@@ -5,7 +5,7 @@ use std::io::Read;
 
 use crate::model::measurement::SourceLine;
 
-const MOST_LINES: usize = 3;
+const MAX_LINES: usize = 3;
 
 /// The lines where each kernel's warps were sampled most, by symbol. Empty without `-lineinfo`.
 pub fn hottest_lines(page: impl Read) -> BTreeMap<String, Vec<SourceLine>> {
@@ -44,7 +44,7 @@ pub fn hottest_lines(page: impl Read) -> BTreeMap<String, Vec<SourceLine>> {
         };
         let mut lines: Vec<_> = lines.into_iter().map(line).collect();
         lines.sort_by(|a, b| b.share.total_cmp(&a.share));
-        lines.truncate(MOST_LINES);
+        lines.truncate(MAX_LINES);
         lines
     };
     samples.into_iter().map(|(symbol, lines)| (symbol, hottest(lines))).collect()

@@ -47,8 +47,8 @@ fn name_and_unit(title: &str) -> (&str, Option<&str>) {
 /// `cell` finds the launch's own cell of the first of some keys.
 fn start(cell: impl Fn(&[&str]) -> String, line: u64) -> Pending {
     let size = [&["grid_size"][..], &["block_size", "block_size_block"]].map(|keys| dimensions(&cell(keys)));
-    let lane = (cell(&["process_id", "process"]), cell(&["gpu_id", "device"]));
-    let mut launch = Pending::new(&cell(&NAMES), size, lane, line);
+    let context = (cell(&["process_id", "process"]), cell(&["gpu_id", "device"]));
+    let mut launch = Pending::new(&cell(&NAMES), size, context, line);
     launch.device.model = Some(cell(&["device_name"])).filter(|model| !model.is_empty());
     launch
 }

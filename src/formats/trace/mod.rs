@@ -9,19 +9,20 @@ use anyhow::{Context, Result, bail};
 
 use self::layout::Counter;
 pub use self::layout::EXTENSION;
-use crate::model::run::{Device, Kind, Launch, Run, Shape};
-use crate::model::words;
+use crate::kernel::Kind;
+use crate::model::run::{Device, Launch, LaunchConfig, Run};
+use crate::words;
 
 /// Joins the traces of a run's processes.
 pub struct Reader {
     run: Run,
     processes: usize,
-    lanes: u32,
+    contexts: u32,
 }
 
 impl Default for Reader {
     fn default() -> Self {
-        Self { run: Run::new("cuda"), processes: 0, lanes: 0 }
+        Self { run: Run::new("cuda"), processes: 0, contexts: 0 }
     }
 }
 
@@ -30,7 +31,7 @@ struct Process {
     names: HashMap<u64, String>,
     traces: HashMap<u64, usize>,
     devices: BTreeMap<u64, Device>,
-    lanes: BTreeMap<u64, u32>,
+    contexts: BTreeMap<u64, u32>,
     /// The correlation id of each kernel record.
     kernels: Vec<u32>,
     /// The executable graph and the correlation id of each graph launch.
@@ -115,7 +116,7 @@ impl Reader {
             );
         }
         self.processes += usize::from(counter(Counter::Contexts) > 0);
-        for ordinal in process.lanes.keys() {
+        for ordinal in process.contexts.keys() {
             let device =
                 process.devices.get(ordinal).with_context(|| format!("the driver did not name device {ordinal}"))?;
             self.run.devices.insert(device.clone());
@@ -161,8 +162,8 @@ impl Reader {
         let mut next = || fields.next().flatten();
         let (name, device, start_ns, end_ns) = (next()?, next()?, next()?, next()?);
         let mut small = || u32::try_from(next()?).ok();
-        let shape = match kind {
-            Kind::Kernel => Shape {
+        let config = match kind {
+            Kind::Kernel => LaunchConfig {
                 inputs: None,
                 grid: Some([small()?, small()?, small()?]),
                 block: Some([small()?, small()?, small()?]),
@@ -170,7 +171,7 @@ impl Reader {
                 static_shared_bytes: Some(small()?),
                 dynamic_shared_bytes: Some(small()?),
             },
-            _ => Shape::default(),
+            _ => LaunchConfig::default(),
         };
         if kind == Kind::Kernel {
             process.kernels.push(small()?);
@@ -179,14 +180,17 @@ impl Reader {
             process.unfinished += usize::from(kind == Kind::Kernel);
             return Some(());
         }
-        let lane = *process.lanes.entry(device).or_insert_with(|| {
-            self.lanes += 1;
-            self.lanes
+        let context = *process.contexts.entry(device).or_insert_with(|| {
+            self.contexts += 1;
+            self.contexts
         });
         let symbol = process.names.get(&name)?;
         let index = *process.traces.entry(name).or_insert_with(|| self.run.trace_index(symbol, kind));
-        let trace =
-            self.run.push(index, shape, Launch { duration_ns: (end_ns - start_ns) as f64, start_ns, lane, shape: 0 });
+        let trace = self.run.push(
+            index,
+            config,
+            Launch { duration_ns: (end_ns - start_ns) as f64, start_ns, context, config: 0 },
+        );
         if kind == Kind::Transfer {
             trace.set_metric("bytes", next()? as f64);
         }

@@ -4,11 +4,11 @@ mod rules;
 
 pub use self::rules::binding_rules;
 use super::{Look, cards, judge};
-use crate::model::filter::{KernelFilter, Pattern};
+use crate::kernel::{KernelFilter, Pattern};
 use crate::model::measurement::Measurement;
-use crate::model::policy::{OnInconclusive, Policy, Scope};
+use crate::model::policy::{GateLevel, OnInconclusive, Policy};
 use crate::model::report::{ProblemKind, Row, Verdict};
-use crate::model::words;
+use crate::words;
 
 pub struct Change {
     pub description: String,
@@ -47,7 +47,7 @@ pub fn of_policy(old: &Policy, new: &Policy) -> Vec<Change> {
             floor(new),
             old.floors.given.zip(new.floors.given).is_none_or(|(old, new)| new > old),
         ),
-        Change::of_key("gate", word(&old.gate), word(&new.gate), new.gate == Scope::Total),
+        Change::of_key("gate", word(&old.gate), word(&new.gate), new.gate == GateLevel::Total),
         Change::of_key(
             "on_inconclusive",
             word(&old.on_inconclusive),
@@ -106,13 +106,13 @@ pub fn of_baselines(old: &[Measurement], new: &[Measurement], policy: &Policy) -
 }
 
 fn rewritten(old: &Measurement, new: &Measurement, policy: &Policy) -> Change {
-    const MOST_NAMED: usize = 5;
+    const MAX_NAMED: usize = 5;
     let report = judge(Ok(old), new, &Policy { single_run_threshold: policy.threshold, ..policy.clone() }, Look::ONLY);
     let moved: Vec<_> = report.kernels.iter().filter(|row| row.gated && row.verdict != Verdict::Unchanged).collect();
     let size =
         |row: &&Row| format!("`{}` {}", row.name, row.change.map_or(row.verdict.word().to_owned(), words::change));
-    let mut parts: Vec<_> = moved.iter().take(MOST_NAMED).map(size).collect();
-    parts.extend((moved.len() > MOST_NAMED).then(|| format!("{} more", moved.len() - MOST_NAMED)));
+    let mut parts: Vec<_> = moved.iter().take(MAX_NAMED).map(size).collect();
+    parts.extend((moved.len() > MAX_NAMED).then(|| format!("{} more", moved.len() - MAX_NAMED)));
     parts.extend(
         report.total.as_ref().and_then(|total| total.change).map(|change| format!("total {}", words::change(change))),
     );

@@ -1,9 +1,9 @@
 //! How a change alters a workload's rules, and which rules bind it until that is approved.
 
 use super::Change;
-use crate::model::filter::Pattern;
-use crate::model::policy::{Better, Policy, Rule, Scope};
-use crate::model::{metric, words};
+use crate::kernel::Pattern;
+use crate::model::policy::{Better, GateLevel, Policy, Rule};
+use crate::{metric, words};
 
 pub fn between(old: &Policy, new: &Policy) -> Vec<Change> {
     let mut firsts: Vec<&Rule> = Vec::new();
@@ -85,7 +85,7 @@ impl<'a> Topic<'a> {
     /// Where a kernel may be gated by itself or not, the worse case counts: a first rule must stay under the usual
     /// threshold, and a rule that goes may take the kernel out of the gate.
     fn bar_without_rule(&self) -> f64 {
-        let gates_all = self.old.gate == Scope::Kernels && self.old.groups.is_empty() && self.old.min_share == 0.0;
+        let gates_all = self.old.gate == GateLevel::Kernels && self.old.groups.is_empty() && self.old.min_share == 0.0;
         let had_no_lasting_rule = self.before.iter().all(|rule| rule.expect_improvement.is_some());
         if self.is_duration() && (gates_all || had_no_lasting_rule) { self.old.threshold } else { f64::INFINITY }
     }
@@ -115,9 +115,8 @@ impl<'a> Topic<'a> {
 
 fn described(rules: &[Rule]) -> String {
     let terms = |rule: &Rule| {
-        let limit = |key: &str, limit: Option<f64>| {
-            limit.map(|limit| format!("{key} {}", words::metric_value(&rule.metric, limit)))
-        };
+        let limit =
+            |key: &str, limit: Option<f64>| limit.map(|limit| format!("{key} {}", metric::format(&rule.metric, limit)));
         [
             limit("max", rule.max),
             limit("min", rule.min),
@@ -162,18 +161,18 @@ mod tests {
         let higher = Rule { better: Better::Higher, ..plain.clone() };
         let strict = Rule { threshold: Some(0.01), ..every };
         for (gate, before, after, loosens) in [
-            (Scope::Kernels, vec![], vec![max(9.0)], false),
-            (Scope::Kernels, vec![max(9.0)], vec![max(10.0)], true),
-            (Scope::Kernels, vec![min(9.0)], vec![min(10.0)], false),
-            (Scope::Kernels, vec![min(9.0)], vec![], true),
-            (Scope::Kernels, vec![threshold(0.05)], vec![], false),
-            (Scope::Total, vec![threshold(0.05)], vec![], true),
-            (Scope::Total, vec![], vec![threshold(0.05)], true),
-            (Scope::Total, vec![], vec![threshold(0.01)], false),
-            (Scope::Total, vec![Rule { expect_improvement: Some(0.1), ..plain.clone() }], vec![], false),
-            (Scope::Kernels, vec![], vec![higher.clone()], true),
-            (Scope::Kernels, vec![], vec![max(9.0), higher], true),
-            (Scope::Kernels, vec![strict.clone()], vec![strict, threshold(0.02)], true),
+            (GateLevel::Kernels, vec![], vec![max(9.0)], false),
+            (GateLevel::Kernels, vec![max(9.0)], vec![max(10.0)], true),
+            (GateLevel::Kernels, vec![min(9.0)], vec![min(10.0)], false),
+            (GateLevel::Kernels, vec![min(9.0)], vec![], true),
+            (GateLevel::Kernels, vec![threshold(0.05)], vec![], false),
+            (GateLevel::Total, vec![threshold(0.05)], vec![], true),
+            (GateLevel::Total, vec![], vec![threshold(0.05)], true),
+            (GateLevel::Total, vec![], vec![threshold(0.01)], false),
+            (GateLevel::Total, vec![Rule { expect_improvement: Some(0.1), ..plain.clone() }], vec![], false),
+            (GateLevel::Kernels, vec![], vec![higher.clone()], true),
+            (GateLevel::Kernels, vec![], vec![max(9.0), higher], true),
+            (GateLevel::Kernels, vec![strict.clone()], vec![strict, threshold(0.02)], true),
         ] {
             let [old, new] = [before, after].map(|rules| Policy { threshold: 0.02, gate, rules, ..Policy::default() });
             let changes = between(&old, &new);

@@ -16,9 +16,8 @@ use crate::git::Revision;
 use crate::manifest::{self, Workload};
 use crate::model::bisection::{Commit, Narrowed};
 use crate::model::report::{Outcome, WorkloadReport};
-use crate::model::words;
 use crate::report::bisection;
-use crate::terminal;
+use crate::{terminal, words};
 
 /// The commits from `good` to `bad`.
 pub fn line(request: &Request, good: &str, bad: &str) -> Result<Vec<Commit>> {

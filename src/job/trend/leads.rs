@@ -3,16 +3,15 @@
 use std::collections::{BTreeMap, HashMap};
 use std::path::Path;
 
-use crate::diagnose;
+use crate::kernel::Kind;
+use crate::metric::{self, Pair};
 use crate::model::history::{Entry, History, Series};
-use crate::model::report::Pair;
-use crate::model::run::Kind;
 use crate::model::trend::{Finding, Status, TrendReport};
-use crate::model::{metric, words};
 use crate::store::history;
+use crate::{diagnose, words};
 
 /// Each is read again in full.
-const MOST_NIGHTS_READ: usize = 120;
+const MAX_NIGHTS_READ: usize = 120;
 
 pub struct Leads<'a> {
     /// What starts a `bisect` command, and what ends it.
@@ -40,7 +39,7 @@ impl Leads<'_> {
                     let file = night(index)
                         .file
                         .as_deref()
-                        .filter(|file| read.len() < MOST_NIGHTS_READ || read.contains_key(file))?;
+                        .filter(|file| read.len() < MAX_NIGHTS_READ || read.contains_key(file))?;
                     let entries = read.entry(file).or_insert_with(|| history::entries(file).unwrap_or_default());
                     let is_own =
                         |entry: &&Entry| entry.identity.as_ref().unwrap_or(&entry.name) == series.identity_at(index);

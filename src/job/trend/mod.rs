@@ -10,19 +10,17 @@ use anyhow::{Context, Result, bail, ensure};
 use self::leads::Leads;
 use super::{output, publish};
 use crate::github::Step;
+use crate::kernel::{KernelName, Kind};
 use crate::manifest::{self, Choices, Layer};
 use crate::model::history::{Entry, History, Night};
-use crate::model::kernel_name::KernelName;
 use crate::model::measurement::{Measurement, rounded};
 use crate::model::policy::Policy;
 use crate::model::report::{Outcome, Row};
-use crate::model::run::Kind;
 use crate::model::trend::TrendReport;
-use crate::model::{metric, words};
-use crate::report::{text, trend as pages};
+use crate::report::trend as pages;
 use crate::store::{history, measurements, write_atomically};
 use crate::trend::{self, Arrival};
-use crate::{formats, gate, input};
+use crate::{escape, formats, gate, input, metric, words};
 
 const JSON: &str = "trend.json";
 const DASHBOARD: &str = "index.html";
@@ -124,7 +122,7 @@ impl Trend<'_> {
 
     fn write(&self, report: &TrendReport, history: &History, step: Option<&Step>) -> Result<()> {
         let file = |name: &str| self.out.join(name);
-        write_atomically(&file(JSON), text::json(report)?.as_bytes())?;
+        write_atomically(&file(JSON), escape::json(report)?.as_bytes())?;
         write_atomically(&file(output::JUNIT), &pages::junit(report)?)?;
         let remarks: Vec<_> = history.timelines.iter().map(trend::events::remarks).collect();
         write_atomically(&file(DASHBOARD), pages::dashboard(report, history, &remarks)?.as_bytes())?;
@@ -139,7 +137,7 @@ fn as_night(measurement: &Measurement, policy: &Policy) -> (Night, Vec<Entry>) {
         let is_free = |name: &String| !["name", "identity", "kind", "profiled"].contains(&name.as_str());
         let known = row.metrics.iter().filter_map(|(name, pair)| Some((name.clone(), rounded(pair.head?))));
         let metrics: BTreeMap<_, _> = known.filter(|(name, value)| is_free(name) && value.is_finite()).collect();
-        let identity = if row.kind == Kind::Total { row.name.clone() } else { KernelName::of(&row.symbol).identity };
+        let identity = if row.kind == Kind::Total { row.name.clone() } else { KernelName::parse(&row.symbol).identity };
         metrics.contains_key(metric::DURATION).then(|| Entry {
             name: row.name.clone(),
             identity: Some(identity).filter(|identity| *identity != row.name),

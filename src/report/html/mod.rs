@@ -7,10 +7,11 @@ use minijinja::{Environment, Value};
 use serde_json::{Value as Json, json};
 
 use super::lines::{self, Line};
-use super::text::{clean, one_line, plain};
 use super::tuning;
-use crate::model::report::{ChecklistItem, Pair, Problem, Report, Row, Verdict, WorkloadReport};
-use crate::model::{metric, words};
+use crate::escape::{clean, one_line, plain};
+use crate::metric::{self, Pair};
+use crate::model::report::{ChecklistItem, Problem, Report, Row, Verdict, WorkloadReport};
+use crate::words;
 
 pub fn render(report: &Report) -> Result<String> {
     let changes = report
@@ -92,18 +93,10 @@ fn row(workload: &WorkloadReport, row: &Row) -> Result<Option<Json>> {
 
 /// In the order in which one looks for a bottleneck.
 fn metrics(row: &Row) -> Vec<Json> {
-    let order = |name: &str| {
-        [metric::DURATION]
-            .iter()
-            .chain(&metric::EXACT)
-            .chain(metric::COUNTERS)
-            .position(|known| *known == name)
-            .unwrap_or(usize::MAX)
-    };
     let mut metrics: Vec<_> = row.metrics.iter().collect();
-    metrics.sort_by_key(|(name, _)| order(name));
+    metrics.sort_by_key(|(name, _)| metric::position(name));
     let entry = |(name, pair): (&String, &Pair)| {
-        let shown = |value: Option<f64>| value.map_or("-".to_owned(), |value| words::rounded_value(name, value));
+        let shown = |value: Option<f64>| value.map_or("-".to_owned(), |value| metric::format_rounded(name, value));
         let change =
             pair.base.zip(pair.head).filter(|(base, head)| base != head).map(|(base, head)| (head - base) / base.abs());
         json!({

@@ -4,7 +4,7 @@ use anyhow::Result;
 use plotters::prelude::*;
 
 use crate::model::diagnosis::RooflinePoint;
-use crate::model::words;
+use crate::words;
 
 /// Stand-ins for the page's own colours, which follow its theme.
 const INK: RGBColor = RGBColor(0, 0, 1);

@@ -4,10 +4,10 @@ use anyhow::Result;
 use serde::Serialize;
 
 use super::{details, sentence, value};
+use crate::escape::{one_line, plain};
 use crate::model::history::{History, Night};
 use crate::model::trend::{Finding, SeriesReport, Status, TrendReport};
-use crate::model::words;
-use crate::report::text::{one_line, plain};
+use crate::words;
 
 #[derive(Serialize)]
 struct Page<'a> {

@@ -7,13 +7,13 @@ use anyhow::Result;
 pub use self::dashboard::dashboard;
 use super::columns;
 use super::junit::{self, State};
-use super::text::{code, code_block, one_line, prose};
+use crate::escape::{code, code_block, one_line, prose};
 use crate::model::report::Outcome;
 use crate::model::trend::{Finding, SeriesReport, Status, TrendReport};
-use crate::model::words;
+use crate::words;
 
-const MOST_DETAILED: usize = 20;
-const MOST_ROWS: usize = 40;
+const MAX_DETAILED: usize = 20;
+const MAX_ROWS: usize = 40;
 const ACKNOWLEDGE: &str = "To accept a change, give its reason in the manifest";
 
 /// A CSV's values have no unit.
@@ -73,25 +73,25 @@ fn rest(count: usize, shown: usize, what: &str) -> Option<String> {
 }
 
 pub fn plain(report: &TrendReport, out: &str) -> String {
-    const MOST_LINES: usize = 10;
+    const MAX_LINES: usize = 10;
     let (alarms, others, mut lines) = (findings(report, true), findings(report, false), Vec::new());
-    let shown = &alarms[..alarms.len().min(MOST_LINES)];
+    let shown = &alarms[..alarms.len().min(MAX_LINES)];
     for (series, finding) in shown {
         lines.push(one_line(&format!("{}: {}", series.name, sentence(series, finding))));
         lines.extend(details(finding).iter().chain(&finding.bisect).map(|line| format!("  {}", one_line(line))));
     }
-    lines.extend(rest(alarms.len(), MOST_LINES, "are"));
+    lines.extend(rest(alarms.len(), MAX_LINES, "are"));
     let row = |(series, finding): &(&SeriesReport, &Finding)| {
         let cells = [finding.status.word().to_owned(), words::change(finding.change), shape(finding), when(finding)];
         cells.into_iter().chain([one_line(&series.name)]).collect()
     };
     if !others.is_empty() {
-        let rows: Vec<_> = others.iter().take(MOST_LINES).map(row).collect();
+        let rows: Vec<_> = others.iter().take(MAX_LINES).map(row).collect();
         lines.push(format!("Changes that do not fail the job\n{}", columns::aligned(&rows, &[1]).trim_end()));
-        lines.extend(rest(others.len(), MOST_LINES, "are").map(|line| format!("  {line}")));
+        lines.extend(rest(others.len(), MAX_LINES, "are").map(|line| format!("  {line}")));
     }
-    lines.extend(report.notes.iter().take(MOST_LINES).map(|note| format!("note: {}", one_line(note))));
-    lines.extend(rest(report.notes.len(), MOST_LINES, "notes are"));
+    lines.extend(report.notes.iter().take(MAX_LINES).map(|note| format!("note: {}", one_line(note))));
+    lines.extend(rest(report.notes.len(), MAX_LINES, "notes are"));
     lines.extend(report.problems.iter().map(|problem| format!("problem: {}", one_line(problem))));
     lines.push(format!("{}{}", if lines.is_empty() { "" } else { "\n" }, report.headline));
     lines.extend(acknowledgements(shown).map(|table| format!("{ACKNOWLEDGE}:\n  {}", table.replace('\n', "\n  "))));
@@ -102,7 +102,7 @@ pub fn plain(report: &TrendReport, out: &str) -> String {
 /// Lists fewer findings until it fits in `room` bytes.
 pub fn markdown(report: &TrendReport, room: usize) -> String {
     let mut pages =
-        [1, 4, MOST_ROWS + 1].into_iter().map(|part| markdown_of(report, MOST_DETAILED / part, MOST_ROWS / part));
+        [1, 4, MAX_ROWS + 1].into_iter().map(|part| markdown_of(report, MAX_DETAILED / part, MAX_ROWS / part));
     pages.find(|page| page.len() <= room).unwrap_or_default()
 }
 

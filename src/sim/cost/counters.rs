@@ -3,7 +3,7 @@
 use super::Observed;
 use super::time::{Bounds, mixed};
 use super::traffic::Traffic;
-use crate::model::metric::*;
+use crate::metric::*;
 use crate::sim::device::{Pipe, SCHEDULERS};
 use crate::sim::meter::{BlockTally, Count, Time};
 use crate::sim::registers::LANES;

@@ -1,7 +1,6 @@
 //! Carries out a warp's loads, stores, atomics and copies.
 
 use super::{Machine, triple};
-use crate::model::words;
 use crate::sim::Fault;
 use crate::sim::address::Space;
 use crate::sim::meter::{Direction, Request};
@@ -9,6 +8,7 @@ use crate::sim::ops::{Action, AsyncCopy, Atomic, Place, Thread, Transfer};
 use crate::sim::program::Instruction;
 use crate::sim::registers::{LANES, Lanes, Mask, Register, Registers, lanes, mask_of, per_lane};
 use crate::sim::spans::Spans;
+use crate::words;
 
 pub struct Access<'a, 'm> {
     pub machine: &'a mut Machine<'m>,

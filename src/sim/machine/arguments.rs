@@ -5,12 +5,12 @@ use std::rc::Rc;
 
 use super::buffer::{Buffer, Content};
 use super::memory::Memory;
-use crate::model::kernel_name::KernelName;
+use crate::kernel::KernelName;
 use crate::model::sim_launch::{Argument, Fill, SimLaunch};
-use crate::model::words;
 use crate::sim::address::{self, MOST_BUFFER_BYTES, SHARED_START, Space};
 use crate::sim::program::{Layout, Program};
 use crate::sim::ptx::{Function, Variable};
+use crate::words;
 
 /// The contents of the files that a launch names.
 pub type Files = BTreeMap<String, Rc<[u8]>>;
@@ -107,7 +107,7 @@ fn content(fill: &Fill, files: &Files, label: &str, room: u64) -> Result<Content
 }
 
 fn add_variables(memory: &mut Memory, layout: &Layout, launch: &SimLaunch, files: &Files) -> Result<(), String> {
-    let names: Vec<_> = layout.data.iter().map(|data| KernelName::of(&data.name).function).collect();
+    let names: Vec<_> = layout.data.iter().map(|data| KernelName::parse(&data.name).function).collect();
     let is_named = |index: usize, name: &String| *name == names[index] || *name == layout.data[index].name;
     if let Some((name, _)) = launch.variables.iter().find(|(name, _)| !(0..names.len()).any(|at| is_named(at, name))) {
         let known = if names.is_empty() { String::new() } else { format!(", only {}", words::list(&names, 10)) };

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use crate::layout;
 use crate::sink::Sink;
-use crate::system::{self, Library};
+use crate::system::{Library, self};
 
 pub fn describe(sink: &Sink) {
     // SAFETY: the types are those of cuda.h, and every place is valid and large enough.

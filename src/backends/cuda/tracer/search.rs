@@ -2,8 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::cupti::{Cupti, OnCall, Refusal};
 use crate::protocol;
+use crate::cupti::{Cupti, OnCall, Refusal};
 use crate::system::Library;
 
 const SONAMES: [&str; 4] = ["libcupti.so", "libcupti.so.13", "libcupti.so.12", "libcupti.so.11.8"];

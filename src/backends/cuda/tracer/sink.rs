@@ -8,8 +8,8 @@ use std::path::Path;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Mutex, PoisonError};
 
-use crate::layout::{self, Counter};
 use crate::system;
+use crate::layout::{Counter, self};
 
 pub struct Sink {
     pid: u32,

@@ -24,18 +24,6 @@ pub fn change(fraction: f64) -> String {
     }
 }
 
-pub fn metric_value(name: &str, value: f64) -> String {
-    if name.ends_with("_ns") {
-        duration(value)
-    } else if name.ends_with("_share") {
-        format!("{:.1}%", value * 100.0)
-    } else if value != 0.0 && value.abs() < 0.01 {
-        format!("{value:.2e}")
-    } else {
-        trimmed(value, 3)
-    }
-}
-
 /// To three significant digits, with a prefix for large numbers.
 pub fn number(value: f64) -> String {
     let prefixes = [(1e15, "P"), (1e12, "T"), (1e9, "G"), (1e6, "M")];
@@ -45,12 +33,8 @@ pub fn number(value: f64) -> String {
     if decimals < 1.0 { format!("{value:.0}{prefix}") } else { trimmed(value, decimals.min(6.0) as usize) + prefix }
 }
 
-/// As [`metric_value`], but no more exact than a glance needs.
-pub fn rounded_value(name: &str, value: f64) -> String {
-    if name.ends_with("_ns") || name.ends_with("_share") { metric_value(name, value) } else { number(value) }
-}
-
-fn trimmed(value: f64, decimals: usize) -> String {
+/// With at most `decimals` decimals, and no trailing zeros.
+pub fn trimmed(value: f64, decimals: usize) -> String {
     let text = format!("{value:.decimals$}");
     text.trim_end_matches('0').trim_end_matches('.').to_owned()
 }
@@ -124,11 +108,6 @@ pub fn nearest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) ->
         .max_by(|a, b| a.1.total_cmp(&b.1))
 }
 
-/// FNV-1a. Stored file names contain it, so it must never change.
-pub fn stable_hash(text: &str) -> u32 {
-    text.bytes().fold(0x811c_9dc5, |hash, byte| (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193))
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -149,10 +128,5 @@ mod tests {
         assert_eq!(change(-0.0001), "+0.0%");
         assert_eq!(count(2, "launch"), "2 launches");
         assert_eq!(list(["a", "b", "c"], 2), "`a`, `b` and 1 more");
-    }
-
-    #[test]
-    fn the_hash_is_fnv_1a() {
-        assert_eq!(stable_hash("foobar"), 0xbf9c_f968);
     }
 }

@@ -5,12 +5,14 @@ use std::sync::LazyLock;
 use cpp_demangle::{DemangleOptions, ParseOptions, Symbol};
 use regex::Regex;
 
-use super::words::stable_hash;
+use crate::hash::stable_hash;
 
 const SHORT_NAME_CHARS: usize = 90;
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct KernelName {
+    /// As the collector gave it, mangled or not.
+    pub symbol: String,
     /// Survives a rebuild, and keeps overloads and template instances apart.
     pub identity: String,
     /// With namespaces and template arguments, without parameters.
@@ -20,7 +22,7 @@ pub struct KernelName {
 }
 
 impl KernelName {
-    pub fn of(symbol: &str) -> Self {
+    pub fn parse(symbol: &str) -> Self {
         let identity = without_build_hashes(symbol);
         let qualified = without_suffix(&identity, '(', ')').to_owned();
         let function = without_suffix(&qualified, '<', '>');
@@ -30,7 +32,13 @@ impl KernelName {
             Regex::new(r"((_[0-9a-z]{32})?_high_(performance|precision)(_\d+)?)?(_mix_ai[cv])?$").ok()
         });
         let function = remove(&VARIANT, function);
-        Self { identity, qualified, function }
+        Self { symbol: symbol.to_owned(), identity, qualified, function }
+    }
+
+    /// For a name that is no symbol, such as a group's.
+    pub fn verbatim(name: &str) -> Self {
+        let name = name.to_owned();
+        Self { symbol: name.clone(), identity: name.clone(), qualified: name.clone(), function: name }
     }
 
     /// Short enough for a table. A name that had to be cut ends in a hash of the whole.
@@ -154,7 +162,7 @@ mod tests {
     use super::*;
 
     fn identity(symbol: &str) -> String {
-        KernelName::of(symbol).identity
+        KernelName::parse(symbol).identity
     }
 
     #[test]
@@ -168,7 +176,7 @@ mod tests {
             ("step (cold)", "step (cold)", "step (cold)"),
             ("f", "f", "f"),
         ] {
-            let name = KernelName::of(symbol);
+            let name = KernelName::parse(symbol);
             assert_eq!((name.short().as_str(), name.function.as_str()), (short, function));
         }
     }
@@ -191,7 +199,7 @@ mod tests {
     fn instances_overloads_and_numbered_kernels_stay_apart() {
         assert_ne!(identity("_Z4axpyIfEvPKT_PS0_fi"), identity("_Z4axpyIdEvPKT_PS0_fi"));
         assert_ne!(identity("kernel_5"), identity("kernel_6"));
-        let overloads = [KernelName::of("_Z4fillPf"), KernelName::of("_Z4fillPi")];
+        let overloads = [KernelName::parse("_Z4fillPf"), KernelName::parse("_Z4fillPi")];
         assert_eq!(short_names(overloads.iter()), ["fill(float*)", "fill(int*)"]);
     }
 
@@ -206,7 +214,7 @@ mod tests {
         #![proptest_config(crate::seeded())]
         #[test]
         fn any_symbol_gets_a_short_name(symbol in "(_Z|__nv_static_)?([0-9NIE_<>():é ]|_GLOBAL__N_|\\PC){0,150}") {
-            prop_assert!(KernelName::of(&symbol).short().chars().count() <= SHORT_NAME_CHARS);
+            prop_assert!(KernelName::parse(&symbol).short().chars().count() <= SHORT_NAME_CHARS);
         }
     }
 }

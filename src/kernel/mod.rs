@@ -1,0 +1,9 @@
+//! Which kernel is which: a name parsed once, the key of a row, patterns, and the pairing of base with head.
+
+mod key;
+mod name;
+mod pattern;
+
+pub use self::key::Kind;
+pub use self::name::{KernelName, short_names};
+pub use self::pattern::{KernelFilter, Pattern};

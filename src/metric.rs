@@ -1,0 +1,296 @@
+//! The table of metrics: each one's vendor-neutral name, unit, scope, aggregation, exactness and floor.
+
+use serde::{Deserialize, Serialize};
+
+use self::Unit::{Bytes, Count, Hertz, Nanoseconds, PerSecond, Share};
+use crate::{stats, words};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Metric {
+    pub unit: Unit,
+    pub scope: Scope,
+    pub aggregate: Aggregate,
+    /// An exact metric has no noise, so one run is enough to judge it.
+    pub exact: bool,
+    pub floor: Floor,
+    pub source: Source,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Unit {
+    Nanoseconds,
+    /// A fraction of 1.
+    Share,
+    Bytes,
+    Hertz,
+    PerSecond,
+    /// A count, or any other plain number.
+    Count,
+}
+
+/// What a value describes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Scope {
+    Kernel,
+    /// The workload as a whole. The total's row carries such metrics.
+    Workload,
+}
+
+/// How several launches, and then several runs, become one value.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Aggregate {
+    Mean,
+    /// A limit on a resource is about the launch that takes the most.
+    Max,
+}
+
+/// The smallest change that counts.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Floor {
+    None,
+    /// The resolution of the collector's timer, which the manifest's `floor` can override.
+    Timer,
+    /// In the metric's own unit.
+    Fixed(f64),
+}
+
+/// Where the values come from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Source {
+    /// perfgate derives them from the launches.
+    Launches,
+    /// A GPU's hardware counters, under a name of perfgate's.
+    Counter,
+    /// A counter under its vendor's own name, such as `dram__bytes_read.sum`.
+    VendorCounter,
+    NpuCounter,
+    Simulator,
+    /// The program, or a column of its file.
+    Program,
+}
+
+const fn plain(unit: Unit, source: Source) -> Metric {
+    Metric { unit, scope: Scope::Kernel, aggregate: Aggregate::Mean, exact: false, floor: Floor::None, source }
+}
+
+const fn launch_resource(unit: Unit) -> Metric {
+    Metric { exact: true, aggregate: Aggregate::Max, ..plain(unit, Source::Launches) }
+}
+
+const fn timeline(unit: Unit, floor: Floor) -> Metric {
+    Metric { scope: Scope::Workload, floor, ..plain(unit, Source::Launches) }
+}
+
+const fn counter(unit: Unit) -> Metric {
+    plain(unit, Source::Counter)
+}
+
+const fn npu(unit: Unit) -> Metric {
+    plain(unit, Source::NpuCounter)
+}
+
+macro_rules! table {
+    ($($(#[$doc:meta])* $constant:ident = $name:literal: $metric:expr,)*) => {
+        $($(#[$doc])* pub const $constant: &str = $name;)*
+
+        const NAMES: &[&str] = &[$($constant),*];
+
+        fn listed(name: &str) -> Option<Metric> {
+            match name {
+                $($constant => Some($metric),)*
+                _ => None,
+            }
+        }
+    };
+}
+
+// Reports list metrics in this order, which is the order in which one looks for a bottleneck.
+table! {
+    DURATION = "duration_ns": Metric { floor: Floor::Timer, ..plain(Nanoseconds, Source::Launches) },
+    LAUNCHES = "launches": Metric { exact: true, ..plain(Count, Source::Launches) },
+    BLOCKS = "grid_blocks": launch_resource(Count),
+    BLOCK_THREADS = "block_threads": launch_resource(Count),
+    REGISTERS = "registers": launch_resource(Count),
+    STATIC_SHARED = "static_shared_bytes": launch_resource(Bytes),
+    DYNAMIC_SHARED = "dynamic_shared_bytes": launch_resource(Bytes),
+
+    MULTIPROCESSORS = "multiprocessors": counter(Count),
+    WAVES = "waves": counter(Count),
+    THEORETICAL_OCCUPANCY = "theoretical_occupancy_share": counter(Share),
+    OCCUPANCY = "occupancy_share": counter(Share),
+    BLOCKS_BY_REGISTERS = "blocks_limited_by_registers": counter(Count),
+    BLOCKS_BY_SHARED = "blocks_limited_by_shared_memory": counter(Count),
+    BLOCKS_BY_WARPS = "blocks_limited_by_warps": counter(Count),
+    BLOCKS_BY_SLOTS = "blocks_limited_by_slots": counter(Count),
+    CYCLES = "cycles": counter(Count),
+    CLOCK = "clock_hz": counter(Hertz),
+    MEMORY_THROUGHPUT = "memory_throughput_share": counter(Share),
+    COMPUTE_THROUGHPUT = "compute_throughput_share": counter(Share),
+    DRAM_THROUGHPUT = "dram_throughput_share": counter(Share),
+    L2_THROUGHPUT = "l2_throughput_share": counter(Share),
+    L1_THROUGHPUT = "l1_throughput_share": counter(Share),
+    L1_HITS = "l1_hit_share": counter(Share),
+    L2_HITS = "l2_hit_share": counter(Share),
+    DRAM_BYTES = "dram_bytes": counter(Bytes),
+    GLOBAL_LOAD_REQUESTS = "global_load_requests": counter(Count),
+    GLOBAL_LOAD_SECTORS = "global_load_sectors": counter(Count),
+    GLOBAL_STORE_REQUESTS = "global_store_requests": counter(Count),
+    GLOBAL_STORE_SECTORS = "global_store_sectors": counter(Count),
+    GLOBAL_SECTORS = "global_sectors": counter(Count),
+    IDEAL_GLOBAL_SECTORS = "ideal_global_sectors": counter(Count),
+    LOCAL_LOAD_SECTORS = "local_load_sectors": counter(Count),
+    LOCAL_STORE_SECTORS = "local_store_sectors": counter(Count),
+    SHARED_LOAD_WAVEFRONTS = "shared_load_wavefronts": counter(Count),
+    SHARED_STORE_WAVEFRONTS = "shared_store_wavefronts": counter(Count),
+    SHARED_WAVEFRONTS = "shared_wavefronts": counter(Count),
+    IDEAL_SHARED_WAVEFRONTS = "ideal_shared_wavefronts": counter(Count),
+    INSTRUCTIONS = "warp_instructions": counter(Count),
+    ACTIVE_THREADS = "threads_per_instruction": counter(Count),
+    ISSUE = "issue_slot_share": counter(Share),
+    ACTIVE_WARPS = "active_warps_per_scheduler": counter(Count),
+    ELIGIBLE_WARPS = "eligible_warps_per_scheduler": counter(Count),
+    WARP_CYCLES = "warp_cycles_per_instruction": counter(Count),
+    STALL_LONG_SCOREBOARD = "stall_long_scoreboard_cycles": counter(Count),
+    STALL_SHORT_SCOREBOARD = "stall_short_scoreboard_cycles": counter(Count),
+    STALL_MIO = "stall_mio_throttle_cycles": counter(Count),
+    STALL_LG = "stall_lg_throttle_cycles": counter(Count),
+    STALL_MATH = "stall_math_pipe_cycles": counter(Count),
+    STALL_WAIT = "stall_wait_cycles": counter(Count),
+    STALL_BARRIER = "stall_barrier_cycles": counter(Count),
+    STALL_MEMBAR = "stall_membar_cycles": counter(Count),
+    STALL_BRANCH = "stall_branch_cycles": counter(Count),
+    STALL_NO_INSTRUCTION = "stall_no_instruction_cycles": counter(Count),
+    FMA_PIPE = "fma_pipe_share": counter(Share),
+    ALU_PIPE = "alu_pipe_share": counter(Share),
+    FP64_PIPE = "fp64_pipe_share": counter(Share),
+    TENSOR_PIPE = "tensor_pipe_share": counter(Share),
+    LOAD_STORE_PIPE = "load_store_pipe_share": counter(Share),
+    SPECIAL_PIPE = "special_function_pipe_share": counter(Share),
+    FP32_FLOPS = "fp32_flops": counter(Count),
+    FP64_FLOPS = "fp64_flops": counter(Count),
+    TENSOR_FLOPS = "tensor_flops": counter(Count),
+    FUSED = "fused_share": counter(Share),
+    FP64_OF_PEAK = "fp64_peak_share": counter(Share),
+    PEAK_FP32 = "peak_fp32_flops_per_s": counter(PerSecond),
+    PEAK_FP64 = "peak_fp64_flops_per_s": counter(PerSecond),
+    PEAK_BANDWIDTH = "peak_dram_bytes_per_s": counter(PerSecond),
+
+    // A pipe's time on an NPU is that of the core on which it is longest.
+    CORE_TIME = "core_time_ns": npu(Nanoseconds),
+    MEAN_CORE_TIME = "mean_core_time_ns": npu(Nanoseconds),
+    CUBE_TIME = "cube_time_ns": npu(Nanoseconds),
+    VECTOR_TIME = "vector_time_ns": npu(Nanoseconds),
+    SCALAR_TIME = "scalar_time_ns": npu(Nanoseconds),
+    LOAD_TIME = "load_time_ns": npu(Nanoseconds),
+    FEED_TIME = "cube_feed_time_ns": npu(Nanoseconds),
+    STORE_TIME = "store_time_ns": npu(Nanoseconds),
+    CORE_INSTRUCTIONS = "core_instructions": npu(Count),
+    CUBE_OPERATIONS = "cube_operations": npu(Count),
+    VECTOR_OPERATIONS = "vector_operations": npu(Count),
+    MOVED_BYTES = "main_memory_bytes": npu(Bytes),
+    CUBE_FEED_RATE = "cube_feed_bytes_per_s": npu(PerSecond),
+    VECTOR_FEED_RATE = "vector_feed_bytes_per_s": npu(PerSecond),
+    CONFLICTS = "bank_conflict_share": npu(Share),
+    INSTRUCTION_MISSES = "instruction_miss_share": npu(Share),
+    RATED_CLOCK = "rated_clock_hz": npu(Hertz),
+    /// It is 1 for a kernel that runs on vector cores alone, of which there are twice as many.
+    VECTOR_ONLY = "vector_cores_only": npu(Count),
+    CORES = "cores": npu(Count),
+    THEORETICAL_TRANSFER = "theoretical_transfer_ns": npu(Nanoseconds),
+    THEORETICAL_COMPUTE = "theoretical_compute_ns": npu(Nanoseconds),
+
+    /// The simulator ran this many of the grid's blocks.
+    SAMPLED_BLOCKS = "sampled_blocks": plain(Count, Source::Simulator),
+    /// The simulator estimates registers where no compiler has counted them.
+    ESTIMATED_REGISTERS = "estimated_registers": plain(Count, Source::Simulator),
+    SPILLED_REGISTERS = "estimated_spilled_registers": plain(Count, Source::Simulator),
+
+    SPAN = "span_ns": timeline(Nanoseconds, Floor::Timer),
+    /// The share may be near zero, so a relative threshold alone would let noise through.
+    IDLE_SHARE = "idle_share": timeline(Share, Floor::Fixed(0.02)),
+}
+
+/// A metric that the table lacks is a vendor's or the program's own, and the end of its name gives its unit.
+pub fn lookup(name: &str) -> Metric {
+    if let Some(metric) = listed(name) {
+        return metric;
+    }
+    let endings = [("_ns", Nanoseconds), ("_share", Share), ("_bytes", Bytes), ("_hz", Hertz), ("_per_s", PerSecond)];
+    let unit = endings.into_iter().find(|(ending, _)| name.ends_with(ending)).map_or(Count, |(_, unit)| unit);
+    plain(unit, if name.contains("__") { Source::VendorCounter } else { Source::Program })
+}
+
+/// A metric's place in a report. Those that the table lacks come last.
+pub fn position(name: &str) -> usize {
+    NAMES.iter().position(|listed| *listed == name).unwrap_or(NAMES.len())
+}
+
+impl Metric {
+    /// Whether perfgate has the metric with no column or counter of that name.
+    pub fn is_built_in(self) -> bool {
+        matches!(self.source, Source::Launches | Source::Counter)
+    }
+
+    pub fn needs_counters(self) -> bool {
+        matches!(self.source, Source::Counter | Source::VendorCounter)
+    }
+}
+
+impl Aggregate {
+    pub fn apply(self, values: &[f64]) -> Option<f64> {
+        match self {
+            Self::Mean => stats::mean(values),
+            Self::Max => values.iter().copied().reduce(f64::max),
+        }
+    }
+}
+
+/// A metric's value on each side.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub struct Pair {
+    pub base: Option<f64>,
+    pub head: Option<f64>,
+}
+
+pub fn format(name: &str, value: f64) -> String {
+    match lookup(name).unit {
+        Nanoseconds => words::duration(value),
+        Share => format!("{:.1}%", value * 100.0),
+        _ if value != 0.0 && value.abs() < 0.01 => format!("{value:.2e}"),
+        _ => words::trimmed(value, 3),
+    }
+}
+
+/// As [`format`], but no more exact than a glance needs.
+pub fn format_rounded(name: &str, value: f64) -> String {
+    match lookup(name).unit {
+        Nanoseconds | Share => format(name, value),
+        _ => words::number(value),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Users see only the name, so it must tell the unit that the table gives.
+    #[test]
+    fn a_listed_name_ends_in_its_unit() {
+        for name in NAMES {
+            assert_eq!(lookup(name).unit, lookup(&format!("my_{name}")).unit, "{name}");
+        }
+    }
+
+    #[test]
+    fn a_peak_is_no_mean() {
+        assert_eq!(lookup(REGISTERS).aggregate.apply(&[32.0, 96.0]), Some(96.0));
+        assert_eq!(lookup(DURATION).aggregate.apply(&[32.0, 96.0]), Some(64.0));
+    }
+
+    #[test]
+    fn an_unlisted_metric_goes_by_its_name() {
+        assert_eq!(format("wait_ns", 1500.0), "1.50 us");
+        assert!(lookup("dram__bytes_read.sum").needs_counters() && !lookup("tokens").needs_counters());
+    }
+}
