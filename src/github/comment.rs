@@ -1,5 +1,6 @@
 //! Keeps one comment on a pull request up to date, through GitHub's REST API.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use serde_json::{Value, json};
@@ -36,14 +37,8 @@ impl Comment {
     pub fn new(repository: &str, number: u64, token: &str, key: &str) -> Self {
         let api =
             variable("GITHUB_API_URL").as_deref().unwrap_or("https://api.github.com").trim_end_matches('/').to_owned();
-        // The system's certificates, since an Enterprise server may have a private authority.
-        let tls = TlsConfig::builder().root_certs(RootCerts::PlatformVerifier).build();
-        let config = Agent::config_builder()
-            .http_status_as_error(false)
-            .timeout_global(Some(Duration::from_secs(20)))
-            .tls_config(tls);
         Self {
-            agent: config.user_agent(concat!("perfgate/", env!("CARGO_PKG_VERSION"))).build().into(),
+            agent: agent(),
             issues: format!("{api}/repos/{repository}/issues"),
             api,
             number,
@@ -164,6 +159,24 @@ impl Comment {
     }
 }
 
+fn agent() -> Agent {
+    #[expect(deprecated, reason = "ring has no post-quantum key exchange, but builds far faster than aws-lc")]
+    let provider = rustls::crypto::ring::default_provider();
+    let tls = TlsConfig::builder()
+        // The system's certificates are used, since an Enterprise server may have a private authority.
+        .root_certs(RootCerts::PlatformVerifier)
+        // ureq is built without a provider of its own, and would panic on the first HTTPS request.
+        .unversioned_rustls_crypto_provider(Arc::new(provider))
+        .build();
+    Agent::config_builder()
+        .http_status_as_error(false)
+        .timeout_global(Some(Duration::from_secs(20)))
+        .tls_config(tls)
+        .user_agent(concat!("perfgate/", env!("CARGO_PKG_VERSION")))
+        .build()
+        .into()
+}
+
 fn header<'a>(response: &'a Response<Body>, name: &str) -> Option<&'a str> {
     response.headers().get(name)?.to_str().ok()
 }
@@ -182,4 +195,21 @@ fn requested_wait(response: &Response<Body>) -> Option<Duration> {
     let seconds =
         number("retry-after").or_else(|| (number("x-ratelimit-remaining") == Some(0)).then(|| until_reset().max(1)))?;
     Some(Duration::from_secs(seconds.max(0) as u64))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::Read;
+    use std::net::TcpListener;
+
+    #[test]
+    fn https_has_a_crypto_provider() {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let url = format!("https://{}/", listener.local_addr().unwrap());
+        let server = std::thread::spawn(move || listener.accept().unwrap().0.read(&mut [0; 4096]));
+        // The server hangs up during the handshake. Without a provider, the request panics before that.
+        let request = super::agent().get(url).config().proxy(None).build();
+        assert!(request.call().is_err());
+        server.join().unwrap().unwrap();
+    }
 }
