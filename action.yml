@@ -96,7 +96,7 @@ runs:
       shell: bash
       run: |
         cd "$GITHUB_ACTION_PATH"
-        digest=$( (getconf GNU_LIBC_VERSION; find Cargo.toml Cargo.lock build.rs config src -type f -print0 | LC_ALL=C sort -z | xargs -0 sha256sum) | sha256sum)
+        digest=$( (getconf GNU_LIBC_VERSION; find Cargo.toml Cargo.lock config crates src -type f -print0 | LC_ALL=C sort -z | xargs -0 sha256sum) | sha256sum)
         echo "key=perfgate-$(uname -m)-${digest:0:32}" >> "$GITHUB_OUTPUT"
 
     - id: cache

@@ -16,10 +16,10 @@ fn rows() -> BTreeMap<String, usize> {
     cells.flat_map(|(row, cell)| cell.split('`').skip(1).step_by(2).map(move |name| (name.to_owned(), row))).collect()
 }
 
-/// Without tests, and without the tracer, which is a crate of its own.
+/// The Rust files under `path`, without tests.
 fn files(path: PathBuf) -> Vec<PathBuf> {
     let stem = path.file_stem().unwrap().to_string_lossy();
-    if stem == "tests" || stem.ends_with("_tests") || stem == "tracer" {
+    if stem == "tests" || stem.ends_with("_tests") {
         Vec::new()
     } else if path.is_dir() {
         fs::read_dir(path).unwrap().flat_map(|entry| files(entry.unwrap().path())).collect()

@@ -18,14 +18,14 @@ fn head(project: &Project, row: &str, metric: &str) -> f64 {
 }
 
 #[test]
-fn kernels_copies_and_launch_facts_are_traced() {
+fn kernels_copies_and_launch_configurations_are_traced() {
     let project = project("");
     project.write("steps", "gpu copy memset _Z4fillPf:1:90000 _Z4fillPf:9:5000 scan:10:8000");
     project.perfgate("record").exits(0).says("baseline/cuda-stand-in-gpu/w.json");
     project.perfgate("run").exits(0);
-    let facts = ["duration_ns", "launches", "registers", "static_shared_bytes", "dynamic_shared_bytes"]
+    let values = ["duration_ns", "launches", "registers", "static_shared_bytes", "dynamic_shared_bytes"]
         .map(|metric| head(&project, "fill", metric));
-    assert_eq!(facts, [5000.0, 10.0, 40.0, 512.0, 1024.0]);
+    assert_eq!(values, [5000.0, 10.0, 40.0, 512.0, 1024.0]);
     assert_eq!(
         [
             head(&project, "copy host to device", "bytes"),
@@ -82,6 +82,16 @@ fn a_trace_that_may_lack_launches_is_an_error_and_the_workload_is_unharmed() {
         project.write("steps", &format!("{steps} && touch finished")).perfgate("run").exits(3).says(expected);
         assert!(project.path("finished").exists(), "{steps}");
     }
+}
+
+#[test]
+fn another_clients_buffer_is_neither_read_nor_freed() {
+    let project = project("");
+    project.write("steps", "gpu k:3:5000 foreign=0 k:3:5000").perfgate("run").exits(4);
+    assert_eq!(head(&project, "k", "launches"), 6.0);
+    project.write("steps", "gpu k:3:5000 foreign=2 && touch finished");
+    project.perfgate("run").exits(3).says("went to another CUPTI client's buffer");
+    assert!(project.path("finished").exists());
 }
 
 #[test]

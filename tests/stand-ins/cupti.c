@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 
 typedef struct {
   uint32_t kind; uint8_t copy_kind, unused; uint16_t registers; uint64_t bytes, start, end;
@@ -43,8 +44,8 @@ int cuptiActivityGetNextRecord(uint8_t* buffer, size_t valid, Record** record) {
 int cuptiActivityFlushAll(uint32_t forced) {
   pthread_mutex_lock(&lock);
   if (count && (forced || !held)) {
-    uint8_t* buffer; size_t size, most;
-    on_wanted(&buffer, &size, &most);
+    uint8_t* buffer; size_t size, max_records;
+    on_wanted(&buffer, &size, &max_records);
     for (size_t i = 0; i < count; i++) ((Record*)buffer)[i] = pending[count - 1 - i];
     on_full(0, 0, buffer, size, count * sizeof(Record));
     count = 0;
@@ -74,6 +75,12 @@ void stand_in_record(uint32_t kind, const char* name, uint32_t device, uint64_t 
                                 .copy_device = device, .device = device, .grid = {8, 4, 1}, .block = {128, 1, 1}, .static_shared = 512, .dynamic_shared = 1024, .correlation = correlation, .name = name};
   now += duration;
   pthread_mutex_unlock(&lock);
+}
+// Delivers a buffer that another client gave to CUPTI. It has Kineto's size, and reading or freeing it crashes.
+void stand_in_foreign_buffer(uint32_t records) {
+  size_t size = 4 << 20, margin = 1 << 16;
+  uint8_t* pages = mmap(0, margin + size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  on_full(0, 0, pages + margin, size, records * sizeof(Record));
 }
 void stand_in_drop(void) { dropped++; }
 void stand_in_hold(void) { held = 1; }

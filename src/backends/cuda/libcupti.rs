@@ -4,7 +4,8 @@ use std::env::{join_paths, split_paths};
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
-use super::protocol::WHEEL_FOLDERS;
+use perfgate_tracer::protocol::WHEEL_FOLDERS;
+
 use crate::process::Invocation;
 
 pub fn folders(program: &Invocation) -> OsString {
@@ -15,10 +16,13 @@ pub fn folders(program: &Invocation) -> OsString {
         .flat_map(|folder| [folder.join("nvcc").canonicalize().unwrap_or_default(), folder.join("python3")]);
     let tools =
         program.words.first().map(|word| program.cwd.join(word)).into_iter().chain(tools).filter(|tool| tool.is_file());
-    let of_tools =
+    let tool_roots =
         tools.filter_map(|tool| Some(tool.parent().filter(|folder| folder.ends_with("bin"))?.parent()?.to_owned()));
-    let roots =
-        named.into_iter().chain(of_tools).chain(children(Path::new("/usr/local"), "cuda")).chain(["/opt/cuda".into()]);
+    let roots = named
+        .into_iter()
+        .chain(tool_roots)
+        .chain(children(Path::new("/usr/local"), "cuda"))
+        .chain(["/opt/cuda".into()]);
 
     let mut folders: Vec<PathBuf> = split_paths(&variable("LD_LIBRARY_PATH")).collect();
     for root in roots.filter(|root| root.is_absolute()) {
@@ -33,7 +37,7 @@ pub fn folders(program: &Invocation) -> OsString {
     join_paths(folders).unwrap_or_default()
 }
 
-/// In order of name, so that `cuda` comes before `cuda-12.4`.
+/// Lists the entries that start with `prefix` by name, so that `cuda` comes before `cuda-12.4`.
 fn children(folder: &Path, prefix: &str) -> Vec<PathBuf> {
     let entries = std::fs::read_dir(folder).into_iter().flatten().flatten();
     let mut children: Vec<_> = entries

@@ -1,12 +1,12 @@
 //! The `cuda` backend: injects perfgate's CUPTI tracer into an unmodified program.
 
 mod libcupti;
-#[path = "tracer/protocol.rs"]
-mod protocol;
 mod unpack;
 
 use std::fs;
 use std::path::PathBuf;
+
+use perfgate_tracer::protocol;
 
 use super::capabilities::{Capabilities, CounterSource, Vendor};
 use super::{Attempt, Backend};

@@ -8,9 +8,7 @@ use anyhow::{Context, Result, ensure};
 use rustix::fs::{StatVfsMountFlags, statvfs};
 use tempfile::TempDir;
 
-const LIBRARY: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/libperfgate_tracer.so"));
-
-/// Removed when dropped.
+/// The unpacked library, which is removed when this is dropped.
 pub struct Tracer(TempDir);
 
 impl Tracer {
@@ -47,7 +45,7 @@ impl Tracer {
                 .permissions(Permissions::from_mode(0o700))
                 .tempdir_in(parent)?,
         );
-        fs::write(tracer.path(), LIBRARY).context("cannot write there")?;
+        fs::write(tracer.path(), perfgate_tracer::LIBRARY).context("cannot write there")?;
         Ok(tracer)
     }
 

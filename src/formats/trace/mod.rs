@@ -1,14 +1,12 @@
 //! The files that perfgate's CUPTI tracer writes. A trace that may lack a launch is refused.
 
-mod layout;
-
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::io::BufRead;
 
 use anyhow::{Context, Result, bail};
+pub use perfgate_tracer::layout::EXTENSION;
+use perfgate_tracer::layout::{self, Counter};
 
-use self::layout::Counter;
-pub use self::layout::EXTENSION;
 use crate::kernel::Kind;
 use crate::model::run::{Device, Launch, LaunchConfig, Run};
 use crate::words;

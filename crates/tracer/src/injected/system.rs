@@ -17,7 +17,7 @@ unsafe extern "C" {
     safe fn atexit(handler: extern "C" fn()) -> c_int;
 }
 
-/// A shared library, which stays loaded for good.
+/// A shared library, which is never unloaded.
 pub struct Library(NonNull<c_void>);
 
 impl Library {
@@ -31,7 +31,7 @@ impl Library {
     /// # Safety
     /// `F` must be the function pointer type of the symbol.
     pub unsafe fn function<F: Copy>(&self, name: &CStr) -> Result<F, String> {
-        // SAFETY: the handle is open, and the caller vouches for the type.
+        // SAFETY: the handle is open, and the caller guarantees the type.
         unsafe {
             let address = NonNull::new(dlsym(self.0.as_ptr(), name.as_ptr()));
             address
@@ -44,11 +44,11 @@ impl Library {
 /// # Safety
 /// `pointer` must be null or a C string.
 pub unsafe fn text(pointer: *const c_char) -> String {
-    // SAFETY: as the caller vouches.
+    // SAFETY: the caller guarantees that a pointer that is not null is a C string.
     if pointer.is_null() { String::new() } else { unsafe { CStr::from_ptr(pointer) }.to_string_lossy().into_owned() }
 }
 
-/// Maps the start of a file for good, so that what is stored there reaches the file without a call.
+/// Maps the start of a file until the process ends, so that what is stored there reaches the file without a call.
 pub fn map_shared(file: &File, length: usize) -> std::io::Result<*mut u8> {
     const READ_WRITE: c_int = 3;
     const MAP_SHARED: c_int = 1;

@@ -2,9 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
+use super::cupti::{Cupti, OnCall, Refusal};
+use super::system::Library;
 use crate::protocol;
-use crate::cupti::{Cupti, OnCall, Refusal};
-use crate::system::Library;
 
 const SONAMES: [&str; 4] = ["libcupti.so", "libcupti.so.13", "libcupti.so.12", "libcupti.so.11.8"];
 
@@ -16,7 +16,7 @@ pub fn subscribe(on_call: OnCall) -> Result<(Cupti, PathBuf), String> {
         match outcome {
             Ok(cupti) => return Ok((cupti, path)),
             Err(Refusal::Final(message)) => return Err(message),
-            // A bare name that the loader does not know says nothing.
+            // A bare name that the loader cannot find is not worth listing. `dlerror` has no code for that case.
             Err(Refusal::Unusable(message)) if path.is_relative() && message.contains("cannot open") => {}
             Err(Refusal::Unusable(message)) => failures.push(format!(" {}: {message}.", path.display())),
         }
@@ -37,7 +37,7 @@ fn candidates() -> Vec<PathBuf> {
     let maps = String::from_utf8_lossy(&maps);
     let mut loaded: Vec<_> = maps.lines().filter_map(|line| Some(Path::new(&line[line.find('/')?..]))).collect();
     loaded.dedup();
-    // Two copies of CUPTI in one process fight, so one that is there already comes first.
+    // Two copies of CUPTI in one process conflict, so one that is already loaded comes first.
     let mut candidates: Vec<_> = loaded.iter().filter(|path| is_cupti(path)).map(|path| path.to_path_buf()).collect();
     let packages = loaded.iter().filter_map(|path| {
         path.ancestors().find(|folder| folder.ends_with("site-packages") || folder.ends_with("dist-packages"))
@@ -60,7 +60,7 @@ fn is_cupti(path: &Path) -> bool {
         .is_some_and(|name| name.starts_with("libcupti.so") || name.starts_with("libcupti-"))
 }
 
-/// The newest first. Wheels have versioned names only.
+/// Lists the newest version first. Wheels have no plain `libcupti.so`.
 fn libraries_in(folder: &Path) -> Vec<PathBuf> {
     let entries = std::fs::read_dir(folder).into_iter().flatten().flatten();
     let mut libraries: Vec<_> = entries.map(|entry| entry.path()).filter(|path| is_cupti(path)).collect();

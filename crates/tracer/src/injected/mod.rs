@@ -1,19 +1,19 @@
 //! The library that the CUDA driver loads into a workload through `CUDA_INJECTION64_PATH`.
 //!
-//! build.rs compiles it alone, with no dependencies. It must never harm its host: every entry point
-//! catches panics, and whatever goes wrong is written to the trace for perfgate to report.
+//! It must never harm its host: every entry point catches panics, and whatever goes wrong is written to the trace
+//! for perfgate to report.
 
+mod abi;
+mod buffers;
 mod cupti;
 mod driver;
-#[path = "../../../formats/trace/layout.rs"]
-mod layout;
-mod protocol;
+#[cfg(test)]
+mod header_check;
 mod records;
 mod search;
 mod sink;
 mod system;
 
-use std::alloc::{Layout, alloc, dealloc};
 use std::ffi::c_void;
 use std::io::Write;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -21,21 +21,23 @@ use std::sync::atomic::{AtomicBool, AtomicI64, Ordering};
 use std::sync::{Mutex, OnceLock, PoisonError};
 use std::time::Duration;
 
-use crate::cupti::{Call, Cupti};
-use crate::layout::Counter;
-use crate::sink::Sink;
+use self::buffers::Buffers;
+use self::cupti::{Call, Cupti};
+use self::sink::Sink;
+use crate::layout::{self, Counter};
+use crate::protocol;
 
-const BUFFER: Layout = Layout::new::<[u64; 1 << 19]>();
 const FLUSH_PERIOD: Duration = Duration::from_millis(100);
 
 static SINK: OnceLock<Sink> = OnceLock::new();
 static CUPTI: OnceLock<Cupti> = OnceLock::new();
-/// Held during a flush. True once the process is exiting, after which CUPTI must be left alone.
+static BUFFERS: Buffers = Buffers::new();
+/// Whether the process is exiting, after which CUPTI must be left alone. The lock is held during a flush.
 static EXITING: Mutex<bool> = Mutex::new(false);
-/// Graph captures under way. A launch that is captured does not run.
+/// The number of graph captures under way. A launch that is captured does not run.
 static CAPTURES: AtomicI64 = AtomicI64::new(0);
 
-/// Called by the driver during `cuInit`. Always succeeds, since a failure would fail the workload.
+/// The driver calls this during `cuInit`. It always succeeds, since a failure would fail the workload.
 #[unsafe(no_mangle)]
 pub extern "C" fn InitializeInjection() -> i32 {
     static STARTED: AtomicBool = AtomicBool::new(false);
@@ -67,7 +69,7 @@ fn start() {
     });
 }
 
-/// Runs `work` in the process that the trace belongs to. In a forked child, CUPTI's locks are dead.
+/// Runs `work` in the process that the trace belongs to. In a forked child, CUPTI's locks may be held for ever.
 fn guarded(work: impl FnOnce(&Sink)) {
     if let Some(sink) = SINK.get().filter(|sink| sink.is_ours())
         && catch_unwind(AssertUnwindSafe(|| work(sink))).is_err()
@@ -102,7 +104,7 @@ extern "C" fn on_exit() {
 
 unsafe extern "C" fn on_call(_: *mut c_void, domain: u32, id: u32, data: *const c_void) {
     // SAFETY: CUPTI passes the data that belongs to the domain.
-    let (Some(call), Some(sink)) = (unsafe { Call::of(domain, id, data) }, SINK.get()) else { return };
+    let (Some(call), Some(sink)) = (unsafe { Call::completed(domain, id, data) }, SINK.get()) else { return };
     match call {
         Call::Launch if CAPTURES.load(Ordering::Relaxed) <= 0 => sink.add(Counter::Launches, 1),
         Call::Launch => {}
@@ -126,27 +128,35 @@ unsafe extern "C" fn on_call(_: *mut c_void, domain: u32, id: u32, data: *const 
     }
 }
 
-unsafe extern "C" fn on_buffer_wanted(buffer: *mut *mut u8, size: *mut usize, most_records: *mut usize) {
-    // SAFETY: the layout is not empty, and CUPTI passes valid pointers. Given no buffer, it counts records as dropped.
+unsafe extern "C" fn on_buffer_wanted(start: *mut *mut u8, size: *mut usize, max_records: *mut usize) {
+    let mut lent = None;
+    guarded(|_| lent = BUFFERS.lend());
+    // SAFETY: CUPTI passes valid pointers. Given no buffer, it counts the records as dropped.
     unsafe {
-        *buffer = alloc(BUFFER);
-        *size = if (*buffer).is_null() { 0 } else { BUFFER.size() };
-        *most_records = 0;
+        *start = lent.map_or(std::ptr::null_mut(), |buffer| buffer.as_ptr());
+        *size = if lent.is_some() { buffers::LAYOUT.size() } else { 0 };
+        *max_records = 0;
     }
 }
 
-unsafe extern "C" fn on_buffer_full(_: *mut c_void, _: u32, buffer: *mut u8, size: usize, valid: usize) {
+unsafe extern "C" fn on_buffer_full(_: *mut c_void, _: u32, start: *mut u8, _: usize, valid_bytes: usize) {
     guarded(|sink| {
         let Some(cupti) = CUPTI.get() else { return };
+        let Some(buffer) = BUFFERS.reclaim(start) else {
+            // The buffer's owner may have freed it already, so it is not read, and the trace lacks its records.
+            if valid_bytes > 0 {
+                sink.error("some records went to another CUPTI client's buffer; turn other profilers off");
+            }
+            return;
+        };
         sink.records(|text, names| {
-            // SAFETY: CUPTI filled `valid` bytes of the buffer, and each record is of the kind that it states.
-            let whole = unsafe { cupti.each_record(buffer, valid, |record| records::write(record, text, names)) };
-            sink.add(Counter::Lost, u64::from(!whole) + cupti.dropped());
+            // SAFETY: CUPTI filled `valid_bytes` of the buffer, and each record is of the kind that it states.
+            let is_whole =
+                unsafe { cupti.each_record(buffer.start(), valid_bytes, |record| records::write(record, text, names)) };
+            if !is_whole {
+                sink.add(Counter::Lost, 1);
+            }
+            sink.add(Counter::Lost, cupti.dropped());
         });
     });
-    // A buffer of another size is another client's.
-    if !buffer.is_null() && size == BUFFER.size() {
-        // SAFETY: it came from `on_buffer_wanted`, and CUPTI has given it back.
-        unsafe { dealloc(buffer, BUFFER) };
-    }
 }

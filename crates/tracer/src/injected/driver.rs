@@ -3,12 +3,12 @@
 use std::ffi::{c_char, c_int};
 use std::path::Path;
 
+use super::sink::Sink;
+use super::system::{self, Library};
 use crate::layout;
-use crate::sink::Sink;
-use crate::system::{Library, self};
 
 pub fn describe(sink: &Sink) {
-    // SAFETY: the types are those of cuda.h, and every place is valid and large enough.
+    // SAFETY: the types are those of cuda.h, and every pointer is to a value of the size that the call needs.
     let ask = || unsafe {
         let driver = Library::open(Path::new("libcuda.so.1"))?;
         let get_version: unsafe extern "C" fn(*mut c_int) -> u32 = driver.function(c"cuDriverGetVersion")?;

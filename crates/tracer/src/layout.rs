@@ -1,13 +1,13 @@
-//! The layout of a trace file. The tracer compiles this file too, so it uses nothing but `core`.
+//! The layout of a trace file.
 //!
-//! A process writes one file: [`MAGIC`], the counters, then a line a record, its fields separated by tabs.
+//! A process writes one file: [`MAGIC`], the counters, then one line of tab-separated fields for each record.
 //! The counters are mapped into memory, so they are right however the process ends.
 
 pub const EXTENSION: &str = "pgtrace";
 pub const MAGIC: &[u8; 16] = b"perfgate trace 1";
 pub const HEADER_BYTES: usize = 128;
 
-/// Each is a native `u64`, in this order after [`MAGIC`].
+/// Each counter is a native `u64`, in this order after [`MAGIC`].
 #[derive(Clone, Copy)]
 pub enum Counter {
     Contexts,
@@ -32,5 +32,5 @@ pub const DEVICE: &str = "device";
 pub const TOOL: &str = "tool";
 /// `error, message`: the trace cannot be trusted.
 pub const ERROR: &str = "error";
-/// Written after the last flush of a process that exits in order.
+/// Written after the last flush of a process that exits normally.
 pub const END: &str = "end";

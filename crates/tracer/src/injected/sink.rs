@@ -8,8 +8,8 @@ use std::path::Path;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Mutex, PoisonError};
 
-use crate::system;
-use crate::layout::{Counter, self};
+use super::system;
+use crate::layout::{self, Counter};
 
 pub struct Sink {
     pid: u32,
@@ -38,7 +38,7 @@ impl Names {
 impl Sink {
     pub fn create(folder: &Path) -> io::Result<Self> {
         let pid = std::process::id();
-        // A pid comes again after `exec`, in another container and on another host.
+        // The same pid can recur after `exec`, in another container and on another host.
         let open = |attempt| {
             File::options()
                 .read(true)
@@ -70,7 +70,7 @@ impl Sink {
         }
     }
 
-    /// Writes all that `compose` adds in one call.
+    /// Writes the deferred lines, and those that `compose` adds, in one call.
     pub fn records(&self, compose: impl FnOnce(&mut String, &mut Names)) {
         let (file, names) = &mut *self.output.lock().unwrap_or_else(PoisonError::into_inner);
         let mut text = std::mem::take(&mut *self.deferred.lock().unwrap_or_else(PoisonError::into_inner));

@@ -1,0 +1,156 @@
+//! Every number that the tracer takes from CUPTI's headers, under NVIDIA's own names.
+//!
+//! The tracer is built without those headers. The macros here list what they define, so that `header_check` compares
+//! all of it with the real ones.
+
+use std::ffi::c_char;
+use std::marker::PhantomData;
+
+/// A field of type `T` in a C structure.
+pub struct Field<T> {
+    pub offset: usize,
+    value: PhantomData<T>,
+}
+
+impl<T> Field<T> {
+    /// # Safety
+    /// `structure` must point to a structure that has this field.
+    pub unsafe fn read(&self, structure: *const u8) -> T {
+        // SAFETY: the caller guarantees that the field is there.
+        unsafe { structure.add(self.offset).cast::<T>().read_unaligned() }
+    }
+}
+
+macro_rules! structures {
+    ($($(#[$doc:meta])* mod $module:ident { $($name:ident: $type:ty = $c_name:ident @ $offset:literal,)* })*) => {$(
+        $(#[$doc])*
+        pub mod $module {
+            use super::*;
+
+            $(pub const $name: Field<$type> = Field { offset: $offset, value: PhantomData };)*
+
+            /// Each field's name in C, offset and size.
+            #[cfg(test)]
+            pub const FIELDS: &[(&str, usize, usize)] = &[$((stringify!($c_name), $name.offset, size_of::<$type>())),*];
+        }
+    )*};
+}
+
+structures! {
+    /// The start of every activity record.
+    mod activity {
+        KIND: u32 = kind @ 0,
+    }
+    /// The prefix that `CUpti_ActivityKernel3` and all later versions share, so that one build serves every release.
+    mod kernel {
+        REGISTERS: u16 = registersPerThread @ 6,
+        START_NS: u64 = start @ 16,
+        END_NS: u64 = end @ 24,
+        DEVICE: u32 = deviceId @ 40,
+        GRID_X: u32 = gridX @ 52,
+        GRID_Y: u32 = gridY @ 56,
+        GRID_Z: u32 = gridZ @ 60,
+        BLOCK_X: u32 = blockX @ 64,
+        BLOCK_Y: u32 = blockY @ 68,
+        BLOCK_Z: u32 = blockZ @ 72,
+        STATIC_SHARED_BYTES: u32 = staticSharedMemory @ 76,
+        DYNAMIC_SHARED_BYTES: u32 = dynamicSharedMemory @ 80,
+        CORRELATION: u32 = correlationId @ 92,
+        NAME: *const c_char = name @ 104,
+    }
+    /// The fields that the records of copies, peer copies and memsets share.
+    mod transfer {
+        BYTES: u64 = bytes @ 8,
+        START_NS: u64 = start @ 16,
+        END_NS: u64 = end @ 24,
+        DEVICE: u32 = deviceId @ 32,
+    }
+    /// The field that copies and peer copies have, and memsets lack.
+    mod copy {
+        KIND: u8 = copyKind @ 4,
+    }
+    /// `CUpti_CallbackData`.
+    mod callback {
+        SITE: u32 = callbackSite @ 0,
+        PARAMETERS: *const u8 = functionParams @ 16,
+        RESULT: *const u32 = functionReturnValue @ 24,
+        CORRELATION: u32 = correlationId @ 64,
+    }
+    /// `cuGraphLaunch_params`. The variant for per-thread streams differs only in the field's name.
+    mod graph_launch {
+        GRAPH: usize = hGraph @ 0,
+    }
+}
+
+macro_rules! enums {
+    ($($(#[$doc:meta])* mod $module:ident: $prefix:literal { $($name:ident = $value:literal,)* })*) => {
+        $($(#[$doc])* pub mod $module { $(pub const $name: u32 = $value;)* })*
+
+        /// Each constant's name in C, and its value.
+        #[cfg(test)]
+        pub const CONSTANTS: &[(&str, u32)] = &[$($((concat!($prefix, stringify!($name)), $module::$name),)*)*];
+    };
+}
+
+enums! {
+    mod status: "CUPTI_" {
+        SUCCESS = 0,
+        ERROR_MAX_LIMIT_REACHED = 12,
+        ERROR_NOT_INITIALIZED = 15,
+        ERROR_INSUFFICIENT_PRIVILEGES = 35,
+        ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED = 39,
+    }
+    mod activity_kind: "CUPTI_ACTIVITY_KIND_" {
+        MEMCPY = 1,
+        MEMSET = 2,
+        CONCURRENT_KERNEL = 10,
+        MEMCPY2 = 22,
+    }
+    mod activity_flag: "CUPTI_ACTIVITY_FLAG_" {
+        NONE = 0,
+        FLUSH_FORCED = 1,
+    }
+    /// H is the host, D the device, A a CUDA array and P a peer device.
+    mod copy_kind: "CUPTI_ACTIVITY_MEMCPY_KIND_" {
+        HTOD = 1,
+        DTOH = 2,
+        HTOA = 3,
+        ATOH = 4,
+        ATOA = 5,
+        ATOD = 6,
+        DTOA = 7,
+        DTOD = 8,
+        HTOH = 9,
+        PTOP = 10,
+    }
+    mod site: "CUPTI_API_" {
+        EXIT = 1,
+    }
+    mod domain: "CUPTI_CB_DOMAIN_" {
+        DRIVER_API = 1,
+        RESOURCE = 3,
+    }
+    mod resource: "CUPTI_CBID_RESOURCE_" {
+        CONTEXT_CREATED = 1,
+    }
+    /// Each call has a `ptsz` variant for per-thread default streams.
+    #[allow(non_upper_case_globals)]
+    mod driver_call: "CUPTI_DRIVER_TRACE_CBID_" {
+        cuLaunchKernel = 307,
+        cuLaunchKernel_ptsz = 442,
+        cuLaunchCooperativeKernel = 477,
+        cuLaunchCooperativeKernel_ptsz = 478,
+        cuLaunchKernelEx = 652,
+        cuLaunchKernelEx_ptsz = 653,
+        cuGraphLaunch = 514,
+        cuGraphLaunch_ptsz = 515,
+        cuStreamBeginCapture = 495,
+        cuStreamBeginCapture_ptsz = 496,
+        cuStreamBeginCapture_v2 = 539,
+        cuStreamBeginCapture_v2_ptsz = 540,
+        cuStreamBeginCaptureToGraph = 720,
+        cuStreamBeginCaptureToGraph_ptsz = 721,
+        cuStreamEndCapture = 497,
+        cuStreamEndCapture_ptsz = 498,
+    }
+}
