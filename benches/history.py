@@ -18,7 +18,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-MOST_SECONDS, MOST_MB = 5, 300
+MAX_SECONDS, MAX_MB = 5, 300
 
 
 def level(rng: random.Random, nights: int) -> Callable[[int], float]:
@@ -84,7 +84,7 @@ def main() -> int:
     print(f"{len(series)} kernels over {nights} nights: {seconds:.1f} s, {megabytes:.0f} MB")
     print(f"found {steps} steps and {drifts} drifts")
     return int(
-        os.waitstatus_to_exitcode(status) > 1 or seconds > MOST_SECONDS or megabytes > MOST_MB
+        os.waitstatus_to_exitcode(status) > 1 or seconds > MAX_SECONDS or megabytes > MAX_MB
     )
 
 

@@ -20,7 +20,6 @@ mod model;
 mod process;
 mod reduce;
 mod report;
-mod sim;
 mod stats;
 mod store;
 mod terminal;

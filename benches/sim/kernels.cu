@@ -181,7 +181,7 @@ KERNEL conv2d(const float* in, float* out, int width, int height) {
   out[y * width + x] = sum / 256;
 }
 
-// BAD: each lane takes its own stretch of the row.
+// BAD: each lane takes its own part of the row.
 KERNEL gemv(const float* __restrict__ a, const float* __restrict__ x, float* __restrict__ y, int cols) {
   int row = (blockIdx.x * blockDim.x + threadIdx.x) / 32, lane = threadIdx.x % 32;
   float sum = 0;
@@ -215,7 +215,7 @@ KERNEL naive_transpose(const float* in, float* out, int n) {
   if (x < n && y < n) out[x * n + y] = in[y * n + x];
 }
 
-// A block computes 128x128 and a thread 8x8. BAD: asking for three blocks an SM spills registers.
+// A block computes 128x128 and a thread 8x8. BAD: asking for three blocks per SM spills registers.
 KERNEL __launch_bounds__(256, kBad ? 3 : 1) sgemm_tiled(const float* a, const float* b, float* c, int n, int depth) {
   __shared__ float as[8][128], bs[8][128];
   int t = threadIdx.x, row = t / 16 * 8, col = t % 16 * 8;
@@ -327,7 +327,7 @@ KERNEL mandelbrot(int* out, int n, int limit) {
   out[y * n + slot] = steps;
 }
 
-// BAD: launched with 48 threads a block.
+// BAD: launched with 48 threads per block.
 KERNEL hash_keys(const unsigned* keys, unsigned* out, unsigned buckets, int rounds, int n) {
   int i = blockIdx.x * blockDim.x + threadIdx.x;
   if (i >= n) return;

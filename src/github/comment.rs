@@ -14,8 +14,8 @@ use crate::interrupt;
 
 /// GitHub's limit is in characters, so this many bytes always fit.
 const MAX_BYTES: usize = 65_536;
-const ATTEMPTS: u32 = 4;
-const LONGEST_WAIT: Duration = Duration::from_secs(60);
+const MAX_ATTEMPTS: u32 = 4;
+const MAX_WAIT: Duration = Duration::from_secs(60);
 const MAX_PAGES: usize = 100;
 
 pub struct Comment {
@@ -28,7 +28,7 @@ pub struct Comment {
 }
 
 enum Failure {
-    /// With the wait that GitHub asked for.
+    /// Another attempt may succeed, after the wait that GitHub asked for, if any.
     Transient(String, Option<Duration>),
     Refused(u16, String),
 }
@@ -49,8 +49,9 @@ impl Comment {
 
     /// `render` gets the bytes that are left for it. Fails with a reason that never holds the token.
     pub fn publish(&self, render: impl Fn(usize) -> String) -> Result<(), String> {
-        let (mut room, mut reason) = (MAX_BYTES - self.marker.len(), String::new());
-        for attempt in 1..=ATTEMPTS {
+        let mut room = MAX_BYTES - self.marker.len();
+        let mut reason = String::new();
+        for attempt in 1..=MAX_ATTEMPTS {
             // Every attempt lists the comments again: a write that timed out may have been made.
             let wait = match self.write(&format!("{}{}", self.marker, render(room))) {
                 Ok(()) => return Ok(()),
@@ -59,7 +60,9 @@ impl Comment {
                     wait.unwrap_or(Duration::from_secs(1 << (attempt - 1)))
                 }
                 Err(Failure::Refused(422, message)) => {
-                    (reason, room) = (message, room / 4);
+                    // GitHub may have found the body too long, so the next one is shorter.
+                    reason = message;
+                    room /= 4;
                     Duration::ZERO
                 }
                 Err(Failure::Refused(status, message)) => {
@@ -68,7 +71,7 @@ impl Comment {
                     break;
                 }
             };
-            if attempt == ATTEMPTS || wait > LONGEST_WAIT || !interrupt::sleep(wait) {
+            if attempt == MAX_ATTEMPTS || wait > MAX_WAIT || !interrupt::sleep(wait) {
                 break;
             }
         }
@@ -123,7 +126,7 @@ impl Comment {
         Ok(login.unwrap_or_else(|| "github-actions[bot]".to_owned()))
     }
 
-    /// The answer, and the address of its next page.
+    /// Returns the answer, and the address of its next page.
     fn call(&self, method: &str, url: &str, body: Option<Value>) -> Result<(Value, Option<String>), Failure> {
         let request = Request::builder()
             .method(method)
@@ -191,9 +194,14 @@ fn next_page(links: &str) -> Option<String> {
 
 fn requested_wait(response: &Response<Body>) -> Option<Duration> {
     let number = |name| header(response, name)?.trim().parse::<i64>().ok();
-    let until_reset = || number("x-ratelimit-reset").unwrap_or(0).saturating_sub(jiff::Timestamp::now().as_second());
-    let seconds =
-        number("retry-after").or_else(|| (number("x-ratelimit-remaining") == Some(0)).then(|| until_reset().max(1)))?;
+    let seconds = if let Some(seconds) = number("retry-after") {
+        seconds
+    } else if number("x-ratelimit-remaining") == Some(0) {
+        let reset = number("x-ratelimit-reset").unwrap_or(0);
+        reset.saturating_sub(jiff::Timestamp::now().as_second()).max(1)
+    } else {
+        return None;
+    };
     Some(Duration::from_secs(seconds.max(0) as u64))
 }
 

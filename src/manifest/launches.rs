@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 
+use ptx_sim::{Argument, Fill, Launch, NumberKind, Random};
 use serde::Deserialize;
 
 use super::arithmetic;
 use super::spanned::Spanned;
 use super::values::{List, Text};
-use crate::model::sim_launch::{Argument, Fill, NumberKind, Random, SimLaunch};
 use crate::words;
 
 const MAX_THREADS: u32 = 1024;
@@ -54,7 +54,7 @@ macro_rules! argument_table {
 
 argument_table!(i8 u8 i16 u16 i32 u32 i64 u64 f32 f64);
 
-/// With the offset in the manifest.
+/// An offset in the manifest, and what is wrong there.
 type Mistake = (usize, String);
 
 /// `fill` puts a matrix's values into a text.
@@ -63,7 +63,7 @@ pub struct Reader<'a> {
 }
 
 impl Reader<'_> {
-    pub fn launch(&self, table: &LaunchTable) -> Result<SimLaunch, Mistake> {
+    pub fn launch(&self, table: &LaunchTable) -> Result<Launch, Mistake> {
         let block = self.size("block", &table.block, [MAX_THREADS, MAX_THREADS, 64])?;
         let threads: u32 = block.into_iter().product();
         if threads > MAX_THREADS {
@@ -79,13 +79,14 @@ impl Reader<'_> {
         let variable = |(position, (name, table)): (usize, (&String, &Spanned<ArgumentTable>))| {
             let own = table.get_ref();
             let is_bare = own.scalars().is_empty() && own.fields.is_none() && own.buffer_bytes.is_none();
-            let fill = self.content(own, position).and_then(|fill| {
-                fill.filter(|_| is_bare)
-                    .ok_or_else(|| "a variable takes one of `fill_byte`, `file` and `random`".to_owned())
-            });
-            Ok((name.clone(), fill.map_err(|message| (table.span().start, message))?))
+            let offset = table.span().start;
+            match self.content(own, position) {
+                Ok(Some(fill)) if is_bare => Ok((name.clone(), fill)),
+                Ok(_) => Err((offset, "a variable takes one of `fill_byte`, `file` and `random`".to_owned())),
+                Err(message) => Err((offset, message)),
+            }
         };
-        Ok(SimLaunch {
+        Ok(Launch {
             kernel: (self.fill)(&table.kernel.0).trim().to_owned(),
             grid: self.size("grid", &table.grid, [i32::MAX as u32, 65_535, 65_535])?,
             block,
@@ -102,21 +103,26 @@ impl Reader<'_> {
 
     fn whole(&self, key: &str, text: &str, range: RangeInclusive<i128>) -> Result<i128, String> {
         let text = (self.fill)(text);
-        arithmetic::evaluate(&text).filter(|value| range.contains(value)).ok_or_else(|| match text.contains('{') {
-            true => format!("`{key}` is `{text}`, but the `matrix` has no such key"),
-            false => {
-                format!("`{key}` is `{text}`; it must be a whole number from {} to {}", range.start(), range.end())
-            }
-        })
+        if let Some(value) = arithmetic::evaluate(&text)
+            && range.contains(&value)
+        {
+            Ok(value)
+        } else if text.contains('{') {
+            Err(format!("`{key}` is `{text}`, but the `matrix` has no such key"))
+        } else {
+            Err(format!("`{key}` is `{text}`; it must be a whole number from {} to {}", range.start(), range.end()))
+        }
     }
 
-    fn size(&self, key: &str, list: &Spanned<List>, most: [u32; 3]) -> Result<[u32; 3], Mistake> {
-        let (mut size, at, List(parts)) = ([1; 3], list.span().start, list.get_ref());
+    fn size(&self, key: &str, list: &Spanned<List>, max: [u32; 3]) -> Result<[u32; 3], Mistake> {
+        let mut size = [1; 3];
+        let at = list.span().start;
+        let List(parts) = list.get_ref();
         if !(1..=3).contains(&parts.len()) {
             return Err((at, format!("`{key}` takes one to three numbers, as in `{key} = [32, 8, 1]`")));
         }
         for (axis, part) in parts.iter().enumerate() {
-            size[axis] = self.whole(key, part, 1..=most[axis].into()).map_err(|message| (at, message))? as u32;
+            size[axis] = self.whole(key, part, 1..=max[axis].into()).map_err(|message| (at, message))? as u32;
         }
         Ok(size)
     }
@@ -146,17 +152,17 @@ impl Reader<'_> {
     }
 
     fn scalar(&self, kind: NumberKind, text: &str) -> Result<Argument, String> {
-        let (filled, width) = ((self.fill)(text), kind.bytes * 8);
-        let bits = match kind.name {
+        let (filled, width) = ((self.fill)(text), kind.bytes() * 8);
+        let bits = match kind.name() {
             "f32" => filled.trim().parse().ok().map(|value: f32| value.to_bits().into()),
             "f64" => filled.trim().parse().ok().map(f64::to_bits),
             _ if kind.is_signed() => {
-                Some(self.whole(kind.name, text, -1 << (width - 1)..=(1 << (width - 1)) - 1)? as u64)
+                Some(self.whole(kind.name(), text, -1 << (width - 1)..=(1 << (width - 1)) - 1)? as u64)
             }
-            _ => Some(self.whole(kind.name, text, 0..=(1 << width) - 1)? as u64),
+            _ => Some(self.whole(kind.name(), text, 0..=(1 << width) - 1)? as u64),
         };
         bits.map(|bits| Argument::Scalar { kind, bits })
-            .ok_or_else(|| format!("`{}` is `{filled}`; write a number as `0.5`", kind.name))
+            .ok_or_else(|| format!("`{}` is `{filled}`; write a number as `0.5`", kind.name()))
     }
 
     fn content(&self, table: &ArgumentTable, position: usize) -> Result<Option<Fill>, String> {
@@ -183,8 +189,8 @@ impl Reader<'_> {
         if kind.is_float() && table.below.is_some() {
             return Err("`below` is for integers; random floats lie between -1 and 1".to_owned());
         }
-        let most = (1 << (kind.bytes * 8 - usize::from(kind.is_signed()))).min(u64::MAX.into());
-        let below = table.below.as_ref().map(|below| self.whole("below", &below.0, 1..=most)).transpose()?;
+        let max = (1 << (kind.bytes() * 8 - usize::from(kind.is_signed()))).min(u64::MAX.into());
+        let below = table.below.as_ref().map(|below| self.whole("below", &below.0, 1..=max)).transpose()?;
         let seed = table.seed.as_ref().map(|seed| self.whole("seed", &seed.0, 0..=u64::MAX.into())).transpose()?;
         Ok(Random { kind, below: below.map(|below| below as u64), seed: seed.unwrap_or(position as i128) as u64 })
     }

@@ -2,6 +2,8 @@
 
 use std::path::Path;
 
+use ptx_sim::Device;
+
 use super::BackendKind;
 use super::combination::Combination;
 use super::launches::Reader;
@@ -9,9 +11,8 @@ use super::layer::SimTable;
 use super::workload::{Schedule, SimSettings, Simulation, Workload};
 use crate::input;
 use crate::model::selection::LaunchSelection;
-use crate::sim::Device;
 
-const MAX_SAMPLED: u64 = 1_000_000;
+const MAX_SAMPLE_BLOCKS: u64 = 1_000_000;
 
 pub fn settings(table: &SimTable, folder: &Path, combination: &Combination) -> SimSettings {
     let device = combination.text(&table.device).unwrap_or_default();
@@ -24,7 +25,7 @@ pub fn settings(table: &SimTable, folder: &Path, combination: &Combination) -> S
     }
 }
 
-/// The launches are checked under any backend. An error has its own place in the manifest, where it has one.
+/// The launches are checked under any backend. An error comes with its offset in the manifest, if that is known.
 pub fn add(
     workload: &mut Workload,
     table: &SimTable,
@@ -34,16 +35,19 @@ pub fn add(
     let launches = table.launch.iter().flatten().map(|launch| reader.launch(launch)).collect::<Result<Vec<_>, _>>();
     let launches = launches.map_err(|(place, message)| (Some(place), message))?;
     let (source, flags) = (combination.text(&table.source), combination.words(&table.flags));
-    workload.program.simulation =
-        source.filter(|_| !launches.is_empty()).map(|source| Simulation { source, flags, launches });
+    workload.program.simulation = match source {
+        Some(source) if !launches.is_empty() => Some(Simulation { source, flags, launches }),
+        _ => None,
+    };
     if workload.backend != BackendKind::Sim || workload.skip.is_some() {
         return Ok(());
     }
     check(workload).map_err(|message| (None, message))?;
-    // Each launch is one of its own kind, and gives the same result every time.
+    // A simulated launch gives the same result every time, so one run is enough, and no launch is warm-up or an
+    // outlier.
     workload.schedule = Schedule { runs: 1, max_runs: 1, warmup_runs: 0, ..workload.schedule };
-    (workload.reduce_options.selection, workload.reduce_options.stall_threshold_ns) =
-        (LaunchSelection::default(), f64::INFINITY);
+    workload.reduce_options.selection = LaunchSelection::default();
+    workload.reduce_options.stall_threshold_ns = f64::INFINITY;
     Ok(())
 }
 
@@ -58,8 +62,8 @@ fn check(workload: &Workload) -> Result<(), String> {
     if !input::has_extension(simulation.source.as_ref(), &["cu", "ptx", "gz"]) {
         return Err(format!("`sim.source` is `{}`; it must be a `.ptx` or a `.cu` file", simulation.source));
     }
-    if workload.sim.sample_blocks > MAX_SAMPLED {
-        return Err(format!("`sim.sample_blocks` can be at most {MAX_SAMPLED}"));
+    if workload.sim.sample_blocks > MAX_SAMPLE_BLOCKS {
+        return Err(format!("`sim.sample_blocks` can be at most {MAX_SAMPLE_BLOCKS}"));
     }
     match &workload.sim.device_file {
         None => Device::built_in(&workload.sim.device)

@@ -4,10 +4,11 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use ptx_sim::Launch;
+
 use super::backend::BackendKind;
 use super::vendors::{McuSettings, MsprofSettings};
 use crate::model::policy::Policy;
-use crate::model::sim_launch::SimLaunch;
 use crate::reduce::ReduceOptions;
 
 #[derive(Clone, Debug)]
@@ -36,7 +37,7 @@ impl Workload {
     pub fn command(&self) -> Vec<String> {
         match self.program.simulation.as_ref().filter(|_| self.backend == BackendKind::Sim) {
             Some(Simulation { source, flags, launches }) => {
-                [source].into_iter().chain(flags).cloned().chain(launches.iter().map(SimLaunch::to_string)).collect()
+                [source].into_iter().chain(flags).cloned().chain(launches.iter().map(Launch::to_string)).collect()
             }
             None => self.program.command.clone(),
         }
@@ -67,7 +68,7 @@ pub struct Program {
 pub struct Simulation {
     pub source: String,
     pub flags: Vec<String>,
-    pub launches: Vec<SimLaunch>,
+    pub launches: Vec<Launch>,
 }
 
 impl Simulation {

@@ -11,6 +11,5 @@ pub mod report;
 pub mod run;
 pub mod selection;
 pub mod shard;
-pub mod sim_launch;
 pub mod target;
 pub mod trend;

@@ -1,21 +1,23 @@
 //! The `sim` backend: reads or compiles the source, and runs each launch in the simulator.
 
+mod lookup;
+mod metrics;
 mod nvcc;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
+use ptx_sim::{Assembled, Device, Fault, FaultKind, Files, Kernel, Limits};
+
 use super::capabilities::Capabilities;
 use super::{Attempt, Backend};
 use crate::failure::{Failure, FailureKind};
 use crate::hash::stable_hash;
-use crate::kernel::Kind;
+use crate::kernel::{KernelName, Kind};
 use crate::manifest::{SimSettings, Simulation, Workload, fill};
-use crate::model::run::{self, Launch, Run};
-use crate::model::sim_launch::SimLaunch;
+use crate::model::run::{self, Launch, LaunchConfig, Run};
 use crate::model::target::SIMULATOR;
-use crate::sim::{self, Assembled, Device, Fault, Files, Kernel, Limits};
 use crate::{input, interrupt};
 
 pub const CAPABILITIES: Capabilities =
@@ -30,10 +32,10 @@ pub struct Sim {
 
 /// The PTX to run.
 struct Code {
-    /// As an error names it.
+    /// The name that error messages use.
     name: String,
     text: String,
-    /// By symbol; empty unless ptxas has seen it.
+    /// What ptxas reported, by symbol. A `.ptx` source has no such report.
     assembled: BTreeMap<String, Assembled>,
 }
 
@@ -81,16 +83,16 @@ impl Sim {
             Ok(bytes) => Ok((name.to_owned(), bytes.into())),
             Err(error) => Err(Failure::new(format!("cannot read `{name}`, which a launch's `file` names: {error}"))),
         };
-        self.simulation.launches.iter().flat_map(SimLaunch::files).map(read).collect()
+        self.simulation.launches.iter().flat_map(ptx_sim::Launch::files).map(read).collect()
     }
 
     fn empty_run(&self, code: &Code) -> Run {
         let mut run = Run::new(SIMULATOR);
-        run.devices.insert(run::Device { model: Some(self.device.name.clone()), ..run::Device::default() });
-        run.modes.insert("model".to_owned(), sim::MODEL.to_string());
-        // Other figures would pass for a change in the kernels.
+        run.devices.insert(run::Device { model: Some(self.device.name().to_owned()), ..run::Device::default() });
+        run.modes.insert("model".to_owned(), ptx_sim::MODEL.to_string());
+        // The figures are part of the target, or editing the device file would look like a change in the kernels.
         if self.settings.device_file.is_some() {
-            run.modes.insert("figures".to_owned(), format!("{:08x}", stable_hash(&format!("{:?}", self.device))));
+            run.modes.insert("figures".to_owned(), format!("{:08x}", stable_hash(&self.device.stable_description())));
         }
         run.tools.extend(nvcc::version(&code.text).map(|version| ("nvcc".to_owned(), version.to_owned())));
         run
@@ -101,7 +103,7 @@ fn with_checkout(text: &str, attempt: &Attempt) -> String {
     fill(text, |name| (name == "checkout").then(|| attempt.checkout.display().to_string()))
 }
 
-/// Comments and file names may be in any encoding.
+/// Invalid UTF-8 is replaced, since comments and file names in PTX may be in any encoding.
 fn read_ptx(path: &Path) -> Result<String, Failure> {
     let mut bytes = Vec::new();
     let read = input::open_text(path).and_then(|mut text| Ok(text.read_to_end(&mut bytes)?));
@@ -112,20 +114,21 @@ fn read_ptx(path: &Path) -> Result<String, Failure> {
 fn explained(fault: Fault, code: &Code, kernel: Option<&str>) -> Failure {
     let line = fault.line.map(|line| format!(", line {line}")).unwrap_or_default();
     let kernel = kernel.map(|kernel| format!(", kernel `{kernel}`")).unwrap_or_default();
-    let way_out = match fault.is_unsupported {
-        true => {
+    let advice = match fault.kind {
+        FaultKind::Unsupported => {
             ". To leave this workload to hardware, set `skip = \"needs a GPU\"` in it, or in its \
              `[workload.profile.NAME]` for the profile that selects the simulator"
         }
-        false => "",
+        FaultKind::InstructionLimit => ". If it is only long, raise `sim.max_instructions`",
+        FaultKind::Invalid | FaultKind::Stopped => "",
     };
-    Failure::new(format!("{}{line}{kernel}: {}{way_out}", code.name, fault.message))
+    Failure::new(format!("{}{line}{kernel}: {}{advice}", code.name, fault.message))
 }
 
 impl Backend for Sim {
     fn measure(&self, attempt: &Attempt) -> Result<Run, Failure> {
         let (code, files) = (self.code(attempt)?, self.files(attempt)?);
-        let module = sim::parse(&code.text).map_err(|fault| explained(fault, &code, None))?;
+        let module = ptx_sim::parse(&code.text).map_err(|fault| explained(fault, &code, None))?;
         let (began, timeout) = (Instant::now(), attempt.program.timeout);
         let check = || match interrupt::received() {
             Some(_) => Err("interrupted".to_owned()),
@@ -136,17 +139,28 @@ impl Backend for Sim {
             None => Ok(()),
         };
         let SimSettings { sample_blocks, max_instructions, .. } = self.settings;
-        let limits = Limits { sample_blocks, block_instructions: max_instructions, check: &check };
+        let limits = Limits { sample_blocks, max_block_instructions: max_instructions, check: &check };
         let mut run = self.empty_run(&code);
         for launch in &self.simulation.launches {
             let failed = |fault| explained(fault, &code, Some(&launch.kernel));
-            let kernel = Kernel::find(&module, &launch.kernel).map_err(failed)?;
-            let assembled = code.assembled.get(kernel.symbol()).copied();
+            let symbol = lookup::kernel_symbol(&module, &launch.kernel).map_err(|message| failed(message.into()))?;
+            let kernel =
+                Kernel::link(&module, symbol, |variable| KernelName::parse(variable).function).map_err(failed)?;
+            let assembled = code.assembled.get(symbol).copied();
             let simulated = kernel.simulate(launch, &files, &self.device, assembled, &limits).map_err(failed)?;
-            let trace = run.trace_index(kernel.symbol(), Kind::Kernel);
-            let trace =
-                run.push(trace, simulated.shape, Launch { duration_ns: simulated.duration_ns, ..Launch::default() });
-            simulated.counters.into_iter().for_each(|(name, value)| trace.set_metric(name, value));
+            let config = LaunchConfig {
+                grid: Some(launch.grid),
+                block: Some(launch.block),
+                registers: assembled.map(|assembled| assembled.registers),
+                static_shared_bytes: Some(kernel.static_shared_bytes() as u32),
+                dynamic_shared_bytes: Some(launch.dynamic_shared_bytes),
+                inputs: None,
+            };
+            let index = run.trace_index(symbol, Kind::Kernel);
+            let trace = run.push(index, config, Launch { duration_ns: simulated.duration_ns, ..Launch::default() });
+            for (counter, value) in simulated.counters {
+                trace.set_metric(metrics::name(counter), value);
+            }
         }
         Ok(run)
     }

@@ -4,23 +4,23 @@ use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::Path;
 
+use ptx_sim::Assembled;
+
 use super::{Code, Sim, read_ptx, with_checkout};
 use crate::backends::Attempt;
 use crate::failure::{Failure, FailureKind};
 use crate::input;
 use crate::process::Invocation;
-use crate::sim::Assembled;
 
 pub(super) fn compile(sim: &Sim, source: &Path, attempt: &Attempt) -> Result<Code, Failure> {
     let unwritable = |error: std::io::Error| Failure::new(format!("cannot keep nvcc's files: {error}"));
     let scratch = tempfile::tempdir_in(attempt.program.log.parent().unwrap_or(&sim.folder)).map_err(unwritable)?;
     let flags = &sim.simulation.flags;
-    let names_device = ["-arch", "--gpu-architecture", "-gencode", "--generate-code"];
-    let architecture = (!flags.iter().any(|flag| names_device.iter().any(|start| flag.starts_with(start))))
-        .then(|| format!("-arch={}", sim.device.architecture));
-    let given =
-        [&sim.settings.nvcc].into_iter().chain(flags).map(|word| with_checkout(word, attempt)).chain(architecture);
-    let mut words: Vec<OsString> = given.map(Into::into).collect();
+    let given = [&sim.settings.nvcc].into_iter().chain(flags);
+    let mut words: Vec<OsString> = given.map(|word| with_checkout(word, attempt).into()).collect();
+    if !flags.iter().any(|flag| names_architecture(flag)) {
+        words.push(format!("-arch={}", sim.device.architecture()).into());
+    }
     words.extend(["-cubin", "-Xptxas", "-v", "--keep", "--keep-dir"].map(Into::into));
     words.extend([scratch.path().into(), "-o".into(), scratch.path().join("kernels.cubin").into(), source.into()]);
     let nvcc = Invocation { words, cwd: sim.folder.clone(), ..attempt.program.clone() };
@@ -46,7 +46,11 @@ pub(super) fn compile(sim: &Sim, source: &Path, attempt: &Attempt) -> Result<Cod
     })
 }
 
-/// From the comment that nvcc starts its PTX with.
+fn names_architecture(flag: &str) -> bool {
+    ["-arch", "--gpu-architecture", "-gencode", "--generate-code"].iter().any(|start| flag.starts_with(start))
+}
+
+/// Reads nvcc's version from the comment at the top of its PTX.
 pub fn version(ptx: &str) -> Option<&str> {
     ptx.lines()
         .take(10)
@@ -54,21 +58,28 @@ pub fn version(ptx: &str) -> Option<&str> {
 }
 
 fn assembled(log: &str) -> BTreeMap<String, Assembled> {
-    let (mut kernels, mut kernel, mut described) = (BTreeMap::<String, Assembled>::new(), "", "");
+    let mut kernels = BTreeMap::<String, Assembled>::new();
+    let mut kernel = "";
+    // ptxas also describes the functions that a kernel calls, and their frames are not the kernel's.
+    let mut described = "";
     for line in log.lines() {
         let before = |unit: &str| line.split_once(unit)?.0.split_whitespace().last()?.parse::<u32>().ok();
         if let Some((_, rest)) = line.split_once("Compiling entry function '") {
             kernel = rest.split('\'').next().unwrap_or_default();
         } else if let Some((_, function)) = line.split_once("Function properties for ") {
             described = function.trim();
-        } else if let Some(stack_bytes) = before(" bytes stack frame").filter(|_| described == kernel) {
+        } else if described == kernel
+            && let Some(stack_bytes) = before(" bytes stack frame")
+        {
             let [spill_store_bytes, spill_load_bytes] =
                 [" bytes spill stores", " bytes spill loads"].map(|unit| before(unit).unwrap_or(0));
             kernels.insert(
                 kernel.to_owned(),
                 Assembled { registers: 0, stack_bytes, spill_store_bytes, spill_load_bytes },
             );
-        } else if let Some(registers) = before(" registers").filter(|_| line.contains("Used ")) {
+        } else if line.contains("Used ")
+            && let Some(registers) = before(" registers")
+        {
             kernels.entry(kernel.to_owned()).or_default().registers = registers;
         }
     }

@@ -39,7 +39,8 @@ struct Process {
 }
 
 impl Process {
-    /// How many kernel records came from graphs, and how many launches of a graph that has kernels gave none.
+    /// Counts the kernel records that came from graphs, and the graph launches that gave no record although their graph
+    /// has kernels.
     fn graph_records(&self) -> (usize, usize) {
         let mut records: HashMap<u32, usize> =
             self.graph_launches.iter().map(|(_, correlation)| (*correlation, 0)).collect();
@@ -66,7 +67,9 @@ impl Reader {
                 .get(counter as usize)
                 .map_or(0, |bytes| u64::from_ne_bytes(*bytes))
         };
-        let (mut process, mut line, mut whole) = (Process::default(), Vec::new(), true);
+        let mut process = Process::default();
+        let mut line = Vec::new();
+        let mut whole = true;
         for number in 1.. {
             line.clear();
             if source.read_until(b'\n', &mut line)? == 0 {
@@ -92,7 +95,7 @@ impl Reader {
                 were(process.unfinished as u64, "launch")
             );
         }
-        // The kernels of a graph are not counted as they are launched, so only an orderly end vouches for them.
+        // A graph's kernels are not counted at launch, so only a normal exit shows that all of them were recorded.
         let has_graphs = counter(Counter::GraphLaunches) > 0;
         if !whole || (!process.ended && (recorded < launched || has_graphs)) {
             bail!(
@@ -113,7 +116,9 @@ impl Reader {
                 were(lost_replays as u64, "graph launch")
             );
         }
-        self.processes += usize::from(counter(Counter::Contexts) > 0);
+        if counter(Counter::Contexts) > 0 {
+            self.processes += 1;
+        }
         for ordinal in process.contexts.keys() {
             let device =
                 process.devices.get(ordinal).with_context(|| format!("the driver did not name device {ordinal}"))?;
@@ -122,7 +127,7 @@ impl Reader {
         Ok(())
     }
 
-    /// `None` for a line that makes no sense.
+    /// Returns `None` if the line is damaged.
     fn record(&mut self, line: &str, process: &mut Process) -> Result<Option<()>> {
         let (tag, rest) = line.split_once('\t').unwrap_or((line, ""));
         Ok(match tag {
@@ -175,7 +180,9 @@ impl Reader {
             process.kernels.push(small()?);
         }
         if start_ns == 0 || end_ns < start_ns {
-            process.unfinished += usize::from(kind == Kind::Kernel);
+            if kind == Kind::Kernel {
+                process.unfinished += 1;
+            }
             return Some(());
         }
         let context = *process.contexts.entry(device).or_insert_with(|| {

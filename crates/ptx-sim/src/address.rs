@@ -1,0 +1,69 @@
+//! Generic addresses. The high bits name a window, or one buffer of global memory.
+
+const WINDOW_BITS: u32 = 40;
+const SHARED: u64 = 0xff_0001;
+const LOCAL: u64 = 0xff_0002;
+const CONSTANT: u64 = 0xff_0003;
+const CODE: u64 = 0xff_0004;
+
+/// A buffer starts halfway through its window, so that an access just before it can still be traced to that buffer.
+const BUFFER_START: u64 = 1 << (WINDOW_BITS - 1);
+pub const MAX_BUFFER_BYTES: u64 = BUFFER_START;
+
+/// The first kilobyte of shared memory is reserved, as on the device.
+pub const SHARED_START: u64 = 1024;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Space {
+    Global,
+    Shared,
+    Local,
+    /// Constant memory holds the kernel's parameters too.
+    Constant,
+}
+
+impl Space {
+    #[inline(always)]
+    pub fn of(address: u64) -> Self {
+        match address >> WINDOW_BITS {
+            SHARED => Self::Shared,
+            LOCAL => Self::Local,
+            CONSTANT => Self::Constant,
+            _ => Self::Global,
+        }
+    }
+
+    /// Converts an address in this space to a generic one. An address that is generic already stays as it is.
+    #[inline(always)]
+    pub fn generic(self, address: u64) -> u64 {
+        let window = match self {
+            Self::Global => return address,
+            Self::Shared => SHARED,
+            Self::Local => LOCAL,
+            Self::Constant => CONSTANT,
+        };
+        window << WINDOW_BITS | address & u64::from(u32::MAX)
+    }
+
+    pub fn own(self, generic: u64) -> u64 {
+        if self == Self::Global { generic } else { generic & u64::from(u32::MAX) }
+    }
+}
+
+pub fn of_buffer(index: usize) -> u64 {
+    ((index as u64 + 1) << WINDOW_BITS) + BUFFER_START
+}
+
+/// The buffer that an address would belong to, and the offset from its start.
+#[inline(always)]
+pub fn in_buffer(address: u64) -> (usize, i64) {
+    (((address >> WINDOW_BITS) as usize).wrapping_sub(1), (address % (1 << WINDOW_BITS)) as i64 - BUFFER_START as i64)
+}
+
+pub fn of_routine(index: usize) -> u64 {
+    CODE << WINDOW_BITS | index as u64
+}
+
+pub fn routine_at(address: u64) -> usize {
+    address.wrapping_sub(CODE << WINDOW_BITS) as usize
+}

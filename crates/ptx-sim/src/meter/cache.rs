@@ -1,0 +1,98 @@
+//! Which lines the running block finds in L1, and which the sample has touched at all.
+//!
+//! Neighbouring blocks run on different multiprocessors, so a block finds only its own lines, and those that every
+//! block uses. Each line that a block loads takes the room of one line per resident block, since the others load theirs.
+
+use rustc_hash::FxHashMap;
+
+use super::coalescing::{LINE_BYTES, SECTOR_BYTES, count};
+use super::counts::BufferUse;
+use crate::address;
+
+/// Adjacent lines are kept together, since they are mostly used together.
+const LINES_PER_GROUP: u64 = 8;
+/// Beyond a gigabyte of data, the record starts afresh. Nothing that old is in any cache.
+const MAX_GROUPS: usize = 1 << 20;
+
+#[derive(Clone, Copy, Default)]
+struct Line {
+    /// The time of its last use, measured in lines brought into L1.
+    used_at: u64,
+    latest_block: u32,
+    /// Whether every block so far has used it.
+    is_common: bool,
+    in_l1: u8,
+    read: u8,
+    written: u8,
+}
+
+/// A multiprocessor's L1.
+#[derive(Clone, Copy, Default)]
+pub struct L1 {
+    pub bytes: u64,
+    pub resident_blocks: u64,
+    /// Whether so many blocks run on each multiprocessor that data which all of them read counts as cached.
+    pub is_warm: bool,
+}
+
+#[derive(Default)]
+pub struct Cache {
+    groups: FxHashMap<u64, [Line; LINES_PER_GROUP as usize]>,
+    l1: L1,
+    block: u32,
+    allocations: u64,
+    pub buffers: Vec<BufferUse>,
+}
+
+impl Cache {
+    pub fn new(l1: L1, buffers: usize) -> Self {
+        Self { l1, buffers: vec![BufferUse::default(); buffers], ..Self::default() }
+    }
+
+    pub fn start_block(&mut self) {
+        self.block += 1;
+        self.buffers.fill(BufferUse::default());
+    }
+
+    /// Returns the sectors that missed L1.
+    #[inline(always)]
+    pub fn touch(&mut self, number: u64, sectors: u8, [reads, writes]: [bool; 2], uses_l1: bool) -> u8 {
+        if self.groups.len() >= MAX_GROUPS {
+            self.groups.clear();
+        }
+        let line = &mut self.groups.entry(number / LINES_PER_GROUP).or_default()[(number % LINES_PER_GROUP) as usize];
+        let buffer = self.buffers.get_mut(address::in_buffer(number * LINE_BYTES).0);
+        if line.latest_block != self.block {
+            let follows = self.block == 1 || (line.is_common && line.latest_block + 1 == self.block);
+            line.is_common = follows && self.l1.is_warm && buffer.is_some();
+            line.latest_block = self.block;
+            if !line.is_common {
+                line.in_l1 = 0;
+            }
+        }
+        let held =
+            if uses_l1 && (self.allocations - line.used_at) * LINE_BYTES < self.l1.bytes { line.in_l1 } else { 0 };
+        if uses_l1 {
+            if held == 0 {
+                self.allocations += if line.is_common { 1 } else { self.l1.resident_blocks };
+            }
+            line.used_at = self.allocations;
+            line.in_l1 = held | sectors;
+        }
+        if let Some(buffer) = buffer {
+            // DRAM is read two sectors at a time.
+            let pairs = sectors | (sectors & 0b0101) << 1 | (sectors & 0b1010) >> 1;
+            let (read, written) = (if reads { pairs } else { 0 }, if writes { sectors } else { 0 });
+            if line.read | line.written == 0 {
+                buffer.fresh_lines += 1;
+            }
+            buffer.read_bytes += u64::from(count(read & !(line.read | line.written))) * SECTOR_BYTES;
+            buffer.written_bytes += u64::from(count(written & !line.written)) * SECTOR_BYTES;
+            line.read |= read;
+            line.written |= written;
+            buffer.lines =
+                Some(buffer.lines.map_or((number, number), |(first, last)| (first.min(number), last.max(number))));
+        }
+        sectors & !held
+    }
+}

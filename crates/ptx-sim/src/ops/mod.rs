@@ -1,0 +1,113 @@
+//! What each instruction does, decoded once into a form that is quick to run.
+
+mod bits;
+mod compare;
+mod control;
+mod convert;
+mod decoder;
+mod float;
+mod fragment;
+mod integer;
+mod matrix;
+mod memory;
+mod special;
+mod warp;
+
+pub use self::control::{Barrier, Call};
+use self::decoder::Decoder;
+pub use self::decoder::condition;
+pub use self::matrix::shape;
+pub use self::memory::{AsyncCopy, Atomic, Place, Transfer};
+pub use self::special::{Special, Thread};
+pub use self::warp::Collective;
+use super::program::names::Names;
+use super::ptx;
+use super::registers::{Mask, Register, Registers, Value};
+
+pub type Compute = Box<dyn Fn(&mut Registers, Mask)>;
+
+pub enum Action {
+    Compute(Compute),
+    Collective(Collective),
+    Load(Transfer),
+    Store(Transfer),
+    Atomic(Atomic),
+    Copy(AsyncCopy),
+    CommitCopies,
+    /// Leaves this many of the latest groups pending.
+    AwaitCopies(usize),
+    /// Steps that make up one instruction.
+    Sequence(Vec<Action>),
+    Barrier(Barrier),
+    Call(Call),
+    Clock(Register),
+    Fence,
+    /// A hint, which changes no value.
+    Nothing,
+    Trap,
+    /// The text is the reason, and may be empty.
+    Unsupported(String),
+}
+
+/// The error is why the instruction is not supported.
+type Decoded<T = Action> = Result<T, String>;
+
+/// The action, with the registers that it reads and writes.
+pub fn decode(instruction: &ptx::Instruction, names: &mut Names) -> Decoded<(Action, Vec<Register>, Vec<Register>)> {
+    let halved = in_halves(instruction, names);
+    let mut decoder = Decoder::new(halved.as_ref().unwrap_or(instruction), names);
+    let action = dispatch(&mut decoder)?;
+    decoder.finish().map(|(reads, writes)| (action, reads, writes))
+}
+
+/// Rewrites a move, load or store of 128 bits as one of two 64-bit elements.
+fn in_halves(instruction: &ptx::Instruction, names: &mut Names) -> Option<ptx::Instruction> {
+    let stem = instruction.opcode.strip_suffix(".b128").filter(|stem| !stem.starts_with("atom"))?;
+    let halved = |operand: &ptx::Operand| match operand {
+        ptx::Operand::Name(name) => Some(ptx::Operand::Vector(names.halves(name)?.into())),
+        other => Some(other.clone()),
+    };
+    let operands = instruction.operands.iter().map(halved).collect::<Option<_>>()?;
+    Some(ptx::Instruction { line: instruction.line, guard: None, opcode: format!("{stem}.v2.b64"), operands })
+}
+
+fn dispatch(decoder: &mut Decoder) -> Decoded {
+    let is_float = decoder.peek_type().is_some_and(|found| found.format().is_some());
+    match decoder.name {
+        "add" | "sub" | "mul" | "mad" | "fma" | "div" | "abs" | "neg" | "min" | "max" if is_float => {
+            float::decode(decoder)
+        }
+        "rcp" | "sqrt" | "rsqrt" | "sin" | "cos" | "lg2" | "ex2" | "tanh" | "copysign" => float::decode(decoder),
+        "add" | "sub" | "mul" | "mad" | "div" | "abs" | "neg" | "min" | "max" | "rem" | "addc" | "subc" | "madc"
+        | "mul24" | "mad24" | "sad" | "dp4a" | "dp2a" => integer::decode(decoder),
+        "and" | "or" | "xor" | "not" | "cnot" | "lop3" | "shl" | "shr" | "shf" | "popc" | "clz" | "bfind" | "brev"
+        | "bfe" | "bfi" | "szext" | "bmsk" | "prmt" | "fns" => bits::decode(decoder),
+        "setp" | "set" | "selp" | "slct" | "testp" => compare::decode(decoder),
+        "mov" | "cvt" | "cvta" | "isspacep" => convert::decode(decoder),
+        "ld" | "ldu" | "st" | "atom" | "red" | "cp" => memory::decode(decoder),
+        "shfl" | "vote" | "match" | "redux" | "activemask" | "elect" => warp::decode(decoder),
+        "mma" | "wmma" | "ldmatrix" | "stmatrix" | "movmatrix" => matrix::decode(decoder),
+        "bar" | "barrier" => control::barrier(decoder),
+        "call" => control::call(decoder),
+        "trap" | "brkpt" => Ok(Action::Trap),
+        "membar" | "fence" => {
+            decoder.ignore_rest();
+            Ok(Action::Fence)
+        }
+        "prefetch" | "prefetchu" | "nanosleep" | "createpolicy" | "applypriority" | "discard" | "griddepcontrol"
+        | "setmaxnreg" | "pmevent" => {
+            decoder.ignore_rest();
+            Ok(Action::Nothing)
+        }
+        _ => Err(String::new()),
+    }
+}
+
+/// An action that works on each lane by itself.
+fn lanewise<const N: usize, A: Value, D: Value>(
+    target: Register,
+    sources: [Register; N],
+    function: impl Fn([A; N]) -> D + 'static,
+) -> Action {
+    Action::Compute(Box::new(move |registers, mask| registers.map(target, sources, mask, &function)))
+}

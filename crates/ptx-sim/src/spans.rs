@@ -1,0 +1,70 @@
+//! A warp's addresses as spans of neighbouring lanes. Most accesses have one or two spans, and are simulated with as
+//! many copies instead of 32.
+
+use super::registers::{LANES, Lanes, Mask, mask_of};
+
+#[derive(Clone, Copy)]
+pub struct Span {
+    pub first_lane: usize,
+    pub lanes: usize,
+    pub address: u64,
+    /// Whether all its lanes have the same address. Otherwise their addresses are consecutive.
+    pub is_broadcast: bool,
+}
+
+#[derive(Clone, Copy)]
+pub struct Spans<'a> {
+    pub addresses: &'a Lanes<u64>,
+    pub mask: Mask,
+    /// The size of each lane's access.
+    pub bytes: usize,
+    /// The active lanes that have the same address as the active lane before them.
+    pub repeating: Mask,
+    /// The active lanes whose bytes start where those of the active lane before them end.
+    following: Mask,
+}
+
+impl<'a> Spans<'a> {
+    pub fn new(addresses: &'a Lanes<u64>, mask: Mask, bytes: usize) -> Self {
+        let (repeating, following) = steps(addresses, bytes as u64);
+        Self {
+            addresses,
+            mask,
+            bytes,
+            repeating: repeating & mask & mask << 1,
+            following: following & mask & mask << 1,
+        }
+    }
+
+    /// Gives each lane a span of its own.
+    pub fn split_by_lane(self) -> Self {
+        Self { repeating: 0, following: 0, ..self }
+    }
+
+    pub fn is_one(&self) -> bool {
+        (self.mask & !self.repeating).count_ones() == 1 || (self.mask & !self.following).count_ones() == 1
+    }
+
+    #[inline(always)]
+    pub fn iter(&self) -> impl Iterator<Item = Span> {
+        let mut left = u64::from(self.mask);
+        std::iter::from_fn(move || {
+            let first_lane = left.trailing_zeros() as usize;
+            let address = *self.addresses.get(first_lane)?;
+            let after = |lanes: Mask| (u64::from(lanes) >> (first_lane + 1)).trailing_ones() as usize;
+            let (repeats, follows) = (after(self.repeating), after(self.following));
+            let lanes = 1 + repeats.max(follows);
+            left &= u64::MAX << (first_lane + lanes);
+            Some(Span { first_lane, lanes, address, is_broadcast: follows == 0 })
+        })
+    }
+}
+
+#[multiversion::multiversion(targets("x86_64+avx2"))]
+fn steps(addresses: &Lanes<u64>, bytes: u64) -> (Mask, Mask) {
+    let mut steps = [u64::MAX; LANES];
+    for lane in 1..LANES {
+        steps[lane] = addresses[lane].wrapping_sub(addresses[lane - 1]);
+    }
+    (mask_of(|lane| steps[lane] == 0), mask_of(|lane| steps[lane] == bytes))
+}
