@@ -178,6 +178,51 @@ fn other_figures_are_another_target() {
         .says("the device file mine.toml: missing field");
 }
 
+/// The names come from the code that wrote the first baselines. A name that changes orphans a baseline.
+#[test]
+fn every_target_keeps_its_name() {
+    let awkward = r#"
+        based_on = 'h100'
+        name = "Bob's \"模\" \\ e\u0301"
+        launch = { overhead_ns = 1e-5, turnover_cycles = 9e14 }
+        dram.peak_bytes_per_ns = 20000000000000000"#;
+    let changed = "based_on = 'h200'\nname = 'Mine'\nmultiprocessors = 66\npipes.l1.latency = 20.5";
+    for (device, figures, target) in [
+        ("h100", "", "sim-nvidia-h100-80gb-hbm3-model-1"),
+        ("h200", "", "sim-nvidia-h200-model-1"),
+        ("mine.toml", "based_on = 'h100'\nname = 'Mine'", "sim-mine-figures-fdf551e8-model-1"),
+        ("mine.toml", changed, "sim-mine-figures-c98406cf-model-1"),
+        ("mine.toml", awkward, "sim-bob-s-模-e-figures-e3b88ea0-model-1"),
+    ] {
+        let project = project(&format!("sim.device = '{device}'"));
+        project.write("mine.toml", figures).perfgate("record").exits(0);
+        assert!(project.path(&format!("baseline/{target}/w.json")).exists(), "{target}");
+    }
+}
+
+#[test]
+fn a_launch_names_one_kernel_by_its_name_or_its_symbol() {
+    let project = project("");
+    project.write("k.ptx", ".version 9.0\n.entry _Z5scaleIfEvv() { ret; }\n.entry _Z5scaleIdEvv() { ret; }");
+    for (kernel, code, message) in [
+        ("_Z5scaleIdEvv", 0, "1 run"),
+        ("scale<float>", 0, "1 run"),
+        ("scale", 3, "several kernels have this name; write one of `scale<float>`, `scale<double>`"),
+        ("scale<flaot>", 3, "did you mean `scale<float>`?"),
+        ("x", 3, "no such kernel, only `scale<float>`, `scale<double>`"),
+    ] {
+        let launch = format!("[[workload.sim.launch]]\nkernel = '{kernel}'\ngrid = 1\nblock = 1");
+        let manifest = format!("[[workload]]\nname = 'w'\nbackend = 'sim'\nsim.source = 'k.ptx'\n{launch}");
+        project.write("perfgate.toml", &manifest).perfgate("record").exits(code).says(message);
+    }
+    project.write("k.ptx", ".version 9.0").perfgate("record").exits(3).says("the source has no kernel");
+}
+
+#[test]
+fn a_block_that_runs_too_long_names_the_setting() {
+    project("sim.max_instructions = 10").perfgate("record").exits(3).says("raise `sim.max_instructions`");
+}
+
 #[test]
 fn against_simulates_each_revisions_own_source() {
     let project = project("");
