@@ -1,7 +1,7 @@
 //! The rows of a console's table: between bars, or in columns under a rule. Other text and other tables may follow it.
 
 use anyhow::{Result, bail};
-use csv::ByteRecord;
+use csv::StringRecord;
 
 use super::columns::Columns;
 use super::lines::Lines;
@@ -42,7 +42,7 @@ impl Aligned {
     }
 
     /// The next row, or the header where it is repeated.
-    pub fn next(&mut self, header: &Header) -> Result<Option<ByteRecord>> {
+    pub fn next(&mut self, header: &Header) -> Result<Option<StringRecord>> {
         let (layout, width) = (header.layout, header.keys.len());
         while self.lines.advance()? {
             let (line, number) = (self.lines.text.as_str(), self.lines.number);

@@ -44,7 +44,7 @@ fn read_rows(table: &mut Table, numbers: &mut Numbers) -> Result<(Timeline, Vec<
     table.has_whole_rows = table.header.column("date").is_none();
     let [name, commit, value, date] = ["series", "commit", "value", "date"].map(|key| table.header.column(key));
     let (mut timeline, mut dates) = (Timeline::default(), Vec::new());
-    let (mut places, mut nights) = (HashMap::<String, usize>::new(), HashMap::<Vec<u8>, u32>::new());
+    let (mut places, mut nights) = (HashMap::<String, usize>::new(), HashMap::<String, u32>::new());
     while table.advance()? {
         let (line, text) = (table.line(), table.cell(value));
         // A night with no value was missed.
@@ -55,20 +55,20 @@ fn read_rows(table: &mut Table, numbers: &mut Numbers) -> Result<(Timeline, Vec<
             continue;
         }
         table.check_width().with_context(|| format!("line {line}"))?;
-        let Some(value) = numbers.read(&text, line).filter(|value| (1e-100..1e100).contains(value)) else {
+        let Some(value) = numbers.read(text, line).filter(|value| (1e-100..1e100).contains(value)) else {
             bail!("line {line}: the value `{text}` is not a number above zero; correct it, or leave the cell empty");
         };
         let name = table.cell(name);
         if name.is_empty() {
             bail!("line {line}: the row has no `series`; fill it in, or remove the row");
         }
-        let place = places.get(&*name).copied().unwrap_or_else(|| {
+        let place = places.get(name).copied().unwrap_or_else(|| {
             timeline.series.push(Series { name: name.to_string(), identity: name.to_string(), ..Series::default() });
             *places.entry(name.to_string()).or_insert(timeline.series.len() - 1)
         });
-        let night = *nights.entry([table.raw(commit), table.raw(date)].join(&0)).or_insert_with(|| {
-            let commit = Some(table.cell(commit).into_owned()).filter(|commit| !commit.is_empty());
-            dates.push((table.cell(date).into_owned(), line));
+        let night = *nights.entry([table.raw(commit), table.raw(date)].join("\0")).or_insert_with(|| {
+            let commit = Some(table.cell(commit).to_owned()).filter(|commit| !commit.is_empty());
+            dates.push((table.cell(date).to_owned(), line));
             timeline.nights.push(Night { commit, ..Night::default() });
             timeline.nights.len() as u32 - 1
         });

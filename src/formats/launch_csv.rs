@@ -102,7 +102,7 @@ pub fn read(table: &mut Table, numbers: &mut Numbers, options: &ReadOptions) -> 
                 runs.push((Run::new("command"), Seen::default()));
                 runs.len() - 1
             });
-            current = (label.into_owned(), index);
+            current = (label.to_owned(), index);
         }
         let (run, seen) = &mut runs[current.1];
         read_launch(table, &columns, numbers, run, seen).with_context(|| format!("line {}", table.line()))?;
@@ -153,7 +153,7 @@ fn read_launch(table: &Table, columns: &Columns, numbers: &mut Numbers, run: &mu
     seen.key.clear();
     let of_launch = [Some(columns.kernel), columns.grid, columns.block, columns.device_name, columns.device_uuid];
     for column in of_launch.into_iter().chain(columns.resources) {
-        seen.key.extend_from_slice(table.raw(column));
+        seen.key.extend_from_slice(table.raw(column).as_bytes());
         seen.key.push(0);
     }
     let (index, config, context) = match seen.setups.get(&seen.key) {
@@ -165,10 +165,10 @@ fn read_launch(table: &Table, columns: &Columns, numbers: &mut Numbers, run: &mu
         }
     };
     let (text, line) = (table.cell(columns.duration), table.line());
-    let duration_ns = checked_duration(numbers.read(&text, line), columns.scale, &text, &run.traces[index].symbol)?;
+    let duration_ns = checked_duration(numbers.read(text, line), columns.scale, text, &run.traces[index].symbol)?;
     let trace = run.push(index, config, Launch { duration_ns, context, ..Launch::default() });
     for &column in &columns.metrics {
-        if let Some(value) = numbers.read(&table.cell(column), line) {
+        if let Some(value) = numbers.read(table.cell(column), line) {
             trace.set_metric(&table.header.titles[column], value);
         }
     }
@@ -188,14 +188,14 @@ fn read_setup(
     }
     let size = |column| match table.cell(column) {
         text if text.is_empty() => Ok(None),
-        text => dimensions(&text)
-            .map(Some)
-            .with_context(|| format!("`{text}` is not a grid or block; write it as `32x8x1`")),
+        text => {
+            dimensions(text).map(Some).with_context(|| format!("`{text}` is not a grid or block; write it as `32x8x1`"))
+        }
     };
     let mut count = |column| match table.cell(column) {
         text if text.is_empty() => Ok(None),
         text => numbers
-            .read_whole(&text, line)
+            .read_whole(text, line)
             .filter(|value| (0.0..=f64::from(u32::MAX)).contains(value))
             .map(|value| Some(value as u32))
             .with_context(|| format!("`{text}` is not a count of registers or bytes; correct it or leave it empty")),
@@ -208,6 +208,6 @@ fn read_setup(
         dynamic_shared_bytes: count(columns.resources[2])?,
         inputs: None,
     };
-    let context = contexts.index(&table.cell(columns.device_name), &table.cell(columns.device_uuid), run);
-    Ok((run.trace_index(&kernel, Kind::Kernel), config, context))
+    let context = contexts.index(table.cell(columns.device_name), table.cell(columns.device_uuid), run);
+    Ok((run.trace_index(kernel, Kind::Kernel), config, context))
 }

@@ -1,6 +1,5 @@
-//! Text line by line, whatever ends its lines and whichever encoding its names are in.
+//! Text line by line, whichever of LF, CRLF and CR ends its lines.
 
-use std::borrow::Cow;
 use std::io::{self, BufRead, Read};
 
 use anyhow::{Context, Result};
@@ -9,25 +8,6 @@ use super::failures;
 
 /// ncu's raw header, the longest real line, has about 120 KB.
 pub const LONGEST_LINE: usize = 16 << 20;
-
-/// UTF-8, or else GBK, which is what Chinese Windows saves.
-pub fn text(bytes: &[u8]) -> Cow<'_, str> {
-    match str::from_utf8(bytes) {
-        Ok(text) => Cow::Borrowed(text),
-        Err(_) => from_gbk(bytes).map_or_else(|| String::from_utf8_lossy(bytes), Cow::Owned),
-    }
-}
-
-/// An accented Latin-1 letter before a plain one is valid GBK too, so most characters must be of the common kind,
-/// with two high bytes.
-pub fn from_gbk(bytes: &[u8]) -> Option<String> {
-    let text = encoding_rs::GBK.decode_without_bom_handling_and_without_replacement(bytes)?;
-    let (high_bytes, characters) = (
-        bytes.iter().filter(|byte| !byte.is_ascii()).count(),
-        text.chars().filter(|letter| !letter.is_ascii()).count(),
-    );
-    (2 * high_bytes > 3 * characters).then(|| text.into_owned())
-}
 
 pub struct Lines {
     source: Box<dyn BufRead>,
@@ -46,7 +26,7 @@ impl Lines {
         let more = next_line(&mut self.source, &mut self.bytes)?;
         self.number += u64::from(more);
         self.text.clear();
-        self.text.push_str(text(&self.bytes).trim_end());
+        self.text.push_str(str::from_utf8(&self.bytes)?.trim_end());
         failures::check(&self.text).with_context(|| format!("line {}", self.number))?;
         Ok(more)
     }

@@ -45,8 +45,8 @@ pub fn read(table: &mut Table, numbers: &mut Numbers, options: &ReadOptions) -> 
     rows::each(table, numbers, options, "nsys", |row, run| {
         let symbol = row.name(name)?;
         let config = LaunchConfig {
-            grid: row.triple(grid).or(super::dimensions(&row.table.cell(joined_grid))),
-            block: row.triple(block).or(super::dimensions(&row.table.cell(joined_block))),
+            grid: row.triple(grid).or(super::dimensions(row.table.cell(joined_grid))),
+            block: row.triple(block).or(super::dimensions(row.table.cell(joined_block))),
             registers: row.count(registers),
             static_shared_bytes: bytes(row, static_shared),
             dynamic_shared_bytes: bytes(row, dynamic_shared),

@@ -51,7 +51,7 @@ pub fn read(table: &mut Table, numbers: &mut Numbers, options: &ReadOptions) -> 
         let full_name = row.name(name)?;
         let times = row.timestamp((start, 1.0)).zip(row.timestamp((end, 1.0)));
         let duration_ns = match (duration, times) {
-            (Some(column), Some((start, end))) if is_cut(&row.table.cell(column), end.saturating_sub(start)) => {
+            (Some(column), Some((start, end))) if is_cut(row.table.cell(column), end.saturating_sub(start)) => {
                 bail!("`DurationNs` lacks digits that the timestamps give, so the file was cut short")
             }
             (Some(column), _) => row.duration((column, 1.0), &full_name)?,
@@ -102,7 +102,7 @@ pub fn gpu_models(agents: Box<dyn BufRead>) -> Option<BTreeSet<String>> {
     let mut models = BTreeSet::new();
     while table.advance().ok()? {
         let model = [product, name].into_iter().map(|column| table.cell(column)).find(|model| !model.is_empty());
-        models.extend(model.filter(|_| table.cell(kind) == "GPU").map(|model| model.into_owned()));
+        models.extend(model.filter(|_| table.cell(kind) == "GPU").map(|model| model.to_owned()));
     }
     Some(models)
 }

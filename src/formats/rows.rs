@@ -12,7 +12,7 @@ use crate::model::run::Run;
 pub struct Row<'a> {
     pub table: &'a Table,
     numbers: &'a mut Numbers,
-    contexts: &'a mut HashMap<Vec<u8>, u32>,
+    contexts: &'a mut HashMap<String, u32>,
 }
 
 /// Calls `read` for each row. A repeated header starts another run, and a line of a log is passed over.
@@ -37,7 +37,7 @@ pub fn each(
             }
         } else if ["Processing [", "Running [", "** "]
             .iter()
-            .any(|start| table.raw(0).trim_ascii_start().starts_with(start.as_bytes()))
+            .any(|start| table.raw(0).trim_ascii_start().starts_with(start))
         {
             // One stream of `nsys stats` holds several reports.
             in_other_report = true;
@@ -60,21 +60,21 @@ fn is_total(table: &Table) -> bool {
 impl Row<'_> {
     pub fn name(&self, column: usize) -> Result<String> {
         match self.table.cell(column) {
-            name if ["", "NA", "N/A"].contains(&&*name) => {
+            name if ["", "NA", "N/A"].contains(&name) => {
                 bail!("the row has no kernel name, so the capture failed or was cut short")
             }
-            name => Ok(name.into_owned()),
+            name => Ok(name.to_owned()),
         }
     }
 
     /// Absent for a cell that is missing, or holds no finite number.
     pub fn number(&mut self, column: impl Into<Option<usize>>) -> Option<f64> {
-        self.numbers.read(&self.table.cell(column), self.table.line()).filter(|value| value.is_finite())
+        self.numbers.read(self.table.cell(column), self.table.line()).filter(|value| value.is_finite())
     }
 
     pub fn whole(&mut self, column: impl Into<Option<usize>>) -> Option<f64> {
         self.numbers
-            .read_whole(&self.table.cell(column), self.table.line())
+            .read_whole(self.table.cell(column), self.table.line())
             .filter(|value| value.is_finite() && *value >= 0.0)
     }
 
@@ -89,7 +89,7 @@ impl Row<'_> {
     /// The tools write nanoseconds as whole numbers, so a separator in them is grouping.
     pub fn duration(&mut self, (column, scale): (usize, f64), kernel: &str) -> Result<f64> {
         let value = if scale == 1.0 { self.whole(column) } else { self.number(column) };
-        checked_duration(value, scale, &self.table.cell(column), kernel)
+        checked_duration(value, scale, self.table.cell(column), kernel)
     }
 
     /// Exact, where a double would lose the nanoseconds. Absent where a spreadsheet has rounded it.
@@ -100,7 +100,7 @@ impl Row<'_> {
             let is_repeated = text.get(whole.len()..=whole.len()).is_some_and(|mark| whole.contains(mark));
             !is_repeated && (scale > 1.0 || fraction.len() != 3)
         };
-        let (whole, fraction) = text.rsplit_once(['.', ',']).filter(is_decimal).unwrap_or((&text, ""));
+        let (whole, fraction) = text.rsplit_once(['.', ',']).filter(is_decimal).unwrap_or((text, ""));
         let whole: u64 = whole.replace([',', '.', ' '], "").parse().ok()?;
         let fraction: f64 =
             format!("0.{fraction}").parse().ok().filter(|_| fraction.bytes().all(|byte| byte.is_ascii_digit()))?;
@@ -110,13 +110,13 @@ impl Row<'_> {
     /// Learns the file's way of writing numbers from a cell whose value is not needed.
     pub fn observe(&mut self, column: impl Into<Option<usize>>) {
         if !self.numbers.is_decided() {
-            self.numbers.observe(&self.table.cell(column));
+            self.numbers.observe(self.table.cell(column));
         }
     }
 
     /// From the cells that tell devices and processes apart.
     pub fn context(&mut self, columns: &[Option<usize>]) -> u32 {
-        let key = columns.iter().map(|column| self.table.raw(*column).trim_ascii()).collect::<Vec<_>>().join(&0);
+        let key = columns.iter().map(|column| self.table.raw(*column).trim_ascii()).collect::<Vec<_>>().join("\0");
         let next = self.contexts.len() as u32;
         *self.contexts.entry(key).or_insert(next)
     }

@@ -90,12 +90,12 @@ pub fn read(table: &mut Table, numbers: &mut Numbers, options: &ReadOptions) -> 
             .with_context(|| format!("`{}` is not a number of launches", row.table.cell(launches)))?;
         let duration_ns = match time_is_total {
             true => row.duration(time, &symbol)? / count,
-            false => checked_duration(row.number(time.0), time.1, &row.table.cell(time.0), &symbol)?,
+            false => checked_duration(row.number(time.0), time.1, row.table.cell(time.0), &symbol)?,
         };
         let is_transfer =
             ["MEMORY_OPER", "HCCL", "COMMUNICATION"].contains(&category.as_str()) || nsys::is_transfer(&symbol);
         let index = run.trace_index(rocprof::symbol(&symbol), if is_transfer { Kind::Transfer } else { Kind::Kernel });
-        let [grid, block] = [grid, block].map(|column| dimensions(&row.table.cell(column)));
+        let [grid, block] = [grid, block].map(|column| dimensions(row.table.cell(column)));
         for _ in 0..repeats(run, count)? {
             run.push(
                 index,

@@ -1,12 +1,11 @@
 //! A table's header and rows: delimited, between bars, or in columns under a rule of dashes.
 
-use std::borrow::Cow;
 use std::io::Read;
 
 use anyhow::{Context, Result, bail};
 
 use super::aligned::{Aligned, between_bars};
-use super::lines::{LineGuard, Lines, text};
+use super::lines::{LineGuard, Lines};
 use super::{failures, nanoseconds_in};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -40,8 +39,8 @@ impl Header {
     pub fn parse(line: &str, layout: Layout) -> Option<Self> {
         let titles: Vec<_> = match layout {
             Layout::Delimited(delimiter) => {
-                let record = reader(line.as_bytes(), delimiter, 256).into_byte_records().next()?.ok()?;
-                record.iter().map(|title| text(title).trim().to_owned()).collect()
+                let record = reader(line.as_bytes(), delimiter, 256).into_records().next()?.ok()?;
+                record.iter().map(|title| title.trim().to_owned()).collect()
             }
             Layout::Bars => between_bars(line, usize::MAX).map(|title| title.trim().to_owned()).collect(),
             Layout::Columns => {
@@ -82,7 +81,7 @@ enum Rows {
 pub struct Table {
     pub header: Header,
     rows: Rows,
-    record: csv::ByteRecord,
+    record: csv::StringRecord,
     header_line: u64,
     /// Of the latest row.
     width: usize,
@@ -107,7 +106,7 @@ impl Table {
             narrowest: header.keys.len(),
             header,
             rows,
-            record: csv::ByteRecord::new(),
+            record: csv::StringRecord::new(),
             header_line,
             has_whole_rows: false,
         }
@@ -119,9 +118,9 @@ impl Table {
             Rows::Delimited(reader) => reader,
             Rows::Aligned(rows) => return Ok(rows.next(&self.header)?.map(|record| self.record = record).is_some()),
         };
-        while reader.read_byte_record(&mut self.record)? {
+        while reader.read_record(&mut self.record)? {
             if self.record.iter().any(|cell| !cell.trim_ascii().is_empty()) {
-                let is_log = self.record.len() == 1 && self.record[0].starts_with(b"[");
+                let is_log = self.record.len() == 1 && self.record[0].starts_with('[');
                 self.narrowest = if self.width > 1 { self.narrowest.min(self.width) } else { self.narrowest };
                 self.width = if is_log { self.header.keys.len() } else { self.record.len() };
                 return Ok(true);
@@ -140,16 +139,13 @@ impl Table {
         Ok(false)
     }
 
-    /// Trimmed, and empty for a column that the row or the table lacks.
-    pub fn cell(&self, column: impl Into<Option<usize>>) -> Cow<'_, str> {
-        match text(self.raw(column)) {
-            Cow::Borrowed(text) => Cow::Borrowed(text.trim()),
-            Cow::Owned(text) => Cow::Owned(text.trim().to_owned()),
-        }
+    /// The cell without the space around it. It is empty for a column that the row or the table lacks.
+    pub fn cell(&self, column: impl Into<Option<usize>>) -> &str {
+        self.raw(column).trim()
     }
 
-    /// The cell's bytes as they are.
-    pub fn raw(&self, column: impl Into<Option<usize>>) -> &[u8] {
+    /// The cell as it was written.
+    pub fn raw(&self, column: impl Into<Option<usize>>) -> &str {
         column.into().and_then(|column| self.record.get(column)).unwrap_or_default()
     }
 
@@ -181,7 +177,7 @@ impl Table {
         let is_empty = |column: usize| self.raw(column).trim_ascii().is_empty();
         let is_remark = (1..self.width()).all(is_empty) && self.header.keys.iter().skip(1).any(|key| !key.is_empty());
         if is_remark {
-            failures::check(&self.cell(0)).with_context(|| format!("line {}", self.line()))?;
+            failures::check(self.cell(0)).with_context(|| format!("line {}", self.line()))?;
         }
         Ok(is_remark)
     }

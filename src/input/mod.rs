@@ -1,6 +1,7 @@
 //! Paths in, runs out: files, folders, gzip and text encodings.
 
 mod ascend;
+mod gzip;
 pub mod native;
 mod text;
 

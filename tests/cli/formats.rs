@@ -64,6 +64,24 @@ fn encodings_and_gzip_change_nothing() {
 }
 
 #[test]
+fn a_short_chinese_name_is_the_same_in_utf8_and_gbk() {
+    let event = |name| format!(r#"{{"ph": "X", "cat": "kernel", "name": "{name}", "ts": 0, "dur": 2}}"#);
+    let project = Project::empty();
+    for text in [
+        "kernel,duration_us\n模,2\n加法,2\n".to_owned(),
+        "| Total Time(ns) | Instances | Name |\n| 2000 | 1 | 模 |\n| 2000 | 1 | 加法 |\n".to_owned(),
+        format!(r#"{{"traceEvents": [{}, {}]}}"#, event("模"), event("加法")),
+    ] {
+        for bytes in [text.as_bytes(), &encoding_rs::GBK.encode(&text).0] {
+            let (_, kernels) = inspected(project.write("file", &bytes), "file");
+            let mut names: Vec<_> = kernels.into_iter().map(|(name, ..)| name).collect();
+            names.sort();
+            assert_eq!(names, ["加法", "模"], "{text}");
+        }
+    }
+}
+
+#[test]
 fn a_folder_counts_each_launch_once() {
     let project = Project::empty();
     let slice = "Op Name,Task Type,Task Duration(us)\nmm,AI_CORE,2.5\n";

@@ -32,7 +32,7 @@ pub fn read(table: &mut Table, numbers: &mut Numbers, options: &ReadOptions) -> 
     rows::each(table, numbers, options, "msprof", |row, run| {
         let (symbol, engine) = (row.name(name)?, row.table.cell(engine).to_uppercase());
         // A start that ends in a tab is text to a spreadsheet, and keeps its point where the numbers lose theirs.
-        let numeric_start = start.filter(|(column, _)| !row.table.raw(*column).ends_with(b"\t"));
+        let numeric_start = start.filter(|(column, _)| !row.table.raw(*column).ends_with('\t'));
         [wait, numeric_start].into_iter().for_each(|time| row.observe(time.map(|(column, _)| column)));
         let launch = Launch {
             duration_ns: row.duration(duration, &symbol)?,

@@ -3,11 +3,11 @@
 use std::collections::VecDeque;
 use std::io::{self, BufRead, Read};
 
-use crate::formats::lines::{LONGEST_LINE, text};
+use crate::formats::lines::LONGEST_LINE;
 
 const DEEPEST: usize = 100;
 
-/// Turns a bare `NaN` or `Infinity` into `null`, and each string into UTF-8 without control characters.
+/// Turns a bare `NaN` or `Infinity` into `null`, and a control character in a string into a space.
 pub struct Lenient {
     source: Box<dyn BufRead>,
     ready: VecDeque<u8>,
@@ -42,7 +42,7 @@ impl Lenient {
                 return Err(io::Error::other(format!("a string is longer than {} MiB", LONGEST_LINE >> 20)));
             }
             if ends {
-                self.ready.extend(text(string).as_bytes());
+                self.ready.extend(string.iter());
                 self.string = None;
             }
             return Ok(());

@@ -11,14 +11,14 @@ const MAX_LINES: usize = 3;
 pub fn hottest_lines(page: impl Read) -> BTreeMap<String, Vec<SourceLine>> {
     let mut samples = BTreeMap::<String, BTreeMap<(String, u32), (f64, String)>>::new();
     let (mut file, mut symbol, mut from_end) = (String::new(), String::new(), None);
-    let rows = csv::ReaderBuilder::new().has_headers(false).flexible(true).from_reader(page).into_byte_records();
+    let rows = csv::ReaderBuilder::new().has_headers(false).flexible(true).from_reader(page).into_records();
     for row in rows.map_while(Result::ok) {
-        let cell = |column: usize| String::from_utf8_lossy(row.get(column).unwrap_or_default()).into_owned();
+        let cell = |column: usize| row.get(column).unwrap_or_default().to_owned();
         match cell(0).as_str() {
             "File Path" => file = cell(1).rsplit('/').next().unwrap_or_default().to_owned(),
             "Function Name" => symbol = cell(1),
             // Counted from the end, since ncu leaves the quotes in a line of source as they are.
-            "Line No" => from_end = row.iter().rev().position(|title| title == b"# Samples"),
+            "Line No" => from_end = row.iter().rev().position(|title| title == "# Samples"),
             first => {
                 let count =
                     from_end.and_then(|from_end| cell(row.len().checked_sub(from_end + 1)?).parse::<f64>().ok());

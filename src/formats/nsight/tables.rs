@@ -54,12 +54,12 @@ fn start(cell: impl Fn(&[&str]) -> String, line: u64) -> Pending {
 }
 
 fn start_row(table: &Table) -> Pending {
-    start(|keys| table.cell(table.header.any(keys)).into_owned(), table.line())
+    start(|keys| table.cell(table.header.any(keys)).to_owned(), table.line())
 }
 
 /// `None` for the row of units, the profiler's messages and the program's own output, which may lie among the rows.
 fn launch_id(table: &Table) -> Result<Option<u64>> {
-    failures::check(&table.cell(0)).with_context(|| format!("line {}", table.line()))?;
+    failures::check(table.cell(0)).with_context(|| format!("line {}", table.line()))?;
     let [id, kernel] = [&IDS[..], &NAMES].map(|keys| table.cell(table.header.any(keys)));
     // A spreadsheet may have written `1,024` or `7.0`.
     let number = id.trim_end_matches(".0").replace([',', '.', ' '], "").parse().ok().filter(|_| !kernel.is_empty());
@@ -80,7 +80,7 @@ pub fn read_details(table: &mut Table, numbers: &mut Numbers, options: &ReadOpti
     let owners = ["gpu_id", "process_id"].map(|key| table.header.column(key));
     let (mut captures, mut kernels) = (Captures::default(), HashMap::new());
     // By ID, since a spreadsheet may have sorted the rows by metric.
-    let mut launches = BTreeMap::<(u64, Vec<u8>), Pending>::new();
+    let mut launches = BTreeMap::<(u64, String), Pending>::new();
     loop {
         let more = table.advance()?;
         if !more || table.repeats_header() {
@@ -99,7 +99,7 @@ pub fn read_details(table: &mut Table, numbers: &mut Numbers, options: &ReadOpti
                 let next = kernels.len() as u64;
                 Some(
                     *kernels
-                        .entry((0..=count).map(|column| table.raw(column).to_vec()).collect::<Vec<_>>())
+                        .entry((0..=count).map(|column| table.raw(column).to_owned()).collect::<Vec<_>>())
                         .or_insert(next),
                 )
             }
@@ -107,11 +107,11 @@ pub fn read_details(table: &mut Table, numbers: &mut Numbers, options: &ReadOpti
         let Some(id) = id else { continue };
         let (line, unit) = (table.line(), table.cell(unit));
         let launch = launches
-            .entry((id, owners.map(|column| table.raw(column).trim_ascii()).join(&0)))
+            .entry((id, owners.map(|column| table.raw(column).trim_ascii()).join("\0")))
             .or_insert_with(|| start_row(table));
-        launch.invocations = invocations.map(|column| numbers.read_whole(&table.cell(column), line).unwrap_or(0.0));
-        launch.counters.read_advice(&table.cell(rule), &table.cell(advice));
-        launch.take(&Metric::new(&table.cell(name), options), &unit, &table.cell(value), line, numbers)?;
+        launch.invocations = invocations.map(|column| numbers.read_whole(table.cell(column), line).unwrap_or(0.0));
+        launch.counters.read_advice(table.cell(rule), table.cell(advice));
+        launch.take(&Metric::new(table.cell(name), options), unit, table.cell(value), line, numbers)?;
     }
 }
 
@@ -142,11 +142,11 @@ pub fn read_raw(table: &mut Table, numbers: &mut Numbers, options: &ReadOptions)
             }
             let mut launch = start_row(table);
             for (column, metric) in &metrics {
-                launch.take(metric, &units[*column], &table.cell(*column), table.line(), numbers)?;
+                launch.take(metric, &units[*column], table.cell(*column), table.line(), numbers)?;
             }
             captures.add(launch)?;
         } else if units.is_empty() && table.cell(table.header.any(&IDS)).is_empty() {
-            units = (0..titles.len()).map(|column| table.cell(column).into_owned()).collect();
+            units = (0..titles.len()).map(|column| table.cell(column).to_owned()).collect();
         }
     }
     Ok(captures.finish(is_mcu(&table.header)))
@@ -159,7 +159,7 @@ pub fn read_transposed(table: &mut Table, numbers: &mut Numbers, options: &ReadO
         (Captures::default(), filled(&table.header.keys), Vec::<(u64, Vec<String>)>::new());
     loop {
         let more = table.advance()?;
-        let cells: Vec<_> = (0..table.width()).map(|column| table.cell(column).into_owned()).collect();
+        let cells: Vec<_> = (0..table.width()).map(|column| table.cell(column).to_owned()).collect();
         if more && !table.cell(0).eq_ignore_ascii_case("id") {
             rows.push((table.line(), cells));
             continue;
