@@ -3,9 +3,10 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
+use super::attempt::{Attempt, Backend};
 use super::capabilities::{Capabilities, Vendor};
+use super::smi;
 use super::tool::{self, Tool};
-use super::{Attempt, Backend, smi};
 use crate::failure::Failure;
 use crate::formats::ascend::{console, simulator};
 use crate::kernel::{KernelName, Kind, Pattern};

@@ -1,7 +1,8 @@
 //! The `command` backend: what the program writes to `PERFGATE_OUTPUT`, or else its wall time.
 
+use super::attempt::{Attempt, Backend};
 use super::capabilities::{Capabilities, CounterSource, Vendor};
-use super::{Attempt, Backend, nvml};
+use super::nvml;
 use crate::failure::Failure;
 use crate::kernel::Kind;
 use crate::model::run::{Device, Launch, LaunchConfig, Run};

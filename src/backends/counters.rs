@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::Attempt;
+use super::attempt::Attempt;
 use super::ncu::{COUNTER_SECTIONS, Ncu};
 use crate::failure::Failure;
 use crate::manifest::Workload;

@@ -3,9 +3,10 @@
 use std::ffi::OsString;
 use std::path::Path;
 
+use super::attempt::{Attempt, Backend};
 use super::capabilities::{Capabilities, CounterSource, Vendor};
+use super::smi;
 use super::tool::{self, Tool};
-use super::{Attempt, Backend, smi};
 use crate::failure::Failure;
 use crate::input::{self, native};
 use crate::manifest::{McuSettings, Workload};

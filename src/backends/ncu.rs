@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::PathBuf;
 
+use super::attempt::{Attempt, Backend};
 use super::capabilities::{Capabilities, CounterSource, Vendor};
 use super::tool::{self, Tool, value_of};
-use super::{Attempt, Backend};
 use crate::failure::{Failure, FailureKind};
 use crate::formats::nsight;
 use crate::input::native::{self, Export};

@@ -2,9 +2,9 @@
 
 use std::cell::OnceCell;
 
+use super::attempt::{Attempt, Backend};
 use super::capabilities::{Capabilities, CounterSource, Vendor};
 use super::tool::{self, Tool};
-use super::{Attempt, Backend};
 use crate::failure::Failure;
 use crate::input::native;
 use crate::manifest::Workload;

@@ -1,8 +1,8 @@
 //! The `rocprof` backend: rocprofv3's kernel trace. Its own filter does not apply to traces, so every kernel is traced.
 
+use super::attempt::{Attempt, Backend};
 use super::capabilities::{Capabilities, Vendor};
 use super::tool::{self, Tool};
-use super::{Attempt, Backend};
 use crate::failure::Failure;
 use crate::input;
 use crate::manifest::Workload;

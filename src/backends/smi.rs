@@ -2,8 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use super::{Attempt, nvml, tool};
-use crate::backends::Vendor;
+use super::attempt::Attempt;
+use super::capabilities::Vendor;
+use super::{nvml, tool};
 use crate::failure::Failure;
 use crate::formats::smi::{self, Card, Census};
 use crate::hash::stable_hash;

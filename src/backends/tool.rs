@@ -5,9 +5,9 @@ use std::fs::DirBuilder;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
-use super::Attempt;
+use super::attempt::Attempt;
 use crate::failure::Failure;
-use crate::formats::failures;
+use crate::formats::lines::first_failure;
 use crate::kernel::Pattern;
 use crate::manifest::Workload;
 use crate::model::run::Run;
@@ -70,7 +70,7 @@ pub fn run_checked(call: &Invocation) -> Result<(), Failure> {
 }
 
 pub fn check_log(log: &Path, call: &Invocation) -> Result<(), Failure> {
-    input::open_text(log).ok().and_then(failures::first_in).map_or(Ok(()), |failure| Err(call.failure(failure)))
+    input::open_text(log).ok().and_then(first_failure).map_or(Ok(()), |failure| Err(call.failure(failure)))
 }
 
 /// What a short command prints.

@@ -4,8 +4,8 @@ use anyhow::{Result, bail};
 use csv::StringRecord;
 
 use super::columns::Columns;
+use super::header::{Header, Layout, between_bars};
 use super::lines::Lines;
-use super::table::{Header, Layout};
 
 #[derive(Clone, Copy, PartialEq)]
 enum Place {
@@ -22,13 +22,6 @@ pub struct Aligned {
     place: Place,
     /// Such a table has a closing rule.
     is_boxed: bool,
-}
-
-/// The last cell may hold bars itself.
-pub fn between_bars(line: &str, cells: usize) -> impl Iterator<Item = &str> {
-    let line = line.trim();
-    let inner = line.strip_prefix('|').unwrap_or(line);
-    inner.strip_suffix('|').unwrap_or(inner).splitn(cells, '|')
 }
 
 impl Aligned {

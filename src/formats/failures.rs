@@ -1,10 +1,11 @@
 //! The lines by which profilers own up to a failure. Most of them exit 0 all the same, and many still print a table.
 
-use std::io::BufRead;
-
 use anyhow::{Result, bail};
 
-use super::lines::Lines;
+pub const KNOWN_FORMATS: &str = "perfgate reads launch CSV (columns `kernel` and `duration_ns`, `_us` or `_ms`); ncu's and mcu's CSV pages and \
+     console text; the kernel traces and summaries of nsys, msys and rocprof; the folders of `msprof op`, its \
+     simulator, `msprof` and torch_npu; msTuner's results; PyTorch profiler traces; nvbench and Google Benchmark JSON; \
+     .ncu-rep, .nsys-rep, .mcu-rep and .msys-rep where their tool is installed; and its own traces";
 
 const RAISE_INTERVAL: &str = "mcu's sample buffer overflowed; raise its `--sampling-interval`";
 const PROGRAM_FAILED: &str = "the program failed under msprof";
@@ -55,16 +56,4 @@ pub fn why_no_table(line: &str) -> Option<&'static str> {
         ("\0", "the file holds NUL bytes: it is binary, or UTF-16 without a byte-order mark. Save it as UTF-8"),
     ];
     HINTS.iter().find(|(sign, _)| line.contains(sign)).map(|(_, hint)| *hint)
-}
-
-/// The first failure that a log owns up to.
-pub fn first_in(log: Box<dyn BufRead>) -> Option<String> {
-    let mut lines = Lines::new(log);
-    loop {
-        match lines.advance() {
-            Ok(true) => {}
-            Ok(false) => return None,
-            Err(_) => return check(&lines.text).err().map(|failure| failure.to_string()),
-        }
-    }
 }

@@ -4,9 +4,11 @@ use std::collections::HashMap;
 
 use anyhow::{Context, Result, bail};
 
-use super::number::Numbers;
-use super::table::{Header, Layout, Table};
-use super::{Open, dates, first_table, in_any_locale};
+use super::dates;
+use super::header::{Header, Layout};
+use super::lines::Open;
+use super::number::{Numbers, in_any_locale};
+use super::table::{Table, first_table};
 use crate::model::history::{Night, Point, Series, Timeline};
 
 const COLUMNS: [&str; 3] = ["series", "commit", "value"];

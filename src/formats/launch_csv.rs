@@ -5,9 +5,12 @@ use std::collections::HashMap;
 use anyhow::{Context, Result, bail};
 use rustc_hash::FxHashMap;
 
+use super::dimensions::dimensions;
+use super::duration::{checked_duration, nanoseconds_in};
+use super::header::{Header, Layout};
 use super::number::Numbers;
-use super::table::{Header, Layout, Table};
-use super::{ReadOptions, checked_duration, dimensions, nanoseconds_in};
+use super::options::ReadOptions;
+use super::table::Table;
 use crate::kernel::Kind;
 use crate::metric;
 use crate::model::run::{Device, Launch, LaunchConfig, Run};

@@ -9,6 +9,9 @@ use super::failures;
 /// ncu's raw header, the longest real line, has about 120 KB.
 pub const LONGEST_LINE: usize = 16 << 20;
 
+/// Gives a file's text from its start, as often as it is asked.
+pub type Open<'a> = dyn Fn() -> Result<Box<dyn BufRead>> + 'a;
+
 pub struct Lines {
     source: Box<dyn BufRead>,
     bytes: Vec<u8>,
@@ -36,6 +39,18 @@ impl Lines {
         let mut start = self.bytes;
         start.push(b'\n');
         Box::new(io::Cursor::new(start).chain(self.source))
+    }
+}
+
+/// The first failure that a log owns up to.
+pub fn first_failure(log: Box<dyn BufRead>) -> Option<String> {
+    let mut lines = Lines::new(log);
+    loop {
+        match lines.advance() {
+            Ok(true) => {}
+            Ok(false) => return None,
+            Err(_) => return failures::check(&lines.text).err().map(|failure| failure.to_string()),
+        }
     }
 }
 

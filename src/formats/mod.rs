@@ -4,7 +4,10 @@ mod aligned;
 pub mod ascend;
 mod columns;
 mod dates;
+mod dimensions;
+mod duration;
 pub mod failures;
+mod header;
 pub mod history_csv;
 pub mod json;
 mod launch_csv;
@@ -12,6 +15,7 @@ pub mod lines;
 pub mod nsight;
 mod nsys;
 mod number;
+mod options;
 pub mod rocprof;
 mod rows;
 pub mod smi;
@@ -20,30 +24,19 @@ mod table;
 pub mod trace;
 
 use std::collections::BTreeSet;
-use std::io::BufRead;
+use std::io::{BufRead, Cursor};
 
 use anyhow::{Result, bail};
 
+use self::failures::KNOWN_FORMATS;
+use self::header::Header;
+use self::json::JsonContent;
 use self::lines::Lines;
-use self::number::Numbers;
-use self::table::{Header, Table};
+pub use self::lines::Open;
+use self::number::{Numbers, in_any_locale};
+pub use self::options::ReadOptions;
+use self::table::{MAX_LINES_BEFORE_A_TABLE, Table};
 use crate::model::run::Run;
-
-/// A program's own output before a profiler's table is far shorter.
-const MAX_LINES_BEFORE_A_TABLE: u64 = 2_000_000;
-
-/// Gives a file's text from its start, as often as it is asked.
-pub type Open<'a> = dyn Fn() -> Result<Box<dyn BufRead>> + 'a;
-
-#[derive(Clone, Debug, Default)]
-pub struct ReadOptions {
-    /// Vendor metrics to keep under their own names. A full capture has thousands.
-    pub vendor_metrics: Vec<String>,
-    /// The file is the output of one process, whatever it says about runs.
-    pub one_run: bool,
-    /// Variables that a vendor's exporter must not inherit.
-    pub withheld: Vec<std::ffi::OsString>,
-}
 
 type Recognise = fn(&Header) -> bool;
 type ReadTable = fn(&mut Table, &mut Numbers, &ReadOptions) -> Result<Vec<Run>>;
@@ -63,19 +56,12 @@ const TABLES: [(Recognise, ReadTable); 11] = [
     (ascend::tuner::recognises, ascend::tuner::read),
 ];
 
-fn known_formats() -> &'static str {
-    "perfgate reads launch CSV (columns `kernel` and `duration_ns`, `_us` or `_ms`); ncu's and mcu's CSV pages and \
-     console text; the kernel traces and summaries of nsys, msys and rocprof; the folders of `msprof op`, its \
-     simulator, `msprof` and torch_npu; msTuner's results; PyTorch profiler traces; nvbench and Google Benchmark JSON; \
-     .ncu-rep, .nsys-rep, .mcu-rep and .msys-rep where their tool is installed; and its own traces"
-}
-
 /// Recognises a format by its content, and reads it.
 pub fn read(open: &Open, options: &ReadOptions) -> Result<Vec<Run>> {
     let mut runs = in_any_locale(|numbers| {
         let mut source = open()?;
         if json::recognises(source.fill_buf()?) {
-            json::read(source, options)
+            read_json(source, options)
         } else {
             read_text(Lines::new(source), numbers, options)
         }
@@ -87,11 +73,11 @@ pub fn read(open: &Open, options: &ReadOptions) -> Result<Vec<Run>> {
     Ok(runs)
 }
 
-/// Reads again if the file's way of writing numbers shows only after some have been read.
-fn in_any_locale<T>(mut read: impl FnMut(&mut Numbers) -> Result<T>) -> Result<T> {
-    let mut numbers = Numbers::new(None);
-    let first = read(&mut numbers)?;
-    numbers.correction()?.map_or(Ok(first), |decimal| read(&mut Numbers::new(Some(decimal))))
+fn read_json(source: Box<dyn BufRead>, options: &ReadOptions) -> Result<Vec<Run>> {
+    match json::read(source)? {
+        JsonContent::Run(run) => Ok(vec![*run]),
+        JsonContent::Table(csv) => read(&|| Ok(Box::new(Cursor::new(csv.clone()))), options),
+    }
 }
 
 /// Passes over titles, logs and the program's own output, up to the first line that starts a format.
@@ -101,7 +87,7 @@ fn read_text(mut lines: Lines, numbers: &mut Numbers, options: &ReadOptions) -> 
     while lines.advance()? {
         let line = lines.text.as_str();
         if lines.number > MAX_LINES_BEFORE_A_TABLE {
-            bail!("its first {MAX_LINES_BEFORE_A_TABLE} lines hold no table. {}", known_formats());
+            bail!("its first {MAX_LINES_BEFORE_A_TABLE} lines hold no table. {KNOWN_FORMATS}");
         }
         if line.is_empty() {
             continue;
@@ -111,7 +97,7 @@ fn read_text(mut lines: Lines, numbers: &mut Numbers, options: &ReadOptions) -> 
         if let Some((read, header)) = table {
             return read(&mut Table::new(header, lines), numbers, options);
         } else if is_in_report && line == "[" {
-            return json::read(lines.into_rest(), options);
+            return read_json(lines.into_rest(), options);
         } else if nsight::console::recognises(line) {
             return nsight::console::read(lines, is_mcu, numbers, options);
         } else if ascend::console::shows_cores(line) {
@@ -128,58 +114,7 @@ fn read_text(mut lines: Lines, numbers: &mut Numbers, options: &ReadOptions) -> 
     match hint {
         _ if is_empty => bail!("the file is empty"),
         Some(hint) => bail!("{hint}"),
-        None => bail!("the format is not recognised. {}", known_formats()),
-    }
-}
-
-/// For a file whose kind its name has told.
-fn first_table(source: Box<dyn BufRead>, recognises: impl Fn(&Header) -> bool) -> Result<Table> {
-    let mut lines = Lines::new(source);
-    while lines.advance()? && lines.number <= MAX_LINES_BEFORE_A_TABLE {
-        let header = Header::readings(&lines.text).find(&recognises);
-        if let Some(header) = header {
-            return Ok(Table::new(header, lines));
-        }
-    }
-    bail!("it lacks the header that the profiler writes; capture it again, or remove the file")
-}
-
-fn as_csv(rows: &[impl AsRef<[String]>]) -> Result<Vec<u8>> {
-    let mut writer = csv::Writer::from_writer(Vec::new());
-    rows.iter().try_for_each(|row| writer.write_record(row.as_ref()))?;
-    Ok(writer.into_inner()?)
-}
-
-/// `32x8x1`, `(32, 8, 1)` or `32`.
-fn dimensions(text: &str) -> Option<[u32; 3]> {
-    let inner = text.trim_matches(['(', ')', '[', ']']);
-    let mut parts = inner.split(['x', 'X', ',', '×', ' ']).filter(|part| !part.is_empty()).peekable();
-    parts.peek()?;
-    let mut size = [1; 3];
-    for (axis, part) in size.iter_mut().zip(parts.by_ref()) {
-        *axis = part.parse().ok()?;
-    }
-    parts.next().is_none().then_some(size)
-}
-
-fn nanoseconds_in(unit: &str) -> Option<f64> {
-    match unit.to_lowercase().as_str() {
-        "ns" | "nsec" | "nsecond" => Some(1.0),
-        "us" | "µs" | "μs" | "usec" | "usecond" => Some(1e3),
-        "ms" | "msec" | "msecond" => Some(1e6),
-        "s" | "sec" | "second" => Some(1e9),
-        _ => None,
-    }
-}
-
-/// Beyond this, about 30 years, sums and squares could overflow.
-const LONGEST_NS: f64 = 1e18;
-
-fn checked_duration(value: Option<f64>, scale: f64, text: &str, kernel: &str) -> Result<f64> {
-    match value.map(|value| value * scale) {
-        Some(duration) if (0.0..LONGEST_NS).contains(&duration) => Ok(duration),
-        _ if text.is_empty() => bail!("a launch of `{kernel}` has no duration; capture it again"),
-        _ => bail!("the duration of `{kernel}` is `{text}`, which is not a time; capture it again"),
+        None => bail!("the format is not recognised. {KNOWN_FORMATS}"),
     }
 }
 

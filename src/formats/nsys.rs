@@ -2,10 +2,12 @@
 
 use anyhow::{Context, Result};
 
-use super::ReadOptions;
+use super::dimensions::dimensions;
+use super::header::Header;
 use super::number::Numbers;
+use super::options::ReadOptions;
 use super::rows::{self, Row};
-use super::table::{Header, Table};
+use super::table::Table;
 use crate::kernel::Kind;
 use crate::model::run::{Device, Launch, LaunchConfig, Run};
 
@@ -45,8 +47,8 @@ pub fn read(table: &mut Table, numbers: &mut Numbers, options: &ReadOptions) -> 
     rows::each(table, numbers, options, "nsys", |row, run| {
         let symbol = row.name(name)?;
         let config = LaunchConfig {
-            grid: row.triple(grid).or(super::dimensions(row.table.cell(joined_grid))),
-            block: row.triple(block).or(super::dimensions(row.table.cell(joined_block))),
+            grid: row.triple(grid).or(dimensions(row.table.cell(joined_grid))),
+            block: row.triple(block).or(dimensions(row.table.cell(joined_block))),
             registers: row.count(registers),
             static_shared_bytes: bytes(row, static_shared),
             dynamic_shared_bytes: bytes(row, dynamic_shared),

@@ -103,6 +103,13 @@ impl Numbers {
     }
 }
 
+/// Reads again if the file's way of writing numbers shows only after some have been read.
+pub fn in_any_locale<T>(mut read: impl FnMut(&mut Numbers) -> Result<T>) -> Result<T> {
+    let mut numbers = Numbers::new(None);
+    let first = read(&mut numbers)?;
+    numbers.correction()?.map_or(Ok(first), |decimal| read(&mut Numbers::new(Some(decimal))))
+}
+
 const SPACES: [char; 5] = [' ', '\u{a0}', '\u{202f}', '\'', '’'];
 
 fn classify(text: &str) -> Option<Reading> {

@@ -5,9 +5,12 @@ use std::io::BufRead;
 
 use anyhow::{Context, Result, bail};
 
+use super::duration::checked_duration;
+use super::header::Header;
 use super::number::Numbers;
-use super::table::{Header, Table};
-use super::{ReadOptions, checked_duration, rows};
+use super::options::ReadOptions;
+use super::rows;
+use super::table::{Table, first_table};
 use crate::kernel::Kind;
 use crate::model::run::{Launch, LaunchConfig, Run};
 
@@ -97,7 +100,7 @@ fn is_cut(text: &str, whole: u64) -> bool {
 
 /// The models of the GPUs in an `agent_info.csv`.
 pub fn gpu_models(agents: Box<dyn BufRead>) -> Option<BTreeSet<String>> {
-    let mut table = super::first_table(agents, |header| header.column("agent_type").is_some()).ok()?;
+    let mut table = first_table(agents, |header| header.column("agent_type").is_some()).ok()?;
     let [kind, product, name] = ["agent_type", "product_name", "name"].map(|key| table.header.column(key));
     let mut models = BTreeSet::new();
     while table.advance().ok()? {

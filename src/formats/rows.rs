@@ -4,9 +4,11 @@ use std::collections::HashMap;
 
 use anyhow::{Context, Result, bail};
 
+use super::duration::checked_duration;
+use super::header::Layout;
 use super::number::Numbers;
-use super::table::{Layout, Table};
-use super::{ReadOptions, checked_duration};
+use super::options::ReadOptions;
+use super::table::Table;
 use crate::model::run::Run;
 
 pub struct Row<'a> {

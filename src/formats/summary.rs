@@ -2,9 +2,13 @@
 
 use anyhow::{Context, Result, bail};
 
+use super::dimensions::dimensions;
+use super::duration::checked_duration;
+use super::header::Header;
 use super::number::Numbers;
-use super::table::{Header, Table};
-use super::{ReadOptions, checked_duration, dimensions, nsys, rocprof, rows};
+use super::options::ReadOptions;
+use super::table::Table;
+use super::{nsys, rocprof, rows};
 use crate::kernel::Kind;
 use crate::model::run::{Launch, LaunchConfig, Run};
 

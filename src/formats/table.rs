@@ -1,77 +1,16 @@
 //! A table's header and rows: delimited, between bars, or in columns under a rule of dashes.
 
-use std::io::Read;
+use std::io::BufRead;
 
 use anyhow::{Context, Result, bail};
 
-use super::aligned::{Aligned, between_bars};
+use super::aligned::Aligned;
+use super::failures;
+use super::header::{Header, Layout, csv_reader};
 use super::lines::{LineGuard, Lines};
-use super::{failures, nanoseconds_in};
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Layout {
-    Delimited(u8),
-    Bars,
-    Columns,
-}
-
-pub struct Header {
-    /// As written.
-    pub titles: Vec<String>,
-    /// In lower case, with `_` between words.
-    pub keys: Vec<String>,
-    pub layout: Layout,
-}
-
-impl Header {
-    /// Each way in which the line could be a header.
-    pub fn readings(line: &str) -> impl Iterator<Item = Self> {
-        let delimited =
-            b",;\t".iter().filter(|mark| line.as_bytes().contains(mark)).map(|mark| Layout::Delimited(*mark));
-        let aligned = if line.trim_start().starts_with('|') {
-            Some(Layout::Bars)
-        } else {
-            line.contains("  ").then_some(Layout::Columns)
-        };
-        delimited.chain(aligned).filter_map(move |layout| Self::parse(line, layout))
-    }
-
-    pub fn parse(line: &str, layout: Layout) -> Option<Self> {
-        let titles: Vec<_> = match layout {
-            Layout::Delimited(delimiter) => {
-                let record = reader(line.as_bytes(), delimiter, 256).into_records().next()?.ok()?;
-                record.iter().map(|title| title.trim().to_owned()).collect()
-            }
-            Layout::Bars => between_bars(line, usize::MAX).map(|title| title.trim().to_owned()).collect(),
-            Layout::Columns => {
-                line.split("  ").map(str::trim).filter(|title| !title.is_empty()).map(str::to_owned).collect()
-            }
-        };
-        Some(Self { keys: titles.iter().map(|title| key(title)).collect(), titles, layout })
-    }
-
-    pub fn column(&self, key: &str) -> Option<usize> {
-        self.keys.iter().position(|candidate| candidate == key)
-    }
-
-    /// The first of these that the table has.
-    pub fn any(&self, keys: &[&str]) -> Option<usize> {
-        keys.iter().find_map(|key| self.column(key))
-    }
-
-    /// A column whose title is one of `stems` and then a unit of time, with the nanoseconds in that unit.
-    pub fn time(&self, stems: &[&str]) -> Option<(usize, f64)> {
-        let unit = |stem: &str, key: &str| nanoseconds_in(key.strip_prefix(stem)?.trim_start_matches('_'));
-        stems
-            .iter()
-            .find_map(|stem| self.keys.iter().enumerate().find_map(|(column, key)| Some((column, unit(stem, key)?))))
-    }
-}
-
-pub fn key(title: &str) -> String {
-    let words = title.split(|letter: char| !letter.is_alphanumeric()).filter(|word| !word.is_empty());
-    words.collect::<Vec<_>>().join("_").to_lowercase()
-}
+/// A program's own output before a profiler's table is far shorter.
+pub const MAX_LINES_BEFORE_A_TABLE: u64 = 2_000_000;
 
 enum Rows {
     Delimited(Box<csv::Reader<LineGuard>>),
@@ -97,7 +36,7 @@ impl Table {
         let header_line = lines.number;
         let rows = match header.layout {
             Layout::Delimited(delimiter) => {
-                Rows::Delimited(Box::new(reader(LineGuard::new(lines), delimiter, 1 << 16)))
+                Rows::Delimited(Box::new(csv_reader(LineGuard::new(lines), delimiter, 1 << 16)))
             }
             _ => Rows::Aligned(Aligned::new(lines)),
         };
@@ -191,11 +130,20 @@ impl Table {
     }
 }
 
-fn reader<R: Read>(source: R, delimiter: u8, capacity: usize) -> csv::Reader<R> {
-    csv::ReaderBuilder::new()
-        .has_headers(false)
-        .flexible(true)
-        .delimiter(delimiter)
-        .buffer_capacity(capacity)
-        .from_reader(source)
+/// For a file whose kind its name has told.
+pub fn first_table(source: Box<dyn BufRead>, recognises: impl Fn(&Header) -> bool) -> Result<Table> {
+    let mut lines = Lines::new(source);
+    while lines.advance()? && lines.number <= MAX_LINES_BEFORE_A_TABLE {
+        let header = Header::readings(&lines.text).find(&recognises);
+        if let Some(header) = header {
+            return Ok(Table::new(header, lines));
+        }
+    }
+    bail!("it lacks the header that the profiler writes; capture it again, or remove the file")
+}
+
+pub fn as_csv(rows: &[impl AsRef<[String]>]) -> Result<Vec<u8>> {
+    let mut writer = csv::Writer::from_writer(Vec::new());
+    rows.iter().try_for_each(|row| writer.write_record(row.as_ref()))?;
+    Ok(writer.into_inner()?)
 }

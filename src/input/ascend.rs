@@ -5,7 +5,9 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 
-use super::{entries, file_name, files_under, has_name, open_text, read_file};
+use super::file::read_file;
+use super::paths::{entries, file_name, files_under, has_name};
+use super::text::open_text;
 use crate::formats::ascend::{operator, simulator};
 use crate::formats::{Open, ReadOptions};
 use crate::model::run::Run;

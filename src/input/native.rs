@@ -8,7 +8,8 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
 
-use super::{has_extension, open_text};
+use super::paths::has_extension;
+use super::text::open_text;
 use crate::failure::FailureKind;
 use crate::formats::{self, ReadOptions};
 use crate::model::run::Run;

@@ -4,8 +4,8 @@ use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::layer::Layer;
+use super::placeholders::fill;
 use super::values::{List, Patterns, Text, Words};
-use super::workload::fill;
 use crate::kernel::Pattern;
 
 const MAX_COMBINATIONS: usize = 10_000;

@@ -4,11 +4,10 @@ use std::collections::BTreeMap;
 
 use serde::Deserialize;
 
-use super::BackendKind;
+use super::backend::BackendKind;
 use super::launches::LaunchTable;
 use super::spanned::Spanned;
 use super::values::{Count, Expectation, Limit, List, Patterns, Percent, Share, Skip, Span, Text, Words};
-use super::vendors::WorkTable;
 use crate::model::policy::{Better, GateLevel, OnInconclusive};
 
 /// Declares a table whose `plain` keys are replaced whole by a higher layer, and whose others are merged.
@@ -199,6 +198,16 @@ impl RuleTable {
     pub fn metric(&self) -> &str {
         self.metric.as_deref().unwrap_or(crate::metric::DURATION)
     }
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(deny_unknown_fields, expecting = "a table")]
+pub struct WorkTable {
+    pub kernel: Text,
+    pub bytes: Option<Text>,
+    pub operations: Option<Text>,
+    pub operations_per_s: Option<f64>,
 }
 
 impl Layer {

@@ -2,9 +2,11 @@
 
 mod arithmetic;
 mod backend;
+mod built_in;
 mod combination;
 mod launches;
 mod layer;
+mod placeholders;
 mod resolve;
 #[cfg(test)]
 mod schema;
@@ -23,21 +25,20 @@ use anyhow::{Context, Result, bail};
 use serde::Deserialize;
 
 pub use self::backend::BackendKind;
+use self::built_in::built_in;
 pub use self::layer::Layer;
+pub use self::placeholders::fill;
 use self::source::Source;
 use self::spanned::Spanned;
 use self::trend::TrendTable;
-use self::values::{Percent, Span};
 pub use self::vendors::{McuSettings, MsprofSettings};
-pub use self::workload::{NcuSettings, Program, SimSettings, Simulation, Workload, fill};
+pub use self::workload::{NcuSettings, Program, SimSettings, Simulation, Workload};
 use crate::input;
 use crate::model::policy::Policy;
 pub use crate::model::policy::is_chosen;
 use crate::model::trend::TrendRules;
 use crate::reduce::ReduceOptions;
 use crate::words;
-
-const BUILT_IN: &str = include_str!("../../config/defaults.toml");
 
 #[derive(Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
@@ -51,25 +52,6 @@ pub struct Document {
     workload: Vec<Spanned<Layer>>,
     #[serde(default)]
     trend: TrendTable,
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct BuiltIn {
-    defaults: Layer,
-    floor: BTreeMap<String, Span>,
-    checklist: ChecklistLimits,
-    trend: TrendTable,
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct ChecklistLimits {
-    coverage: Percent,
-}
-
-fn built_in() -> Result<BuiltIn> {
-    Source { name: "config/defaults.toml", text: BUILT_IN }.parse()
 }
 
 /// The share of device time that the gated kernels of a representative workload make up.

@@ -4,12 +4,14 @@ use std::path::Path;
 
 use anyhow::Result;
 
+use super::backend::BackendKind;
+use super::built_in::BuiltIn;
 use super::combination::{Combination, combinations};
 use super::layer::{Layer, NcuTable, RuleTable};
 use super::source::Source;
 use super::values::{Patterns, Span};
 use super::workload::{CudaSettings, NcuSettings, Program, Schedule, Workload};
-use super::{BackendKind, BuiltIn, simulation, vendors};
+use super::{simulation, vendors};
 use crate::kernel::KernelFilter;
 use crate::metric;
 use crate::model::policy::{Floors, Group, Policy, Rule};

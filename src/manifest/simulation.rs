@@ -4,7 +4,7 @@ use std::path::Path;
 
 use ptx_sim::Device;
 
-use super::BackendKind;
+use super::backend::BackendKind;
 use super::combination::Combination;
 use super::launches::Reader;
 use super::layer::SimTable;

@@ -2,23 +2,11 @@
 
 use std::ops::RangeInclusive;
 
-use serde::Deserialize;
-
 use super::arithmetic;
 use super::combination::Combination;
-use super::layer::{McuTable, MsprofTable};
+use super::layer::{McuTable, MsprofTable, WorkTable};
 use super::values::Text;
 use crate::kernel::Pattern;
-
-#[derive(Clone, Debug, Deserialize)]
-#[cfg_attr(test, derive(schemars::JsonSchema))]
-#[serde(deny_unknown_fields, expecting = "a table")]
-pub struct WorkTable {
-    kernel: Text,
-    bytes: Option<Text>,
-    operations: Option<Text>,
-    operations_per_s: Option<f64>,
-}
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct MsprofSettings {

@@ -14,11 +14,9 @@ use std::time::{Duration, Instant};
 
 use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process_group, waitid};
 
-use self::tree::{WARDEN, end_tree, entrust, group_ends};
+use self::tree::{POLL, WARDEN, end_tree, entrust, group_ends};
 use crate::failure::{Failure, FailureKind, LogTail};
 use crate::{interrupt, terminal};
-
-const POLL: Duration = Duration::from_millis(20);
 
 #[derive(Clone, Debug)]
 pub struct Invocation {

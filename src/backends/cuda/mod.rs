@@ -8,8 +8,8 @@ use std::path::PathBuf;
 
 use perfgate_tracer::protocol;
 
+use super::attempt::{Attempt, Backend};
 use super::capabilities::{Capabilities, CounterSource, Vendor};
-use super::{Attempt, Backend};
 use crate::failure::Failure;
 use crate::manifest::Workload;
 use crate::model::run::Run;

@@ -10,8 +10,8 @@ use std::time::Instant;
 
 use ptx_sim::{Assembled, Device, Fault, FaultKind, Files, Kernel, Limits};
 
+use super::attempt::{Attempt, Backend};
 use super::capabilities::Capabilities;
-use super::{Attempt, Backend};
 use crate::failure::{Failure, FailureKind};
 use crate::hash::stable_hash;
 use crate::kernel::{KernelName, Kind};

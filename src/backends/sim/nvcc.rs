@@ -7,7 +7,7 @@ use std::path::Path;
 use ptx_sim::Assembled;
 
 use super::{Code, Sim, read_ptx, with_checkout};
-use crate::backends::Attempt;
+use crate::backends::attempt::Attempt;
 use crate::failure::{Failure, FailureKind};
 use crate::input;
 use crate::process::Invocation;

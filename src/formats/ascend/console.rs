@@ -7,9 +7,11 @@ use anyhow::{Result, bail};
 
 use super::counters::Counters;
 use super::{operator, simulator};
+use crate::formats::duration::checked_duration;
 use crate::formats::lines::Lines;
 use crate::formats::number::Numbers;
-use crate::formats::{ReadOptions, as_csv, checked_duration, first_table};
+use crate::formats::options::ReadOptions;
+use crate::formats::table::{as_csv, first_table};
 use crate::model::run::Run;
 use crate::words;
 

@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use crate::formats::ReadOptions;
+use crate::formats::header::Header;
+use crate::formats::options::ReadOptions;
 use crate::formats::rows::Row;
-use crate::formats::table::Header;
 use crate::metric::*;
 use crate::model::run::Trace;
 

@@ -3,9 +3,11 @@
 use anyhow::{Context, Result};
 
 use super::counters::{Counters, Wanted};
+use crate::formats::header::Header;
 use crate::formats::number::Numbers;
-use crate::formats::table::{Header, Table};
-use crate::formats::{ReadOptions, rows};
+use crate::formats::options::ReadOptions;
+use crate::formats::rows;
+use crate::formats::table::Table;
 use crate::kernel::Kind;
 use crate::metric::VECTOR_ONLY;
 use crate::model::run::{Launch, LaunchConfig, Run};

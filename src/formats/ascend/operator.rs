@@ -3,9 +3,12 @@
 use anyhow::{Context, Result, bail};
 
 use super::counters::{Counters, Wanted};
-use crate::formats::number::Numbers;
-use crate::formats::table::{Header, Table};
-use crate::formats::{Open, ReadOptions, first_table, in_any_locale, rows};
+use crate::formats::header::Header;
+use crate::formats::lines::Open;
+use crate::formats::number::{Numbers, in_any_locale};
+use crate::formats::options::ReadOptions;
+use crate::formats::rows;
+use crate::formats::table::{Table, first_table};
 use crate::kernel::Kind;
 use crate::metric::{CLOCK, RATED_CLOCK, VECTOR_ONLY};
 use crate::model::run::{Launch, LaunchConfig, Run};

@@ -5,8 +5,11 @@ use std::collections::BTreeMap;
 use anyhow::{Context, Result, bail};
 
 use super::counters::Counters;
-use crate::formats::number::Numbers;
-use crate::formats::{Open, ReadOptions, first_table, in_any_locale, rows};
+use crate::formats::lines::Open;
+use crate::formats::number::{Numbers, in_any_locale};
+use crate::formats::options::ReadOptions;
+use crate::formats::rows;
+use crate::formats::table::first_table;
 use crate::kernel::Kind;
 use crate::metric::*;
 use crate::model::run::{Launch, LaunchConfig, Run};

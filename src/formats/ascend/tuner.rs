@@ -4,9 +4,11 @@ use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, bail};
 
+use crate::formats::header::Header;
 use crate::formats::number::Numbers;
-use crate::formats::table::{Header, Table};
-use crate::formats::{ReadOptions, rows};
+use crate::formats::options::ReadOptions;
+use crate::formats::rows;
+use crate::formats::table::Table;
 use crate::kernel::Kind;
 use crate::model::run::{Launch, LaunchConfig, Run};
 use crate::words;

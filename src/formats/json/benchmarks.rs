@@ -6,8 +6,8 @@ use anyhow::{Context, Result, bail};
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use super::Device;
-use crate::formats::{checked_duration, nanoseconds_in};
+use super::device::Device;
+use crate::formats::duration::{checked_duration, nanoseconds_in};
 use crate::kernel::Kind;
 use crate::model::run::{self, Launch, LaunchConfig, Run};
 use crate::words;

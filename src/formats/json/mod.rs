@@ -1,17 +1,20 @@
 //! JSON files: traces from PyTorch and Ascend's simulator, nvbench, Google Benchmark, and nsys's and msys's tables.
 
 mod benchmarks;
+mod device;
 mod lenient;
 mod trace;
 
-use std::io::{BufRead, BufReader, Cursor};
+use std::io::{BufRead, BufReader};
 
 use anyhow::{Result, anyhow, bail};
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
+use self::device::Device;
 use self::lenient::Lenient;
-use super::{ReadOptions, as_csv};
+use super::failures::KNOWN_FORMATS;
+use super::table::as_csv;
 use crate::model::run::Run;
 
 /// A log may start with a bracket too, as in `[INFO]`, and a program may print a line of JSON before a profiler's table.
@@ -42,36 +45,51 @@ struct Document {
     benchmarks: Option<Vec<benchmarks::Benchmark>>,
 }
 
-#[derive(Deserialize)]
-struct Device {
-    id: u64,
-    name: String,
+pub enum JsonContent {
+    Run(Box<Run>),
+    /// A list of rows, written out as CSV for the readers of tables.
+    Table(Vec<u8>),
 }
 
-pub fn read(mut source: Box<dyn BufRead>, options: &ReadOptions) -> Result<Vec<Run>> {
+pub fn read(mut source: Box<dyn BufRead>) -> Result<JsonContent> {
     let start = source.fill_buf()?.trim_ascii_start();
-    let (is_list, has_events) = (start.starts_with(b"["), has_key(start, "ph"));
+    let is_list = start.starts_with(b"[");
+    let has_events = has_key(start, "ph");
     let source = BufReader::with_capacity(1 << 16, Lenient::new(source));
     if is_list && !has_events {
-        let rows: Vec<Map<String, Value>> = serde_json::from_reader(source).map_err(explained)?;
-        let titles: Vec<_> = rows.first().into_iter().flat_map(Map::keys).cloned().collect();
-        let text = |value: Option<&Value>| {
-            value.map_or(String::new(), |value| value.as_str().map_or_else(|| value.to_string(), str::to_owned))
-        };
-        let cells = rows.iter().map(|row| titles.iter().map(|title| text(row.get(title))).collect());
-        let table = as_csv(&[titles.clone()].into_iter().chain(cells).collect::<Vec<Vec<_>>>())?;
-        return super::read(&|| Ok(Box::new(Cursor::new(table.clone()))), options);
+        let rows: Vec<_> = serde_json::from_reader(source).map_err(explained)?;
+        return Ok(JsonContent::Table(rows_as_csv(&rows)?));
     }
-    let document = match is_list {
-        true => {
-            Document { trace_events: Some(serde_json::from_reader(source).map_err(explained)?), ..Document::default() }
-        }
-        false => serde_json::from_reader(source).map_err(explained)?,
+    let document = if is_list {
+        Document { trace_events: Some(serde_json::from_reader(source).map_err(explained)?), ..Document::default() }
+    } else {
+        serde_json::from_reader(source).map_err(explained)?
     };
-    match (document.trace_events, document.benchmarks) {
-        (Some(events), _) => events.into_run(&document.device_properties).map(|run| vec![run]),
-        (_, Some(benchmarks)) => benchmarks::read(&benchmarks, &document.devices).map(|run| vec![run]),
-        _ => bail!("the JSON has neither `traceEvents` nor `benchmarks`. {}", super::known_formats()),
+    let run = if let Some(events) = document.trace_events {
+        events.into_run(&document.device_properties)?
+    } else if let Some(benchmarks) = document.benchmarks {
+        benchmarks::read(&benchmarks, &document.devices)?
+    } else {
+        bail!("the JSON has neither `traceEvents` nor `benchmarks`. {KNOWN_FORMATS}");
+    };
+    Ok(JsonContent::Run(Box::new(run)))
+}
+
+/// The keys of the first row become the header.
+fn rows_as_csv(rows: &[Map<String, Value>]) -> Result<Vec<u8>> {
+    let titles: Vec<_> = rows.first().into_iter().flat_map(Map::keys).cloned().collect();
+    let mut table = vec![titles.clone()];
+    for row in rows {
+        table.push(titles.iter().map(|title| cell_text(row.get(title))).collect());
+    }
+    as_csv(&table)
+}
+
+fn cell_text(value: Option<&Value>) -> String {
+    match value {
+        None => String::new(),
+        Some(Value::String(text)) => text.clone(),
+        Some(other) => other.to_string(),
     }
 }
 

@@ -7,9 +7,9 @@ use serde::de::{Error, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
-use super::Device;
+use super::device::Device;
 use crate::formats::ascend::simulator::{self, Intervals};
-use crate::formats::checked_duration;
+use crate::formats::duration::checked_duration;
 use crate::kernel::Kind;
 use crate::model::run::{self, Launch, LaunchConfig, Run};
 

@@ -7,9 +7,10 @@ use regex::Regex;
 
 use super::launch::{Captures, Metric, Pending};
 use crate::formats::columns::Columns;
+use crate::formats::dimensions::dimensions;
 use crate::formats::lines::Lines;
 use crate::formats::number::Numbers;
-use crate::formats::{ReadOptions, dimensions};
+use crate::formats::options::ReadOptions;
 use crate::model::run::Run;
 
 /// Old versions of ncu print a date in place of the sizes, and a summary has `Invocations` in place of the stream.

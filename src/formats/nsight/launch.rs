@@ -5,8 +5,10 @@ use std::collections::HashMap;
 use anyhow::{Context, Result, bail};
 
 use super::metrics::{self, Counters};
+use crate::formats::duration::{checked_duration, nanoseconds_in};
 use crate::formats::number::Numbers;
-use crate::formats::{ReadOptions, checked_duration, nanoseconds_in, summary};
+use crate::formats::options::ReadOptions;
+use crate::formats::summary;
 use crate::kernel::Kind;
 use crate::metric::MULTIPROCESSORS;
 use crate::model::run::{Device, Launch, LaunchConfig, Run};

@@ -5,9 +5,12 @@ use std::collections::{BTreeMap, HashMap};
 use anyhow::{Context, Result, bail};
 
 use super::launch::{Captures, Metric, Pending};
+use crate::formats::dimensions::dimensions;
+use crate::formats::failures;
+use crate::formats::header::{self, Header};
 use crate::formats::number::Numbers;
-use crate::formats::table::{self, Header, Table};
-use crate::formats::{ReadOptions, dimensions, failures};
+use crate::formats::options::ReadOptions;
+use crate::formats::table::Table;
 use crate::model::run::Run;
 
 /// The most exact first.
@@ -164,7 +167,7 @@ pub fn read_transposed(table: &mut Table, numbers: &mut Numbers, options: &ReadO
             rows.push((table.line(), cells));
             continue;
         }
-        let keys: Vec<_> = rows.iter().map(|(_, cells)| table::key(&cells[0])).collect();
+        let keys: Vec<_> = rows.iter().map(|(_, cells)| header::key(&cells[0])).collect();
         for column in 1..=launches {
             let of_key = |key: &&str| {
                 rows[keys.iter().position(|own| own == key)?].1.get(column).filter(|cell| !cell.is_empty()).cloned()

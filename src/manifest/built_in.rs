@@ -1,0 +1,32 @@
+//! The defaults in config/defaults.toml, which is compiled into the binary.
+
+use std::collections::BTreeMap;
+
+use anyhow::Result;
+use serde::Deserialize;
+
+use super::layer::Layer;
+use super::source::Source;
+use super::trend::TrendTable;
+use super::values::{Percent, Span};
+
+const BUILT_IN: &str = include_str!("../../config/defaults.toml");
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct BuiltIn {
+    pub defaults: Layer,
+    pub floor: BTreeMap<String, Span>,
+    pub checklist: ChecklistLimits,
+    pub trend: TrendTable,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct ChecklistLimits {
+    pub coverage: Percent,
+}
+
+pub fn built_in() -> Result<BuiltIn> {
+    Source { name: "config/defaults.toml", text: BUILT_IN }.parse()
+}
