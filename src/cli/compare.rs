@@ -8,7 +8,7 @@ use super::publishing::Publishing;
 use crate::job;
 use crate::job::compare::Comparison;
 use crate::kernel::Pattern;
-use crate::manifest::values::{Count, Patterns, Percent, Span};
+use crate::manifest::values::{Count, Patterns, Percent, TimeSpan};
 use crate::manifest::{self, Layer};
 
 /// Judge profilers' files, baselines or earlier runs; needs no manifest and no device
@@ -46,9 +46,9 @@ pub struct Compare {
     /// Keep only each kernel's last N launches
     #[arg(long, value_name = "N")]
     keep_last: Option<Count<1>>,
-    /// How much too long a stray launch must be to point to another process, as in 5ms
-    #[arg(long, value_name = "TIME", value_parser = |text: &str| Span::try_from(toml::Value::from(text)))]
-    stretch: Option<Span>,
+    /// By how much an outlier must exceed its usual time to count as a stalled launch, as in 5ms
+    #[arg(long, alias = "stretch", value_name = "TIME", value_parser = |text: &str| TimeSpan::try_from(toml::Value::from(text)))]
+    stall_threshold: Option<TimeSpan>,
     /// The folder for reports
     #[arg(long, value_name = "DIR", default_value = OUT)]
     out: PathBuf,
@@ -67,13 +67,13 @@ impl Compare {
             warmup_launches: self.warmup_launches,
             launch_skip: self.launch_skip,
             keep_last: self.keep_last,
-            stretch: self.stretch,
+            stall_threshold: self.stall_threshold,
             ..Layer::default()
         })?;
         let selects_launches = self.warmup_launches.is_some() || self.launch_skip.is_some() || self.keep_last.is_some();
         let comparison = Comparison {
             selects_launches,
-            sets_stretch: self.stretch.is_some(),
+            sets_stretch: self.stall_threshold.is_some(),
             base: self.base,
             head: self.head,
             workloads: self.workloads,

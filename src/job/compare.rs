@@ -106,7 +106,7 @@ impl Comparison {
         let head = self.side(&self.head, head?, like)?;
         let by_name = !base.captured && !head.captured;
         if by_name && self.sets_stretch {
-            terminal::tell("note: `--stretch` is not used, since both sides hold means, not launches");
+            terminal::tell("note: `--stall-threshold` is not used, since both sides hold means, not launches");
         }
         if base.captured && head.captured && !self.workloads.is_empty() {
             terminal::tell("note: `--workload` is not used, since profilers' files name none; choose with `--kernel`");

@@ -8,7 +8,7 @@ use serde::Deserialize;
 use super::layer::Layer;
 use super::source::Source;
 use super::trend::TrendTable;
-use super::values::{Percent, Span};
+use super::values::{Percent, TimeSpan};
 
 const BUILT_IN: &str = include_str!("../../config/defaults.toml");
 
@@ -16,7 +16,7 @@ const BUILT_IN: &str = include_str!("../../config/defaults.toml");
 #[serde(deny_unknown_fields)]
 pub struct BuiltIn {
     pub defaults: Layer,
-    pub floor: BTreeMap<String, Span>,
+    pub floor: BTreeMap<String, TimeSpan>,
     pub checklist: ChecklistLimits,
     pub trend: TrendTable,
 }

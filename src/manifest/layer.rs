@@ -7,16 +7,17 @@ use serde::Deserialize;
 use super::backend::BackendKind;
 use super::launches::LaunchTable;
 use super::spanned::Spanned;
-use super::values::{Count, Expectation, Limit, List, Patterns, Percent, Share, Skip, Span, Text, Words};
+use super::values::{Count, Expectation, Limit, List, Patterns, Percent, Share, Skip, Text, TimeSpan, Words};
 use crate::model::policy::{Better, GateLevel, OnInconclusive};
 
 /// Declares a table whose `plain` keys are replaced whole by a higher layer, and whose others are merged.
 /// A key's comment is what editors show from the schema.
 macro_rules! layered {
-    ($name:ident { plain { $($(#[$doc:meta])* $key:ident: $type:ty,)* } merged { $($table:ident: $table_type:ty,)* } }) => {
+    ($(#[$attribute:meta])* $name:ident { plain { $($(#[$doc:meta])* $key:ident: $type:ty,)* } merged { $($table:ident: $table_type:ty,)* } }) => {
         #[derive(Clone, Debug, Default, Deserialize)]
         #[cfg_attr(test, derive(schemars::JsonSchema))]
         #[serde(default, deny_unknown_fields, expecting = "a table")]
+        $(#[$attribute])*
         pub struct $name {
             $($(#[$doc])* pub $key: Option<$type>,)*
             $(pub $table: $table_type,)*
@@ -30,7 +31,7 @@ macro_rules! layered {
     };
 }
 
-layered!(Layer {
+layered!(#[cfg_attr(test, schemars(transform = super::schema::add_old_keys))] Layer {
     plain {
         /// Names the workload and its baseline.
         name: Spanned<String>,
@@ -54,13 +55,13 @@ layered!(Layer {
         shared: List,
         profiler_args: Words,
         /// For each process.
-        timeout: Span,
+        timeout: TimeSpan,
         /// Fresh processes, each of which gives one value a kernel.
         runs: Count<1>,
         /// The most runs while a verdict is open.
         max_runs: Count<1>,
         /// For the runs that are added.
-        time_budget: Span,
+        time_budget: TimeSpan,
         /// Processes that run first and are thrown away.
         warmup_runs: Count<0>,
         /// Each kernel's first launches, which stay out of its mean.
@@ -80,17 +81,18 @@ layered!(Layer {
         /// Added to the threshold when the baseline is from another card.
         card_margin: Percent,
         /// The least change of a launch that counts.
-        floor: Span,
+        floor: TimeSpan,
         gate: GateLevel,
         /// A kernel under this share of the time cannot fail the job.
         min_share: Share,
         on_inconclusive: OnInconclusive,
         /// For a card that something else is using.
-        busy_wait: Span,
+        busy_wait: TimeSpan,
         /// For another perfgate job to finish with the card.
-        lock_wait: Span,
-        /// A stray launch this much too long points to another process.
-        stretch: Span,
+        lock_wait: TimeSpan,
+        /// An outlier that exceeds its usual time by this much is a stalled launch, a sign of another process.
+        #[serde(alias = "stretch")]
+        stall_threshold: TimeSpan,
     }
     merged {
         env: BTreeMap<String, Text>,
@@ -122,7 +124,7 @@ layered!(NcuTable {
     merged {}
 });
 
-layered!(CudaTable { plain { cupti: Text, counter_kernels: Count<0>, counter_timeout: Span, } merged {} });
+layered!(CudaTable { plain { cupti: Text, counter_kernels: Count<0>, counter_timeout: TimeSpan, } merged {} });
 
 layered!(PathTable { plain { path: Text, } merged {} });
 

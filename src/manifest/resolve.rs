@@ -9,7 +9,7 @@ use super::built_in::BuiltIn;
 use super::combination::{Combination, combinations};
 use super::layer::{Layer, NcuTable, RuleTable};
 use super::source::Source;
-use super::values::{Patterns, Span};
+use super::values::{Patterns, TimeSpan};
 use super::workload::{CudaSettings, NcuSettings, Program, Schedule, Workload};
 use super::{simulation, vendors};
 use crate::kernel::KernelFilter;
@@ -159,7 +159,7 @@ pub fn judging(given: &Layer, built_in: &BuiltIn) -> (ReduceOptions, Policy) {
             launch_count: layer.launch_count.map(|count| count.0),
             keep_last: layer.keep_last.map(|count| count.0),
         },
-        stall_threshold_ns: layer.stretch.unwrap_or_default().nanoseconds(),
+        stall_threshold_ns: layer.stall_threshold.unwrap_or_default().nanoseconds(),
     };
     let policy = Policy {
         filter,
@@ -173,7 +173,7 @@ pub fn judging(given: &Layer, built_in: &BuiltIn) -> (ReduceOptions, Policy) {
         confidence: layer.confidence.unwrap_or_default().0,
         card_margin: layer.card_margin.unwrap_or_default().0,
         floors: Floors {
-            given: layer.floor.map(Span::nanoseconds),
+            given: layer.floor.map(TimeSpan::nanoseconds),
             by_collector: built_in
                 .floor
                 .iter()
@@ -190,7 +190,7 @@ pub fn judging(given: &Layer, built_in: &BuiltIn) -> (ReduceOptions, Policy) {
 }
 
 fn schedule(given: &Layer, layer: &Layer) -> Result<Schedule, String> {
-    let span = |span: Option<Span>| span.unwrap_or_default().0;
+    let span = |span: Option<TimeSpan>| span.unwrap_or_default().0;
     let max_runs = layer.max_runs.unwrap_or_default().0;
     let runs = given.runs.map_or(layer.runs.unwrap_or_default().0.min(max_runs), |runs| runs.0);
     if span(layer.timeout).is_zero() {

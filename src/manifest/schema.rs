@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 
 use super::spanned::Spanned;
-use super::values::{Count, Expectation, Limit, List, Patterns, Percent, Share, Skip, Span, Text, Words};
+use super::values::{Count, Expectation, Limit, List, Patterns, Percent, Share, Skip, Text, TimeSpan, Words};
 use crate::kernel::Pattern;
 
 macro_rules! described {
@@ -22,13 +22,21 @@ macro_rules! described {
     )*};
 }
 
+/// schemars leaves out serde's aliases, so an editor would mark the old spelling of a key as a mistake.
+pub fn add_old_keys(layer: &mut Schema) {
+    let mut old_key = layer.as_value()["properties"]["stall_threshold"].clone();
+    old_key["description"] = "The old name of `stall_threshold`.".into();
+    layer.get_mut("properties").unwrap()["stretch"] = old_key;
+    layer.insert("not".to_owned(), serde_json::json!({ "required": ["stall_threshold", "stretch"] }));
+}
+
 const PLAIN: [&str; 3] = ["string", "number", "boolean"];
 const PERCENT: &str = r"[%％]\s*$|^\s*0(\.0*)?\s*$";
 
 described! {
     Percent: { "type": ["string", "number"], "pattern": PERCENT, "minimum": 0, "maximum": 0, "examples": ["2%"] },
     Share: { "type": ["string", "number"], "pattern": PERCENT, "minimum": 0, "exclusiveMaximum": 1, "examples": ["5%"] },
-    Span: { "type": ["string", "integer"], "minimum": 0, "maximum": 0, "examples": ["10m", "300us"] },
+    TimeSpan: { "type": ["string", "integer"], "minimum": 0, "maximum": 0, "examples": ["10m", "300us"] },
     Text: { "type": PLAIN },
     Words: { "type": "array", "items": { "type": PLAIN } },
     List: { "type": ["array", "string", "number", "boolean"], "items": { "type": PLAIN } },

@@ -53,6 +53,10 @@ fn reword(message: &str, line: &str) -> String {
         Some((value, known)) if message.starts_with("unknown variant") => {
             format!("`{value}` is not a choice here; use one of {}", words::list(known, 60))
         }
+        // TOML itself refuses a repeated key, so this is a key beside its alias.
+        Some((&"stall_threshold", _)) if message.starts_with("duplicate field") => {
+            "this table has both `stall_threshold` and `stretch`, which is its old name; remove `stretch`".to_owned()
+        }
         Some((key, _)) if message.starts_with("missing field") => format!("this table needs the key `{key}`"),
         _ if message.contains("map, expected a sequence") && line.starts_with('[') => {
             format!("this table can be repeated, so it takes double brackets: `[{line}]`")

@@ -101,6 +101,16 @@ fn a_given_threshold_holds_for_a_single_run_too() {
 }
 
 #[test]
+fn the_stall_threshold_may_go_by_its_old_name() {
+    for (defaults, own) in [("stretch", "stall_threshold"), ("stall_threshold", "stretch")] {
+        let text = format!("[defaults]\n{defaults} = \"1ms\"\n{WORKLOAD}{own} = \"5ms\"\n");
+        assert_eq!(resolved(&text, &Choices::default()).unwrap()[0].reduce_options.stall_threshold_ns, 5e6);
+    }
+    let message = error(&format!("{WORKLOAD}stall_threshold = \"1ms\"\nstretch = \"5ms\"\n"));
+    assert!(message.starts_with("perfgate.toml, line ") && message.contains("remove `stretch`"), "{message}");
+}
+
+#[test]
 fn mistakes_give_their_line_and_the_fix() {
     for (addition, line, expected) in [
         ("treshold = \"2%\"", 4, "unknown key `treshold`; did you mean `threshold`?"),

@@ -59,15 +59,15 @@ impl TryFrom<Value> for Share {
 /// `"10m"`, `"1.5s"` or `"300us"`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
 #[serde(try_from = "Value")]
-pub struct Span(pub Duration);
+pub struct TimeSpan(pub Duration);
 
-impl Span {
+impl TimeSpan {
     pub fn nanoseconds(self) -> f64 {
         self.0.as_nanos() as f64
     }
 }
 
-impl TryFrom<Value> for Span {
+impl TryFrom<Value> for TimeSpan {
     type Error = String;
 
     fn try_from(value: Value) -> Result<Self, String> {
@@ -170,7 +170,7 @@ impl TryFrom<List> for Patterns {
 #[serde(try_from = "Value")]
 pub enum Limit {
     Plain(f64),
-    Time(Span),
+    Time(TimeSpan),
     Share(Percent),
 }
 
@@ -195,9 +195,10 @@ impl TryFrom<Value> for Limit {
         let limit = match &value {
             Value::Integer(number) => Some(Self::Plain(*number as f64)),
             Value::Float(number) => number.is_finite().then_some(Self::Plain(*number)),
-            _ => {
-                Span::try_from(value.clone()).map(Self::Time).or(Percent::try_from(value.clone()).map(Self::Share)).ok()
-            }
+            _ => TimeSpan::try_from(value.clone())
+                .map(Self::Time)
+                .or(Percent::try_from(value.clone()).map(Self::Share))
+                .ok(),
         };
         limit.ok_or_else(|| format!("{value} is not a limit; write a finite number, or a time such as \"50us\""))
     }

@@ -79,7 +79,10 @@ fn kept_runs_and_baselines_compare_too() {
     project.perfgate("compare --base after --head baseline/command-gpu/w.json --kernel b").exits(0);
     project.perfgate("compare --base baseline --head runs/1.csv --kernel c").exits(3).says("Kernels seen: `a`, `b`");
     project.perfgate("compare --base baseline --head runs/1.csv --keep-last 3").exits(2).says("holds means");
-    project.perfgate("compare --base before --head after --stretch 5ms").exits(0).says("`--stretch` is not used");
+    for flag in ["--stall-threshold", "--stretch"] {
+        let done = project.perfgate(&format!("compare --base before --head after {flag} 5ms"));
+        done.exits(0).says("`--stall-threshold` is not used");
+    }
     project.perfgate("compare --base runs --head runs --workload w").exits(0).says("`--workload` is not used");
     project.perfgate("compare --base baseline --head absent").exits(2).says("absent does not exist");
 }
