@@ -1,6 +1,6 @@
 //! Names and logs come from the profiled program. These keep them text wherever they are shown.
 
-/// Without terminal escapes, control characters, direction overrides and what XML forbids.
+/// Removes terminal escapes, control characters, direction overrides and what XML forbids.
 /// Line feeds and tabs stay.
 pub fn clean(text: &str) -> String {
     let is_hostile = |letter: char| {

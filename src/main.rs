@@ -1,7 +1,10 @@
 //! perfgate: the CI gate for accelerator performance. docs/architecture.md describes the modules.
 
 mod backends;
+mod bisect;
+mod calibrate;
 mod cli;
+mod commands;
 mod diagnose;
 mod escape;
 mod failure;
@@ -9,17 +12,22 @@ mod formats;
 mod gate;
 mod git;
 mod github;
+mod guard;
 mod hash;
 mod input;
+mod inspect;
 mod interrupt;
-mod job;
 mod kernel;
 mod manifest;
+mod measure;
 mod metric;
 mod model;
+mod policy;
 mod process;
 mod reduce;
 mod report;
+mod revisions;
+mod secrets;
 mod stats;
 mod store;
 mod terminal;
@@ -30,7 +38,7 @@ use std::process::ExitCode;
 
 use clap::Parser;
 
-use crate::model::report::Outcome;
+use crate::gate::Outcome;
 
 fn main() -> ExitCode {
     let result = cli::Cli::parse().execute();

@@ -50,7 +50,7 @@ pub enum Floor {
     None,
     /// The resolution of the collector's timer, which the manifest's `floor` can override.
     Timer,
-    /// In the metric's own unit.
+    /// This floor is in the metric's own unit.
     Fixed(f64),
 }
 

@@ -24,7 +24,7 @@ pub fn change(fraction: f64) -> String {
     }
 }
 
-/// To three significant digits, with a prefix for large numbers.
+/// Rounds to three significant digits, with a prefix for large numbers.
 pub fn number(value: f64) -> String {
     let prefixes = [(1e15, "P"), (1e12, "T"), (1e9, "G"), (1e6, "M")];
     let (scale, prefix) = prefixes.into_iter().find(|(scale, _)| value.abs() >= *scale).unwrap_or((1.0, ""));
@@ -33,7 +33,7 @@ pub fn number(value: f64) -> String {
     if decimals < 1.0 { format!("{value:.0}{prefix}") } else { trimmed(value, decimals.min(6.0) as usize) + prefix }
 }
 
-/// With at most `decimals` decimals, and no trailing zeros.
+/// Shows at most `decimals` decimals, and no trailing zeros.
 pub fn trimmed(value: f64, decimals: usize) -> String {
     let text = format!("{value:.decimals$}");
     text.trim_end_matches('0').trim_end_matches('.').to_owned()
@@ -48,9 +48,9 @@ pub fn count(number: usize, noun: &str) -> String {
 }
 
 /// The first few names in backticks, and how many more there are.
-pub fn list<S: AsRef<str>>(names: impl IntoIterator<Item = S>, most: usize) -> String {
+pub fn list<S: AsRef<str>>(names: impl IntoIterator<Item = S>, max_shown: usize) -> String {
     let mut names = names.into_iter();
-    let shown: Vec<_> = names.by_ref().take(most).map(|name| format!("`{}`", name.as_ref())).collect();
+    let shown: Vec<_> = names.by_ref().take(max_shown).map(|name| format!("`{}`", name.as_ref())).collect();
     match names.count() {
         0 if shown.is_empty() => "none".to_owned(),
         0 => shown.join(", "),
@@ -73,13 +73,13 @@ pub fn short_commit(commit: &str) -> &str {
     if is_id { &commit[..10] } else { commit }
 }
 
-/// Of long commands, only the words that differ.
+/// A long command is shown only by the words that differ.
 pub fn command_change(old: &[String], new: &[String]) -> String {
-    const LONG: usize = 120;
+    const MAX_WHOLE_LENGTH: usize = 120;
     let only_in =
         |own: &[String], other: &[String]| own.iter().filter(|word| !other.contains(word)).cloned().collect::<Vec<_>>();
     match (only_in(old, new), only_in(new, old)) {
-        (gone, come) if command_line(new).len() < LONG || gone.len() + come.len() == 0 => {
+        (gone, come) if command_line(new).len() < MAX_WHOLE_LENGTH || gone.len() + come.len() == 0 => {
             format!("from `{}` to `{}`", command_line(old), command_line(new))
         }
         (gone, come) if gone.is_empty() => format!("by adding `{}`", come.join(" ")),

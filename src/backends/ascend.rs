@@ -27,7 +27,7 @@ pub const SIMULATOR: Capabilities = Capabilities {
     ignored_keys: &["msprof.metrics", "msprof.warm_up", "msprof.replay_mode", "msprof.launch_skip"],
     ..Capabilities::SIMULATOR
 };
-/// For `msprof` and msTuner, which take none of the options of `msprof op`.
+/// `msprof` and msTuner take none of the options of `msprof op`.
 pub const WHOLE_PROGRAM: Capabilities = Capabilities {
     ignored_keys: &[
         "msprof.metrics",
@@ -61,10 +61,10 @@ impl Ascend {
 
     fn operators(&self, attempt: &Attempt, folder: &Path) -> Result<Run, Failure> {
         let (settings, is_simulated) = (&self.settings, self.kind == BackendKind::MsprofSim);
-        let on_board = |value: Option<String>| value.filter(|_| !is_simulated);
+        let on_board = |value: Option<String>| if is_simulated { None } else { value };
         // By default, msprof takes only the first launch of the first kernel.
         let own = [
-            ("soc-version", settings.soc_version.clone().filter(|_| is_simulated)),
+            ("soc-version", if is_simulated { settings.soc_version.clone() } else { None }),
             ("kernel-name", Some(self.name_filter().unwrap_or_else(|| "*".to_owned()))),
             ("launch-count", Some(settings.launch_count.unwrap_or(MAX_LAUNCHES).to_string())),
             ("launch-skip-before-match", on_board(settings.launch_skip.map(|count| count.to_string()))),

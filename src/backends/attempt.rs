@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use crate::failure::Failure;
 use crate::formats::ReadOptions;
 use crate::input;
+use crate::manifest::fill;
 use crate::model::run::Run;
 use crate::process::Invocation;
 
@@ -26,6 +27,11 @@ impl Attempt {
     /// A file of this run's, beside its log.
     pub(super) fn file(&self, extension: &str) -> PathBuf {
         self.program.log.with_extension(extension)
+    }
+
+    /// Fills in `{checkout}`.
+    pub(super) fn with_checkout(&self, text: &str) -> String {
+        fill(text, |name| if name == "checkout" { Some(self.checkout.display().to_string()) } else { None })
     }
 
     pub(super) fn read(&self, path: &Path) -> Result<Run, Failure> {

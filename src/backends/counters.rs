@@ -6,9 +6,9 @@ use super::attempt::Attempt;
 use super::ncu::{COUNTER_SECTIONS, Ncu};
 use crate::failure::Failure;
 use crate::manifest::Workload;
-use crate::model::measurement::{Profile, rounded};
 use crate::model::run::{ConfigKey, Run, Trace};
 use crate::model::selection::LaunchSelection;
+use crate::model::series::{Profile, rounded};
 use crate::stats;
 
 /// The launches of a kernel that can stand for it.

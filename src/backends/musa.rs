@@ -28,7 +28,7 @@ pub struct Mcu {
     tool: Tool,
     options: Vec<String>,
     is_partial: bool,
-    /// Of the command's words, those that start mcu on each rank.
+    /// This many of the command's first words start mcu on each rank.
     launcher_words: Option<usize>,
 }
 
@@ -41,8 +41,10 @@ impl Mcu {
             Some(Vec::from_iter(names).join(","))
         };
         let ruled = tool::metrics_in_rules(workload);
-        let names = tool::plain_names(&workload.reduce_options.filter.kernels)
-            .filter(|_| tool.given("--kernel-name").is_none());
+        let names = match tool.given("--kernel-name") {
+            Some(_) => None,
+            None => tool::plain_names(&workload.reduce_options.filter.kernels),
+        };
         let own = [
             ("-k", names.map(|names| format!("regex:{}", names.join("|")))),
             ("--kernel-name-base", settings.kernel_name_base.clone()),

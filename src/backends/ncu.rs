@@ -13,9 +13,9 @@ use crate::formats::nsight;
 use crate::input::native::{self, Export};
 use crate::kernel::Pattern;
 use crate::manifest::{NcuSettings, Workload};
-use crate::model::measurement::SourceLine;
 use crate::model::run::Run;
 use crate::model::selection::LaunchSelection;
+use crate::model::series::SourceLine;
 use crate::{input, metric, process};
 
 const DURATION: &str = "gpu__time_duration.sum";
@@ -101,9 +101,10 @@ impl Ncu {
         options.retain(|(flag, _)| value_of(flag, extra).is_none());
         let has_counter_rule =
             workload.policy.rules.iter().any(|rule| metric::lookup(&rule.metric).source == metric::Source::Counter);
-        let for_rules = COUNTER_SECTIONS.into_iter().filter(|_| has_counter_rule);
-        let sections: std::collections::BTreeSet<_> =
-            settings.sections.iter().map(String::as_str).chain(for_rules).collect();
+        let mut sections: std::collections::BTreeSet<_> = settings.sections.iter().map(String::as_str).collect();
+        if has_counter_rule {
+            sections.extend(COUNTER_SECTIONS);
+        }
         options.extend(sections.into_iter().map(|section| ("--section", section.to_owned())));
 
         let ruled = tool::metrics_in_rules(workload);
@@ -171,7 +172,7 @@ impl Ncu {
         })
     }
 
-    /// Of the attempt's report, by symbol. Empty where ncu has no lines to give.
+    /// The hottest source lines in the attempt's report, by symbol. ncu may have none to give.
     pub fn hottest_lines(&self, attempt: &Attempt) -> BTreeMap<String, Vec<SourceLine>> {
         let page = self.export(attempt, "source.csv", &native::NCU_SOURCE).ok();
         page.and_then(|page| input::open_text(&page).ok()).map(nsight::source::hottest_lines).unwrap_or_default()

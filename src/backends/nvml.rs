@@ -42,10 +42,12 @@ fn cards(nvml: &'static Nvml) -> Vec<Card> {
     for index in 0..nvml.device_count().unwrap_or(0) {
         let Ok(whole) = nvml.device_by_index(index) else { continue };
         let sliced = whole.mig_mode().is_ok_and(|mode| mode.current == 1);
-        let pci = whole.pci_info().ok().filter(|_| !sliced).map(|pci| [pci.domain, pci.bus, pci.device]);
+        let pci = if sliced { None } else { whole.pci_info().ok().map(|pci| [pci.domain, pci.bus, pci.device]) };
         let slices = if sliced { whole.mig_device_count().unwrap_or(0) } else { 0 };
         let mut handles: Vec<_> = (0..slices).filter_map(|slice| whole.mig_device_by_index(slice).ok()).collect();
-        handles.extend((!sliced).then_some(whole));
+        if !sliced {
+            handles.push(whole);
+        }
         cards.extend(handles.into_iter().filter_map(|handle| {
             Some(Card {
                 uuid: handle.uuid().ok()?,
@@ -99,7 +101,7 @@ struct Observation {
     before: Vec<u32>,
     busy_before: Option<String>,
     seen: BTreeSet<u32>,
-    most_processes: usize,
+    max_processes: usize,
     slowdown: Option<&'static str>,
     power_capped: bool,
     clocks: Vec<f64>,
@@ -112,7 +114,7 @@ impl Observation {
         if processes.is_empty() {
             return;
         }
-        self.most_processes = self.most_processes.max(processes.len());
+        self.max_processes = self.max_processes.max(processes.len());
         self.seen.extend(processes);
         let reasons = card.physical.current_throttle_reasons().unwrap_or(ThrottleReasons::empty());
         self.slowdown = self
@@ -141,12 +143,12 @@ impl Observation {
                 strangers = newcomers();
             }
         }
-        let too_many = own_processes.is_some_and(|own| self.most_processes > own + self.before.len());
+        let too_many = own_processes.is_some_and(|own| self.max_processes > own + self.before.len());
         let joined = (too_many || !strangers.is_empty())
             .then(|| format!("another process{} joined the card during the run", pids(&strangers)));
         let slowed = self.slowdown.map(|cause| format!("the card was throttled by {cause}"));
         health.disturbance = health.disturbance.take().or(self.busy_before).or(joined).or(slowed);
-        health.exclusive &= self.before.is_empty() && self.most_processes > 0 && health.disturbance.is_none();
+        health.exclusive &= self.before.is_empty() && self.max_processes > 0 && health.disturbance.is_none();
         health.power_capped |= self.power_capped;
         health.sm_clock_mhz = health.sm_clock_mhz.or(stats::median(&mut self.clocks).map(|clock| clock as u32));
         health.temperature_c = health.temperature_c.max(self.temperature_c);
@@ -217,8 +219,8 @@ impl Watch {
             ..device
         };
         run.devices = std::mem::take(&mut run.devices).into_iter().map(identified).collect();
-        if let Some(driver) =
-            NVML.as_ref().filter(|_| !self.used.is_empty()).and_then(|nvml| nvml.sys_driver_version().ok())
+        if !self.used.is_empty()
+            && let Some(driver) = NVML.as_ref().and_then(|nvml| nvml.sys_driver_version().ok())
         {
             run.tools.insert("driver".to_owned(), driver);
         }

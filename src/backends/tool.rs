@@ -83,7 +83,7 @@ pub fn output_of(words: &[&str], attempt: &Attempt) -> Result<String, Failure> {
     ran.map(|_| printed)
 }
 
-/// For a tool's files. Ascend's tools refuse a folder whose parent others can write to.
+/// Makes a folder for a tool's files. Ascend's tools refuse a folder whose parent others can write to.
 pub fn private_folder(attempt: &Attempt) -> Result<PathBuf, Failure> {
     let folder = attempt.file("capture").join("files");
     let made = DirBuilder::new().recursive(true).mode(0o700).create(&folder);

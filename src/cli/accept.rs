@@ -4,7 +4,7 @@ use anyhow::Result;
 use clap::Args;
 
 use super::options::{BASELINE, OUT};
-use crate::job;
+use crate::commands;
 
 /// Make a run's measurements the baseline, without measuring again
 #[derive(Args)]
@@ -27,6 +27,6 @@ pub struct Accept {
 
 impl Accept {
     pub fn execute(self) -> Result<u8> {
-        Ok(job::accept::accept(&self.from, &self.baseline, &self.workloads)?.exit_code())
+        Ok(commands::accept::accept(&self.from, &self.baseline, &self.workloads)?.exit_code())
     }
 }

@@ -1,11 +1,8 @@
-use std::path::Path;
-
 use anyhow::Result;
 use clap::Args;
 
 use super::options::{BASELINE, Measuring};
-use crate::job::plan::Request;
-use crate::job::{Job, bisect};
+use crate::commands::bisect;
 
 /// Find the commit that made a workload slower
 #[derive(Args)]
@@ -39,18 +36,7 @@ pub struct Bisect {
 
 impl Bisect {
     pub fn execute(self) -> Result<u8> {
-        let measuring = &self.measuring;
-        let request = Request {
-            manifest: &measuring.manifest,
-            choices: measuring.choices(),
-            workloads: &measuring.workloads,
-            baseline: None,
-            baseline_ref: None,
-            allow_gate_changes: false,
-        };
-        let workloads = measuring.workloads()?;
-        let line = bisect::line(&request, &self.good, &self.bad)?;
-        let job = Job::new(&measuring.manifest, Path::new(BASELINE), &measuring.out)?;
-        Ok(bisect::bisect(&job, &request, &workloads, &line, self.kernel.as_deref())?.exit_code())
+        let settings = self.measuring.settings(BASELINE);
+        Ok(bisect::bisect(&settings, &self.good, &self.bad, self.kernel.as_deref())?.exit_code())
     }
 }

@@ -1,10 +1,8 @@
-use std::path::Path;
-
 use anyhow::Result;
 use clap::Args;
 
 use super::options::{BASELINE, Measuring};
-use crate::job::{self, Job};
+use crate::commands::calibrate;
 use crate::manifest::values::Count;
 
 /// Judge unchanged runs against each other: this machine's false alarms and smallest detectable change
@@ -23,8 +21,7 @@ pub struct Calibrate {
 
 impl Calibrate {
     pub fn execute(self) -> Result<u8> {
-        let workloads = self.measuring.workloads()?;
-        let job = Job::new(&self.measuring.manifest, Path::new(BASELINE), &self.measuring.out)?;
-        Ok(job::calibrate::calibrate(&job, &workloads, self.samples.map(|samples| samples.0))?.exit_code())
+        let settings = self.measuring.settings(BASELINE);
+        Ok(calibrate::calibrate(&settings, self.samples.map(|samples| samples.0))?.exit_code())
     }
 }

@@ -5,11 +5,10 @@ use clap::Args;
 
 use super::options::OUT;
 use super::publishing::Publishing;
-use crate::job;
-use crate::job::compare::Comparison;
+use crate::commands::compare;
 use crate::kernel::Pattern;
+use crate::manifest::Layer;
 use crate::manifest::values::{Count, Patterns, Percent, TimeSpan};
-use crate::manifest::{self, Layer};
 
 /// Judge profilers' files, baselines or earlier runs; needs no manifest and no device
 #[derive(Args)]
@@ -58,9 +57,8 @@ pub struct Compare {
 
 impl Compare {
     pub fn execute(self) -> Result<u8> {
-        job::claim_folder(&self.out)?;
         let patterns = |patterns: &[Pattern]| Some(Patterns(patterns.iter().map(Pattern::to_string).collect()));
-        let (reduce_options, policy) = manifest::without_manifest(&Layer {
+        let flags = Layer {
             kernels: patterns(&self.kernels),
             exclude: patterns(&self.exclude),
             threshold: self.threshold,
@@ -69,17 +67,9 @@ impl Compare {
             keep_last: self.keep_last,
             stall_threshold: self.stall_threshold,
             ..Layer::default()
-        })?;
-        let selects_launches = self.warmup_launches.is_some() || self.launch_skip.is_some() || self.keep_last.is_some();
-        let comparison = Comparison {
-            selects_launches,
-            sets_stretch: self.stall_threshold.is_some(),
-            base: self.base,
-            head: self.head,
-            workloads: self.workloads,
-            reduce_options,
-            policy,
         };
-        self.publishing.gate(&self.out, |_| comparison.judge())
+        let compare =
+            compare::Compare { base: &self.base, head: &self.head, workloads: &self.workloads, flags, out: &self.out };
+        self.publishing.to(&self.out).gate(|_| compare.judge())
     }
 }

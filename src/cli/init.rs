@@ -4,7 +4,7 @@ use anyhow::Result;
 use clap::Args;
 
 use super::options::{MANIFEST, OUT};
-use crate::job;
+use crate::commands;
 use crate::manifest::BackendKind;
 
 /// Write a short manifest; given a command, run it once and list its hottest kernels
@@ -30,6 +30,6 @@ pub struct Init {
 
 impl Init {
     pub fn execute(self) -> Result<u8> {
-        Ok(job::init::init(&self.manifest, &self.command, self.backend, &self.out)?.exit_code())
+        Ok(commands::init::init(&self.manifest, &self.command, self.backend, &self.out)?.exit_code())
     }
 }

@@ -3,7 +3,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 use clap::Args;
 
-use crate::{job, report, terminal};
+use crate::commands;
 
 /// Show what perfgate reads from a profiler's file, a folder of them, or a baseline, with the kernel checklist
 #[derive(Args)]
@@ -21,8 +21,7 @@ pub struct Inspect {
 
 impl Inspect {
     pub fn execute(self) -> Result<u8> {
-        let found = job::inspect::inspect(self.path)?;
-        terminal::show(&if self.json { crate::escape::json(&found)? } else { report::inspection::render(&found) });
+        commands::inspect::inspect(self.path, self.json)?;
         Ok(0)
     }
 }

@@ -5,7 +5,7 @@ use clap::Args;
 
 use super::options::OUT;
 use super::publishing::Publishing;
-use crate::job;
+use crate::commands;
 
 /// Join the reports of all shards into one report and one verdict
 #[derive(Args)]
@@ -26,10 +26,6 @@ pub struct Merge {
 
 impl Merge {
     pub fn execute(self) -> Result<u8> {
-        self.publishing.gate(&self.out, |setting| {
-            let merged = job::merge::merge(&self.folders, &self.out)?;
-            (setting.changes, setting.commands) = (merged.changes, Some(merged.commands));
-            Ok(merged.workloads)
-        })
+        self.publishing.to(&self.out).gate(|_| commands::merge::merge(&self.folders, &self.out))
     }
 }

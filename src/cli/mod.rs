@@ -1,4 +1,4 @@
-//! The command line. Each subcommand only wires its flags to a job.
+//! The command line. Each subcommand only hands its flags to `commands`.
 
 mod accept;
 mod bisect;

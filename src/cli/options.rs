@@ -2,18 +2,19 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::Result;
 use clap::Args;
 
+use crate::commands::Settings;
 use crate::manifest::values::{Count, Percent};
-use crate::manifest::{self, BackendKind, Choices, Layer, Workload};
-pub use crate::model::report::DEFAULT_OUT as OUT;
+use crate::manifest::{BackendKind, Choices, Layer};
+pub use crate::report::DEFAULT_OUT as OUT;
+use crate::revisions::ManifestSource;
 use crate::words;
 
 pub const MANIFEST: &str = "perfgate.toml";
 pub const BASELINE: &str = "baseline/";
 
-/// For a command that is printed.
+/// A printed command leaves out a flag that has its default value.
 pub fn flag_unless_default(name: &str, path: &Path, default: &str) -> Vec<String> {
     if path == Path::new(default) { Vec::new() } else { words::flag(name, &path.to_string_lossy()) }
 }
@@ -47,7 +48,7 @@ pub struct Measuring {
 }
 
 impl Measuring {
-    pub fn choices(&self) -> Choices {
+    pub fn settings(&self, baseline: impl Into<PathBuf>) -> Settings {
         let flags = Layer {
             backend: self.backend,
             runs: self.runs,
@@ -55,10 +56,12 @@ impl Measuring {
             threshold: self.threshold,
             ..Layer::default()
         };
-        Choices { profile: self.profile.clone(), flags, ..Choices::default() }
-    }
-
-    pub fn workloads(&self) -> Result<Vec<Workload>> {
-        manifest::select(manifest::load(&self.manifest, &self.choices())?, &self.workloads)
+        let choices = Choices { profile: self.profile.clone(), flags, ..Choices::default() };
+        Settings {
+            source: ManifestSource { path: self.manifest.clone(), choices },
+            workloads: self.workloads.clone(),
+            baseline: baseline.into(),
+            out: self.out.clone(),
+        }
     }
 }

@@ -4,8 +4,7 @@ use anyhow::Result;
 use clap::Args;
 
 use super::options::{BASELINE, Measuring};
-use crate::job::{self, Job};
-use crate::store::baseline;
+use crate::commands::record;
 
 /// Measure, and write the baseline
 #[derive(Args)]
@@ -27,10 +26,6 @@ pub struct Record {
 
 impl Record {
     pub fn execute(self) -> Result<u8> {
-        let workloads = self.measuring.workloads()?;
-        // A damaged baseline is refused before anything runs.
-        workloads.iter().try_for_each(|workload| baseline::read_all(&self.baseline, &workload.name).map(drop))?;
-        let job = Job::new(&self.measuring.manifest, &self.baseline, &self.measuring.out)?;
-        Ok(job::record::record(&job, &workloads, &self.baseline, self.append)?.exit_code())
+        Ok(record::record(&self.measuring.settings(self.baseline), self.append)?.exit_code())
     }
 }

@@ -5,12 +5,9 @@ use clap::Args;
 
 use super::options::{BASELINE, MANIFEST, Measuring, flag_unless_default};
 use super::publishing::Publishing;
-use crate::gate::Setting;
-use crate::job::against::BaseTree;
-use crate::job::plan::Request;
-use crate::job::{self, Job};
-use crate::model::report::{Commands, WorkloadReport};
-use crate::model::shard::{Shard, ShardOf};
+use crate::commands::run;
+use crate::model::shard::Shard;
+use crate::report::json::Commands;
 use crate::words;
 
 /// Measure, judge against the baseline, and write the reports
@@ -45,35 +42,19 @@ pub struct Run {
 }
 
 impl Run {
-    pub fn execute(mut self, directory: Option<&Path>) -> Result<u8> {
-        // The comment is for the merged report.
-        self.publishing.no_comment |= self.shard.is_some();
-        self.publishing.gate(&self.measuring.out, |setting| self.judge(setting, directory))
-    }
-
-    fn judge(&self, setting: &mut Setting, directory: Option<&Path>) -> Result<Vec<WorkloadReport>> {
-        let measuring = &self.measuring;
-        job::claim_folder(&measuring.out)?;
-        let request = Request {
-            manifest: &measuring.manifest,
-            choices: measuring.choices(),
-            workloads: &measuring.workloads,
-            baseline: self.against.is_none().then_some(&self.baseline),
+    pub fn execute(self, directory: Option<&Path>) -> Result<u8> {
+        let run = run::Run {
+            settings: self.measuring.settings(&self.baseline),
             baseline_ref: self.baseline_ref.as_deref(),
             allow_gate_changes: self.allow_gate_changes,
+            against: self.against.as_deref(),
+            shard: self.shard,
+            commands: self.commands(directory),
         };
-        let mut plan = request.plan()?;
-        let base = self.against.as_ref().map(|name| BaseTree::check_out(name, &request)).transpose()?;
-        let job = Job::new(&measuring.manifest, &self.baseline, &measuring.out)?;
-        let commands = self.commands(directory);
-        setting.shard = self.shard.map(|shard| ShardOf {
-            shard,
-            workloads: plan.keep_shard(shard),
-            commit: job.checkout.commit.clone(),
-            commands: commands.clone(),
-        });
-        (setting.changes, setting.commands) = (plan.changes, Some(commands));
-        job::run::run(&job, &plan.entries, base.as_ref(), setting)
+        let mut publishing = self.publishing.to(&self.measuring.out);
+        // The comment is for the merged report.
+        publishing.comments &= self.shard.is_none();
+        publishing.gate(|context| run.run(context))
     }
 
     /// The commands that act on this run's baseline, from where it was started.

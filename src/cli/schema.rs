@@ -8,11 +8,11 @@ use crate::terminal;
 Examples:
   perfgate schema manifest > perfgate.schema.json")]
 pub struct Schema {
-    of: Subject,
+    of: SchemaName,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
-enum Subject {
+enum SchemaName {
     /// perfgate.toml
     Manifest,
     /// report.json
@@ -21,7 +21,7 @@ enum Subject {
     Trend,
 }
 
-impl Subject {
+impl SchemaName {
     fn text(self) -> &'static str {
         match self {
             Self::Manifest => include_str!("../../config/schemas/manifest.json"),
@@ -44,16 +44,16 @@ mod tests {
 
     use super::*;
     use crate::manifest::Document;
-    use crate::model::report::Report;
-    use crate::model::trend::TrendReport;
+    use crate::report::json::Report;
+    use crate::report::trend::json::TrendReport;
 
     #[test]
     fn the_schemas_are_those_of_the_code() {
         let (read, written) = (SchemaSettings::draft07(), SchemaSettings::draft07().for_serialize());
-        for (subject, name, mut schema) in [
-            (Subject::Manifest, "manifest", read.into_generator().into_root_schema_for::<Document>()),
-            (Subject::Report, "report", written.clone().into_generator().into_root_schema_for::<Report>()),
-            (Subject::Trend, "trend", written.into_generator().into_root_schema_for::<TrendReport>()),
+        for (which, name, mut schema) in [
+            (SchemaName::Manifest, "manifest", read.into_generator().into_root_schema_for::<Document>()),
+            (SchemaName::Report, "report", written.clone().into_generator().into_root_schema_for::<Report>()),
+            (SchemaName::Trend, "trend", written.into_generator().into_root_schema_for::<TrendReport>()),
         ] {
             schema.insert("title".to_owned(), format!("perfgate {name}").into());
             let text = serde_json::to_string_pretty(&schema).unwrap() + "\n";
@@ -61,7 +61,7 @@ mod tests {
                 std::fs::write(format!("{}/config/schemas/{name}.json", env!("CARGO_MANIFEST_DIR")), text).unwrap();
             } else {
                 assert!(
-                    text == subject.text(),
+                    text == which.text(),
                     "{name}.json is stale: run `PERFGATE_WRITE_SCHEMAS=1 cargo test schemas`"
                 );
             }

@@ -4,9 +4,10 @@ use anyhow::Result;
 use clap::Args;
 
 use super::options::{MANIFEST, flag_unless_default};
-use crate::github::Step;
+use crate::commands::trend;
 use crate::manifest::Choices;
-use crate::{job, report, terminal, words};
+use crate::report::trend::BisectCommand;
+use crate::words;
 
 /// Add a run to the history, find its steps and drift, and write the dashboard
 #[derive(Args)]
@@ -34,22 +35,24 @@ pub struct Trend {
 
 impl Trend {
     pub fn execute(self, directory: Option<&Path>) -> Result<u8> {
-        let flag =
-            |name, path: Option<&Path>, usual| path.map_or(Vec::new(), |path| flag_unless_default(name, path, usual));
-        let profile = self.profile.as_ref().map_or(Vec::new(), |profile| words::flag("--profile", profile));
-        let trend = job::trend::Trend {
+        let mut bisect = BisectCommand { global_flags: Vec::new(), manifest_flags: Vec::new() };
+        if let Some(directory) = directory {
+            bisect.global_flags = flag_unless_default("-C", directory, ".");
+        }
+        if let Some(manifest) = &self.manifest {
+            bisect.manifest_flags = flag_unless_default("--manifest", manifest, MANIFEST);
+        }
+        if let Some(profile) = &self.profile {
+            bisect.manifest_flags.extend(words::flag("--profile", profile));
+        }
+        let trend = trend::Trend {
             add: &self.add,
             history: &self.history,
             out: &self.out,
             manifest: self.manifest.as_deref().or(Some(Path::new(MANIFEST)).filter(|usual| usual.exists())),
             choices: Choices { profile: self.profile.clone(), ..Choices::default() },
-            bisect: [
-                [vec!["perfgate".to_owned()], flag("-C", directory, "."), vec!["bisect".to_owned()]].concat(),
-                [flag("--manifest", self.manifest.as_deref(), MANIFEST), profile].concat(),
-            ],
+            bisect,
         };
-        let found = trend.run(Step::detect(None).as_ref())?;
-        terminal::say(&report::trend::plain(&found, &self.out.display().to_string()));
-        Ok(found.exit_code)
+        Ok(trend.run()?.exit_code())
     }
 }

@@ -1,9 +1,9 @@
 //! What holds a kernel back, and where it lies under the roofline.
 
 use super::checklist::{Limits, percent};
+use super::types::{Bottleneck, RooflinePoint};
 use super::view::View;
 use crate::metric::*;
-use crate::model::diagnosis::{Bottleneck, RooflinePoint};
 
 const MEMORY_UNITS: [(&str, &str); 3] =
     [(DRAM_THROUGHPUT, "DRAM"), (L2_THROUGHPUT, "L2"), (L1_THROUGHPUT, "L1 and shared memory")];
@@ -45,10 +45,8 @@ pub fn classify(kernel: View, limits: &Limits) -> Option<Bottleneck> {
         _ => {
             // Stall reasons count only when issue slots go unused.
             let starved = kernel.get(ISSUE).is_some_and(|share| share < limits.busy_schedulers);
-            (
-                "latency-bound",
-                largest(&STALLS).filter(|_| starved).map(|stall| format!("; warps wait most for {stall}")),
-            )
+            let stall = if starved { largest(&STALLS) } else { None };
+            ("latency-bound", stall.map(|stall| format!("; warps wait most for {stall}")))
         }
     };
     let evidence = format!(
@@ -60,7 +58,7 @@ pub fn classify(kernel: View, limits: &Limits) -> Option<Bottleneck> {
     Some(Bottleneck { class: class.to_owned(), evidence })
 }
 
-/// For the kind of arithmetic that the kernel does most.
+/// The roof is that of the kind of arithmetic that the kernel does most.
 pub fn roofline(kernel: View) -> Option<RooflinePoint> {
     let seconds = kernel.ratio(CYCLES, CLOCK)?;
     let (scalar, tensor) = (kernel.flops()?, kernel.get(TENSOR_FLOPS).unwrap_or(0.0));

@@ -55,14 +55,14 @@ impl Change<'_> {
         Some(added / (self.slow.get(MULTIPROCESSORS)? * self.slow.get(CYCLES)? * (1.0 - 1.0 / self.slowdown)))
     }
 
-    /// For what a summary page states only where it stands out: `usual` stands in on a fast side that was profiled alike.
+    /// A summary page states some figures only if they stand out. A fast side that was profiled alike then gets `usual`.
     pub fn flagged(&self, figure: impl Fn(View) -> Option<f64>, usual: f64) -> Option<(Option<f64>, f64, f64)> {
         let is_summary = |side: View| side.get(INSTRUCTIONS).is_some() && side.get(GLOBAL_LOAD_SECTORS).is_none();
         let fast = figure(self.fast);
         Some((fast, fast.or((is_summary(self.fast) && is_summary(self.slow)).then_some(usual))?, figure(self.slow)?))
     }
 
-    /// From base to head.
+    /// Shows the base's value, then head's.
     pub fn shown(&self, (fast, slow): (impl Into<Option<f64>>, f64), text: impl Fn(f64) -> String) -> String {
         let (fast, slow) = (fast.into().map_or("unreported".to_owned(), &text), text(slow));
         if self.slow.is_head { format!("{fast} to {slow}") } else { format!("{slow} to {fast}") }

@@ -2,16 +2,16 @@
 
 use serde::Deserialize;
 
+use super::types::{ChecklistItem, Status};
 use super::view::View;
 use crate::metric::*;
-use crate::model::report::{ChecklistItem, Status};
 use crate::words::number;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Limits {
     pub hot_share: f64,
-    pub most_kernels: usize,
+    pub max_kernels: usize,
     warp_size: f64,
     small_last_wave: f64,
     occupancy: f64,
@@ -158,14 +158,11 @@ fn throughput(kernel: View, limits: &Limits) -> Answer {
 /// No counter tells, so only a `build` that shows the compiler's flags can.
 pub fn optimised(build: &[String]) -> Answer {
     let words = || build.iter().flat_map(|word| word.split([' ', '=', ',']));
-    match words()
-        .find(|word| ["-G", "--device-debug", "-O0"].contains(word))
-        .filter(|_| !words().any(|word| word.ends_with("cmake")))
-    {
-        Some(flag) => Some((false, format!("`build` has `{flag}`"))),
-        None => build
-            .first()
-            .is_some_and(|program| ["nvcc", "mcc"].iter().any(|compiler| program.ends_with(compiler)))
-            .then(|| (true, "`build` has neither `-G` nor `-O0`".to_owned())),
+    let is_cmake = words().any(|word| word.ends_with("cmake"));
+    if !is_cmake && let Some(flag) = words().find(|word| ["-G", "--device-debug", "-O0"].contains(word)) {
+        return Some((false, format!("`build` has `{flag}`")));
     }
+    let program = build.first()?;
+    let is_compiler = ["nvcc", "mcc"].iter().any(|compiler| program.ends_with(compiler));
+    if is_compiler { Some((true, "`build` has neither `-G` nor `-O0`".to_owned())) } else { None }
 }

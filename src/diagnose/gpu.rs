@@ -5,7 +5,7 @@ use super::view::View;
 use crate::metric::*;
 use crate::words::number;
 
-const WARP: f64 = 32.0;
+const WARP_SIZE: f64 = 32.0;
 
 /// One mistake moves many counters, so each rule comes before those that its mistake would also set off.
 pub const RULES: [Rule; 13] = rules! {
@@ -13,7 +13,7 @@ pub const RULES: [Rule; 13] = rules! {
     tensor_cores_unused: "unused tensor cores", "check the types, the alignment and the library's path";
     double_precision: "double precision", "use float literals and functions";
     local_memory: "local memory", "index arrays by constants, keep fewer values alive, and lift any tight register cap";
-    partial_warps: "partial warps", "use 128, 256 or 512 threads a block";
+    partial_warps: "partial warps", "use 128, 256 or 512 threads per block";
     small_grid: "too small a grid", "launch more blocks, or batch or fuse small launches";
     uncoalesced_access: "uncoalesced global access", "have neighbouring threads use neighbouring addresses, as with a structure of arrays";
     bank_conflicts: "shared-memory bank conflicts", "pad the tile (32x33) or swizzle it";
@@ -25,15 +25,15 @@ pub const RULES: [Rule; 13] = rules! {
 };
 
 fn tensor_cores_unused(change: &Change) -> Option<String> {
-    /// Without the count of operations: more than the moves that borrow the pipe make up.
-    const CLEAR_USE: f64 = 0.1;
+    /// Where operations are not counted, a pipe is in use above this share. Moves that borrow it stay below.
+    const MIN_PIPE_SHARE: f64 = 0.1;
     let instructions = change.metric(INSTRUCTIONS).filter(|(fast, slow)| slow > fast)?;
     let more = format!("instructions {}", change.shown(instructions, number));
     if let Some(flops) = change.metric(TENSOR_FLOPS) {
         return (flops.1 < 0.25 * flops.0)
             .then(|| format!("tensor operations {}, {more}", change.shown(flops, number)));
     }
-    let fast = change.fast.get(TENSOR_PIPE).filter(|share| *share >= CLEAR_USE)?;
+    let fast = change.fast.get(TENSOR_PIPE).filter(|share| *share >= MIN_PIPE_SHARE)?;
     // A summary page names the tensor pipe only while it is the busiest.
     let gone = change
         .slow
@@ -62,18 +62,18 @@ fn local_memory(change: &Change) -> Option<String> {
 
 /// The share of its warps' lanes that a block fills.
 fn lane_use(side: View) -> Option<f64> {
-    side.get(BLOCK_THREADS).map(|threads| threads / ((threads / WARP).ceil() * WARP))
+    side.get(BLOCK_THREADS).map(|threads| threads / ((threads / WARP_SIZE).ceil() * WARP_SIZE))
 }
 
 fn partial_warps(change: &Change) -> Option<String> {
     let (lanes, threads) = (change.both(lane_use)?, change.metric(BLOCK_THREADS)?);
     (change.part(lanes.0 / lanes.1) >= 0.2).then(|| {
-        format!("threads a block {}, lanes in use {}", change.shown(threads, number), change.shown(lanes, share))
+        format!("threads per block {}, lanes in use {}", change.shown(threads, number), change.shown(lanes, share))
     })
 }
 
 fn small_grid(change: &Change) -> Option<String> {
-    /// Without counters: about half of what a large GPU keeps resident.
+    /// Where there are no counters, this many threads fill the device. A large GPU keeps about twice as many resident.
     const FILLING_THREADS: f64 = 131_072.0;
     let blocks = change.metric(BLOCKS).filter(|(fast, slow)| slow < fast)?;
     let lost = |fill: &dyn Fn(View) -> Option<f64>| change.both(fill).map(|(fast, slow)| fast.min(1.0) / slow.min(1.0));
@@ -96,20 +96,17 @@ fn excess(change: &Change, actual: &str, ideal: &str, least: f64) -> Option<Stri
 }
 
 fn uncoalesced_access(change: &Change) -> Option<String> {
-    Some(format!("sectors moved for each one needed, {}", excess(change, GLOBAL_SECTORS, IDEAL_GLOBAL_SECTORS, 0.03)?))
+    Some(format!("sectors moved per sector needed: {}", excess(change, GLOBAL_SECTORS, IDEAL_GLOBAL_SECTORS, 0.03)?))
 }
 
 fn bank_conflicts(change: &Change) -> Option<String> {
-    Some(format!(
-        "wavefronts for each one needed, {}",
-        excess(change, SHARED_WAVEFRONTS, IDEAL_SHARED_WAVEFRONTS, 0.25)?
-    ))
+    Some(format!("actual over ideal wavefronts: {}", excess(change, SHARED_WAVEFRONTS, IDEAL_SHARED_WAVEFRONTS, 0.25)?))
 }
 
 fn lost_reuse(change: &Change) -> Option<String> {
     let Some(requests) = change.metric(GLOBAL_LOAD_REQUESTS) else {
         let bytes = change.both(|side| side.shared_bytes()).filter(|(fast, slow)| *fast >= 1024.0 && *slow == 0.0)?;
-        return Some(format!("shared memory a block {} bytes", change.shown(bytes, number)));
+        return Some(format!("shared memory per block {} bytes", change.shown(bytes, number)));
     };
     // Narrower loads add requests alone, and scattered ones add sectors alone.
     let loads = (requests.1 / requests.0).min(change.growth(GLOBAL_LOAD_SECTORS)?);
@@ -126,14 +123,14 @@ fn low_occupancy(change: &Change) -> Option<String> {
         ("registers", change.metric(REGISTERS)),
         ("estimated registers", change.metric(ESTIMATED_REGISTERS)),
         ("shared bytes", change.both(|side| side.shared_bytes())),
-        ("threads a block", change.metric(BLOCK_THREADS)),
+        ("threads per block", change.metric(BLOCK_THREADS)),
     ];
     let moved = resources.into_iter().filter_map(|(name, pair)| {
         Some(format!("{name} {}", change.shown(pair.filter(|(fast, slow)| fast != slow)?, number)))
     });
     let moved = moved.collect::<Vec<_>>().join(", ");
     let Some(occupancy) = change.metric(THEORETICAL_OCCUPANCY) else {
-        // Without counters: the resident threads of a recent data-centre GPU.
+        // Without counters, the limits of a recent data-centre GPU are assumed.
         let resident = |side: View| {
             Some(
                 (65_536.0 / side.get(REGISTERS)?)
@@ -153,7 +150,7 @@ fn low_occupancy(change: &Change) -> Option<String> {
 
 fn barrier_wait(change: &Change) -> Option<String> {
     let (part, cycles) = change.stalled(&[STALL_BARRIER])?;
-    (part >= 0.5).then(|| format!("barrier stalls {} cycles an instruction", change.shown(cycles, number)))
+    (part >= 0.5).then(|| format!("barrier stalls {} cycles per instruction", change.shown(cycles, number)))
 }
 
 fn divergence(change: &Change) -> Option<String> {
@@ -161,17 +158,19 @@ fn divergence(change: &Change) -> Option<String> {
     let of_blocks = change.both(lane_use).map_or(1.0, |(fast, slow)| fast / slow);
     let idler = threads.0 / threads.1 / of_blocks;
     (idler >= 1.1 && change.part(idler) >= 0.4)
-        .then(|| format!("active threads an instruction {}", change.shown(threads, number)))
+        .then(|| format!("active threads per instruction {}", change.shown(threads, number)))
 }
 
 fn dependency_chain(change: &Change) -> Option<String> {
     // Conflicts make every use of shared memory wait, however independent.
-    let (part, cycles) =
-        change.stalled(&[STALL_WAIT, STALL_SHORT_SCOREBOARD]).filter(|_| bank_conflicts(change).is_none())?;
+    if bank_conflicts(change).is_some() {
+        return None;
+    }
+    let (part, cycles) = change.stalled(&[STALL_WAIT, STALL_SHORT_SCOREBOARD])?;
     let eligible = change.metric(ELIGIBLE_WARPS).filter(|(fast, slow)| slow < fast && *slow < 1.5)?;
     (part >= 0.5).then(|| {
         format!(
-            "dependency stalls {} cycles an instruction, eligible warps {}",
+            "dependency stalls {} cycles per instruction, eligible warps {}",
             change.shown(cycles, number),
             change.shown(eligible, number)
         )

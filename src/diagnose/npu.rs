@@ -2,10 +2,9 @@
 
 use super::change::{Change, Rule, clock_drop, rules, share};
 use super::checklist::{self, Answer, Limits};
+use super::types::{Bottleneck, ChecklistItem};
 use super::view::View;
 use crate::metric::*;
-use crate::model::diagnosis::Bottleneck;
-use crate::model::report::ChecklistItem;
 use crate::words::{duration, number};
 
 const TRANSFERS: [(&str, &str); 3] = [(LOAD_TIME, "MTE2"), (STORE_TIME, "MTE3"), (FEED_TIME, "MTE1")];
@@ -110,7 +109,7 @@ pub fn classify(kernel: View, limits: &Limits) -> Option<Bottleneck> {
     })
 }
 
-/// In the order in which to tune: pipelining, tiling, memory.
+/// The items come in the order in which to tune: pipelining, tiling, memory.
 pub fn review(kernel: View, build: &[String], limits: &Limits) -> Vec<ChecklistItem> {
     let (limits, no_counter) = (&limits.npu, "its counters were not collected");
     let no_work = "`msprof.work` does not state it";

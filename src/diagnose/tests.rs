@@ -6,9 +6,9 @@ use super::bottleneck;
 use super::causes::ranked;
 use super::change::Change;
 use super::checklist::{Limits, review};
+use super::types::Status;
 use super::view::View;
 use crate::metric::{Pair, *};
-use crate::model::report::Status;
 
 /// A healthy kernel, with every counter that a rule reads.
 const HEALTHY: [(&str, f64); 32] = [
@@ -84,15 +84,15 @@ rule_tests! {
     tensor_cores_unused: [(TENSOR_FLOPS, 0.0), (INSTRUCTIONS, 2e7)], "tensor operations 1G to 0, instructions 10M to 20M", [(TENSOR_FLOPS, 9e8), (INSTRUCTIONS, 1.1e7)];
     double_precision: [(FP64_FLOPS, 1e8), (FP64_OF_PEAK, 0.3)], "FP64 operations 0 to 100M", [(FP64_FLOPS, 100.0), (FP64_OF_PEAK, 1e-6)];
     local_memory: [(LOCAL_LOAD_SECTORS, 4e6)], "local sectors 0 to 4M", [(LOCAL_LOAD_SECTORS, 100.0)];
-    partial_warps: [(BLOCK_THREADS, 16.0), (ACTIVE_THREADS, 16.0)], "threads a block 256 to 16, lanes in use 100% to 50%", [(BLOCK_THREADS, 255.0)];
+    partial_warps: [(BLOCK_THREADS, 16.0), (ACTIVE_THREADS, 16.0)], "threads per block 256 to 16, lanes in use 100% to 50%", [(BLOCK_THREADS, 255.0)];
     small_grid: [(BLOCKS, 64.0), (WAVES, 0.08)], "blocks 4096 to 64 on 100 multiprocessors", [(BLOCKS, 2048.0), (WAVES, 2.5)];
-    uncoalesced_access: [(GLOBAL_SECTORS, 32e5), (GLOBAL_LOAD_SECTORS, 28e5)], "sectors moved for each one needed, 1 to 4", [(GLOBAL_SECTORS, 10e5)];
-    bank_conflicts: [(SHARED_WAVEFRONTS, 16e6)], "wavefronts for each one needed, 1 to 16", [(SHARED_WAVEFRONTS, 2e6)];
+    uncoalesced_access: [(GLOBAL_SECTORS, 32e5), (GLOBAL_LOAD_SECTORS, 28e5)], "sectors moved per sector needed: 1 to 4", [(GLOBAL_SECTORS, 10e5)];
+    bank_conflicts: [(SHARED_WAVEFRONTS, 16e6)], "actual over ideal wavefronts: 1 to 16", [(SHARED_WAVEFRONTS, 2e6)];
     lost_reuse: [(GLOBAL_LOAD_REQUESTS, 3e6), (GLOBAL_LOAD_SECTORS, 12e6)], "global loads 100000 to 3M for much the same arithmetic", [(GLOBAL_LOAD_REQUESTS, 4e5)];
     low_occupancy: [(REGISTERS, 128.0), (THEORETICAL_OCCUPANCY, 0.25), (OCCUPANCY, 0.24), (ISSUE, 0.3)], "occupancy 100% to 25%; registers 32 to 128", [(THEORETICAL_OCCUPANCY, 0.25), (OCCUPANCY, 0.24)];
-    barrier_wait: [(WARP_CYCLES, 20.0), (STALL_BARRIER, 10.0)], "barrier stalls 1 to 10 cycles an instruction", [(WARP_CYCLES, 20.0), (STALL_BARRIER, 3.0)];
-    divergence: [(ACTIVE_THREADS, 16.0), (INSTRUCTIONS, 2e7)], "active threads an instruction 32 to 16", [(ACTIVE_THREADS, 30.0)];
-    dependency_chain: [(WARP_CYCLES, 20.0), (STALL_WAIT, 11.0), (ELIGIBLE_WARPS, 0.3)], "dependency stalls 2 to 11 cycles an instruction, eligible warps 1.2 to 0.3", [(WARP_CYCLES, 20.0), (STALL_WAIT, 11.0)];
+    barrier_wait: [(WARP_CYCLES, 20.0), (STALL_BARRIER, 10.0)], "barrier stalls 1 to 10 cycles per instruction", [(WARP_CYCLES, 20.0), (STALL_BARRIER, 3.0)];
+    divergence: [(ACTIVE_THREADS, 16.0), (INSTRUCTIONS, 2e7)], "active threads per instruction 32 to 16", [(ACTIVE_THREADS, 30.0)];
+    dependency_chain: [(WARP_CYCLES, 20.0), (STALL_WAIT, 11.0), (ELIGIBLE_WARPS, 0.3)], "dependency stalls 2 to 11 cycles per instruction, eligible warps 1.2 to 0.3", [(WARP_CYCLES, 20.0), (STALL_WAIT, 11.0)];
     more_work: [(INSTRUCTIONS, 2e7), (FP32_FLOPS, 2e8), (GLOBAL_LOAD_REQUESTS, 2e5), (GLOBAL_LOAD_SECTORS, 8e5)], "instructions 10M to 20M, at much the same rate", [(INSTRUCTIONS, 1.1e7)];
 }
 

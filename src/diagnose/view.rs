@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use crate::gate::Row;
 use crate::metric::{Pair, *};
-use crate::model::report::Row;
 
 #[derive(Clone, Copy)]
 pub struct View<'a> {
@@ -22,11 +22,6 @@ impl<'a> View<'a> {
 
     pub fn get(self, name: &str) -> Option<f64> {
         self.metrics.get(name).and_then(|pair| if self.is_head { pair.head } else { pair.base })
-    }
-
-    /// Whether both sides have a metric.
-    pub fn and(self, other: Self, name: &str) -> bool {
-        self.get(name).and(other.get(name)).is_some()
     }
 
     pub fn sum(self, names: [&str; 2]) -> Option<f64> {

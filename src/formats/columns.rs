@@ -1,14 +1,14 @@
 //! The columns that a rule of dashes marks out in a console's table.
 
-/// Where each starts, in characters.
+/// The columns of a text table, with the character at which each starts.
 pub struct Columns {
     starts: Vec<usize>,
-    /// Of the rule.
+    /// The length of the rule.
     pub length: usize,
 }
 
 impl Columns {
-    /// Absent unless the line is a rule of several parts.
+    /// Returns `None` unless the line is a rule of several parts.
     pub fn under(rule: &str) -> Option<Self> {
         let bytes = rule.as_bytes();
         let starts: Vec<_> =
@@ -17,7 +17,7 @@ impl Columns {
             .then_some(Self { starts, length: rule.len() })
     }
 
-    /// Absent where a cell runs into the next.
+    /// Returns `None` if a cell runs into the next.
     pub fn split<'a>(&self, line: &'a str) -> Option<Vec<&'a str>> {
         let offset = |start: usize| line.char_indices().nth(start).map_or(line.len(), |(offset, _)| offset);
         let ends = self.starts[1..].iter().map(|start| offset(*start)).chain([line.len()]);

@@ -12,9 +12,9 @@ pub enum Layout {
 }
 
 pub struct Header {
-    /// As written.
+    /// The titles as they were written.
     pub titles: Vec<String>,
-    /// In lower case, with `_` between words.
+    /// The titles in lower case, with `_` between words.
     pub keys: Vec<String>,
     pub layout: Layout,
 }

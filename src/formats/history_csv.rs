@@ -9,7 +9,8 @@ use super::header::{Header, Layout};
 use super::lines::Open;
 use super::number::{Numbers, in_any_locale};
 use super::table::{Table, first_table};
-use crate::model::history::{Night, Point, Series, Timeline};
+use crate::kernel::{Kind, RowKey};
+use crate::model::history::{Night, Point, TimeSeries, Timeline};
 
 const COLUMNS: [&str; 3] = ["series", "commit", "value"];
 
@@ -24,7 +25,7 @@ pub fn read(open: &Open) -> Result<Timeline> {
     let times = dates::read(&dates)?;
     timeline.nights.iter_mut().zip(&times).for_each(|(night, time)| night.measured_at = *time);
     let (undated, time) = (times.iter().position(Option::is_none), |point: &Point| times[point.night as usize]);
-    for Series { points, .. } in &mut timeline.series {
+    for TimeSeries { points, .. } in &mut timeline.series {
         match undated {
             // A spreadsheet may have sorted the rows otherwise.
             None => points.sort_by_key(time),
@@ -38,7 +39,7 @@ pub fn read(open: &Open) -> Result<Timeline> {
     Ok(timeline)
 }
 
-/// With each night's date as written, and its line.
+/// Also returns each night's date as it was written, and its line.
 fn read_rows(table: &mut Table, numbers: &mut Numbers) -> Result<(Timeline, Vec<(String, u64)>)> {
     if table.header.layout != Layout::Delimited(b';') {
         numbers.expect_points();
@@ -65,7 +66,7 @@ fn read_rows(table: &mut Table, numbers: &mut Numbers) -> Result<(Timeline, Vec<
             bail!("line {line}: the row has no `series`; fill it in, or remove the row");
         }
         let place = places.get(name).copied().unwrap_or_else(|| {
-            timeline.series.push(Series { name: name.to_string(), identity: name.to_string(), ..Series::default() });
+            timeline.series.push(TimeSeries::new(name, RowKey::new(Kind::Kernel, name)));
             *places.entry(name.to_string()).or_insert(timeline.series.len() - 1)
         });
         let night = *nights.entry([table.raw(commit), table.raw(date)].join("\0")).or_insert_with(|| {
@@ -74,7 +75,7 @@ fn read_rows(table: &mut Table, numbers: &mut Numbers) -> Result<(Timeline, Vec<
             timeline.nights.push(Night { commit, ..Night::default() });
             timeline.nights.len() as u32 - 1
         });
-        timeline.series[place].points.push(Point { night, profiled: false, value });
+        timeline.series[place].points.push(Point { night, profiled: false, value, launches: 1.0 });
     }
     Ok((timeline, dates))
 }

@@ -36,7 +36,7 @@ struct Columns {
     device_name: Option<usize>,
     device_uuid: Option<usize>,
     metrics: Vec<usize>,
-    /// Up to the last titled column.
+    /// The number of columns up to the last one with a title.
     width: usize,
 }
 
@@ -53,7 +53,7 @@ const KNOWN: [&str; 9] = [
 ];
 
 impl Columns {
-    fn of(header: &Header) -> Result<Self> {
+    fn new(header: &Header) -> Result<Self> {
         let keys = || header.keys.iter().enumerate().filter(|(_, key)| !key.is_empty());
         if let Some((_, key)) = keys().find(|&(column, key)| header.column(key) != Some(column)) {
             bail!("the header has the column `{key}` twice; remove one");
@@ -84,8 +84,10 @@ impl Columns {
 }
 
 pub fn read(table: &mut Table, numbers: &mut Numbers, options: &ReadOptions) -> Result<Vec<Run>> {
-    let mut columns = Columns::of(&table.header)?;
-    columns.run = columns.run.filter(|_| !options.one_run);
+    let mut columns = Columns::new(&table.header)?;
+    if options.one_run {
+        columns.run = None;
+    }
     if table.header.layout != Layout::Delimited(b';') {
         numbers.expect_points();
     }
@@ -190,13 +192,13 @@ fn read_setup(
         bail!("the row has no kernel name; fill it in, or remove the row");
     }
     let size = |column| match table.cell(column) {
-        text if text.is_empty() => Ok(None),
+        "" => Ok(None),
         text => {
             dimensions(text).map(Some).with_context(|| format!("`{text}` is not a grid or block; write it as `32x8x1`"))
         }
     };
     let mut count = |column| match table.cell(column) {
-        text if text.is_empty() => Ok(None),
+        "" => Ok(None),
         text => numbers
             .read_whole(text, line)
             .filter(|value| (0.0..=f64::from(u32::MAX)).contains(value))

@@ -24,7 +24,7 @@ impl Lines {
         Self { source, bytes: Vec::new(), text: String::new(), number: 0 }
     }
 
-    /// False at the end. Fails at a line in which a profiler owns up to a failure.
+    /// Returns false at the end. Fails at a line in which a profiler reports a failure.
     pub fn advance(&mut self) -> Result<bool> {
         let more = next_line(&mut self.source, &mut self.bytes)?;
         self.number += u64::from(more);

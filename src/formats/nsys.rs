@@ -60,7 +60,7 @@ pub fn read(table: &mut Table, numbers: &mut Numbers, options: &ReadOptions) -> 
             context: row.context(&contexts),
             ..Launch::default()
         };
-        // As in `NVIDIA L20 (0)`.
+        // The cell reads like `NVIDIA L20 (0)`.
         let model = row.table.cell(device).rsplit_once(" (").map(|(model, _)| model.to_owned());
         run.devices.extend(model.map(|model| Device { model: Some(model), ..Device::default() }));
         let index = run.trace_index(&symbol, if config.grid.is_some() { Kind::Kernel } else { Kind::Transfer });

@@ -65,7 +65,7 @@ impl Numbers {
         }
     }
 
-    /// For a number known to be whole, in which a separator before three digits is grouping.
+    /// Reads a number that is known to be whole, in which a separator before three digits is grouping.
     pub fn read_whole(&mut self, text: &str, line: u64) -> Option<f64> {
         let Reading::Doubtful(separator) = classify(text)? else { return self.read(text, line) };
         self.saw(separator.other());

@@ -21,7 +21,7 @@ pub fn recognises(header: &Header) -> bool {
         || has(&["kernelname", "grd"])
 }
 
-/// Without the ending that names the kernel's descriptor.
+/// Removes the ending that names the kernel's descriptor.
 pub fn symbol(name: &str) -> &str {
     name.strip_suffix(" [clone .kd]").or(name.strip_suffix(".kd")).unwrap_or(name)
 }
@@ -41,8 +41,8 @@ pub fn read(table: &mut Table, numbers: &mut Numbers, options: &ReadOptions) -> 
         bail!("it holds counters but no times; run rocprof with `--timestamp on`, or rocprofv3 with `--kernel-trace`");
     };
     let sizes = |stem: &str, old: &str| {
-        ["x", "y", "z"]
-            .map(|axis| header.column(&format!("{stem}_size_{axis}")).or(header.column(old).filter(|_| axis == "x")))
+        let [x, y, z] = ["x", "y", "z"].map(|axis| header.column(&format!("{stem}_size_{axis}")));
+        [x.or(header.column(old)), y, z]
     };
     let (threads, block, duration) = (sizes("grid", "grd"), sizes("workgroup", "wgr"), header.column("durationns"));
     let (registers, shared) = (
@@ -105,7 +105,9 @@ pub fn gpu_models(agents: Box<dyn BufRead>) -> Option<BTreeSet<String>> {
     let mut models = BTreeSet::new();
     while table.advance().ok()? {
         let model = [product, name].into_iter().map(|column| table.cell(column)).find(|model| !model.is_empty());
-        models.extend(model.filter(|_| table.cell(kind) == "GPU").map(|model| model.to_owned()));
+        if table.cell(kind) == "GPU" {
+            models.extend(model.map(str::to_owned));
+        }
     }
     Some(models)
 }

@@ -69,7 +69,7 @@ impl Row<'_> {
         }
     }
 
-    /// Absent for a cell that is missing, or holds no finite number.
+    /// Returns `None` for a cell that is missing, or holds no finite number.
     pub fn number(&mut self, column: impl Into<Option<usize>>) -> Option<f64> {
         self.numbers.read(self.table.cell(column), self.table.line()).filter(|value| value.is_finite())
     }
@@ -104,8 +104,10 @@ impl Row<'_> {
         };
         let (whole, fraction) = text.rsplit_once(['.', ',']).filter(is_decimal).unwrap_or((text, ""));
         let whole: u64 = whole.replace([',', '.', ' '], "").parse().ok()?;
-        let fraction: f64 =
-            format!("0.{fraction}").parse().ok().filter(|_| fraction.bytes().all(|byte| byte.is_ascii_digit()))?;
+        if !fraction.bytes().all(|byte| byte.is_ascii_digit()) {
+            return None;
+        }
+        let fraction: f64 = format!("0.{fraction}").parse().ok()?;
         whole.checked_mul(scale as u64)?.checked_add((fraction * scale).round() as u64)
     }
 
@@ -116,7 +118,7 @@ impl Row<'_> {
         }
     }
 
-    /// From the cells that tell devices and processes apart.
+    /// Numbers the context by the cells that tell devices and processes apart.
     pub fn context(&mut self, columns: &[Option<usize>]) -> u32 {
         let key = columns.iter().map(|column| self.table.raw(*column).trim_ascii()).collect::<Vec<_>>().join("\0");
         let next = self.contexts.len() as u32;

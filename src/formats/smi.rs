@@ -7,7 +7,7 @@ pub struct Card {
     pub bus: String,
     pub busy_percent: u32,
     pub temperature_c: Option<u32>,
-    /// Absent where this version of the tool lists none.
+    /// This is `None` if this version of the tool does not list processes.
     pub processes: Option<Vec<u32>>,
 }
 
@@ -36,7 +36,7 @@ pub fn ascend(text: &str) -> Census {
     };
     let card = |[first, second]: &[Vec<Vec<&str>>; 2]| {
         let (npu, chip) = (first[0][0], second[0][0]);
-        let own = |row: &Vec<Vec<&str>>| row[1].first()?.parse().ok().filter(|_| row[0] == [npu, chip]);
+        let own = |row: &Vec<Vec<&str>>| if row[0] == [npu, chip] { row[1].first()?.parse().ok() } else { None };
         Some(Card {
             number: second[0].get(1).unwrap_or(&npu).parse().ok()?,
             model: format!("Ascend {}", first[0].get(1)?.trim_start_matches("Ascend")),

@@ -50,8 +50,8 @@ impl Columns {
             })
         };
         // MPI's events have a `Source`.
-        of(nsight, &["name"], "instances")
-            .filter(|_| header.column("source").is_none())
+        let of_kernels = if header.column("source").is_some() { None } else { of(nsight, &["name"], "instances") };
+        of_kernels
             .or(header.column("category").and(of(nsight, &["operation"], "instances")))
             .or(header.column("averagens").and(of("rocprof", &["name"], "calls")))
             .or(header.column("core_type").and(of("msprof", &["op_type"], "count")))

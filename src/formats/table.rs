@@ -22,9 +22,9 @@ pub struct Table {
     rows: Rows,
     record: csv::StringRecord,
     header_line: u64,
-    /// Of the latest row.
+    /// The number of cells in the latest row.
     width: usize,
-    /// Of the rows before it, and the header.
+    /// The fewest cells in any earlier row, or in the header.
     narrowest: usize,
     /// The format leaves no cell off a row's end.
     pub has_whole_rows: bool,
@@ -130,7 +130,7 @@ impl Table {
     }
 }
 
-/// For a file whose kind its name has told.
+/// Finds the table in a file whose name has already told its kind.
 pub fn first_table(source: Box<dyn BufRead>, recognises: impl Fn(&Header) -> bool) -> Result<Table> {
     let mut lines = Lines::new(source);
     while lines.advance()? && lines.number <= MAX_LINES_BEFORE_A_TABLE {

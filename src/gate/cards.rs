@@ -1,96 +1,52 @@
-//! Cards of one model differ by far more than runs on one card do. This is how the gate allows for it.
+//! Which of the baseline's runs a measurement is compared with, and the margin where it ran on another card.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
-use crate::kernel::Kind;
-use crate::model::measurement::{CardSpread, Measurement, PerRun, Series, rounded};
-use crate::stats;
+use crate::model::measurement::Measurement;
+use crate::model::series::{PerRun, Series};
+use crate::reduce::cards;
 
-pub fn of(measurement: &Measurement) -> BTreeSet<&str> {
-    measurement.runs.iter().filter_map(|run| run.card.as_deref()).collect()
-}
+/// With fewer runs on a card, its noise is unknown.
+const MIN_RUNS_ON_A_CARD: usize = 2;
 
-/// Which of the baseline's runs a measurement is compared with.
-pub struct Pairing<'a> {
+pub struct CardMatch<'a> {
     base: Option<&'a Measurement>,
     head: &'a Measurement,
-    /// The baseline has enough runs on each of these cards, which are all that head used.
-    shared: Option<BTreeSet<&'a str>>,
-    pub other_card: bool,
+    /// These are head's cards if the baseline has enough runs on each of them, and else there are none.
+    shared: BTreeSet<&'a str>,
+    pub is_other_card: bool,
 }
 
-impl<'a> Pairing<'a> {
+impl<'a> CardMatch<'a> {
     pub fn new(base: Option<&'a Measurement>, head: &'a Measurement) -> Self {
-        let (base_cards, head_cards) = (base.map(of).unwrap_or_default(), of(head));
-        let runs_on = |card: &str| {
-            base.map_or(0, |base| base.runs.iter().filter(|run| run.card.as_deref() == Some(card)).count())
-        };
-        let shared = !head_cards.is_empty() && head_cards.iter().all(|card| runs_on(card) >= 2);
-        let other_card = !shared && !base_cards.is_empty() && !head_cards.is_empty() && base_cards != head_cards;
-        Self { base, head, shared: shared.then_some(head_cards), other_card }
+        let base_cards = base.map(Measurement::cards).unwrap_or_default();
+        let head_cards = head.cards();
+        let base_runs = base.map_or(&[][..], |base| &base.runs);
+        let runs_on = |card: &str| base_runs.iter().filter(|run| run.card.as_deref() == Some(card)).count();
+        if head_cards.iter().all(|card| runs_on(card) >= MIN_RUNS_ON_A_CARD) {
+            return Self { base, head, shared: head_cards, is_other_card: false };
+        }
+        Self { base, head, shared: BTreeSet::new(), is_other_card: !base_cards.is_empty() && base_cards != head_cards }
     }
 
     pub fn base_values(&self, column: &PerRun) -> Vec<f64> {
-        let Some(base) = self.base else { return Vec::new() };
-        let mut by_card = by_card(base, column);
-        let is_shared =
-            |card: &Option<&str>| self.shared.as_ref().zip(*card).is_some_and(|(shared, card)| shared.contains(card));
-        if by_card.keys().any(is_shared) {
-            by_card.retain(|card, _| is_shared(card));
-        }
-        centred(by_card)
+        self.base.map(|base| cards::centred_on(&self.shared, base, column)).unwrap_or_default()
     }
 
     pub fn head_values(&self, column: &PerRun) -> Vec<f64> {
-        centred(by_card(self.head, column))
+        cards::centred(self.head, column)
     }
 
-    /// What to add to a threshold, where head ran on a card that the baseline has not seen.
+    /// What to add to the threshold of the baseline's `series`, if head ran on a card that the baseline has not seen.
     ///
-    /// The cards' own range, but no less than a share of the default: a few cards may agree by luck.
+    /// It is the range of the baseline's cards, but no less than a share of `default`, since a few may agree by luck.
     pub fn margin(&self, series: &Series, default: f64) -> Option<f64> {
-        let base = self.base.filter(|_| self.other_card)?;
-        Some(spread(base, series).map_or(default, |spread| spread.range.max(default / spread.cards.max(1) as f64)))
+        if !self.is_other_card {
+            return None;
+        }
+        match cards::spread(self.base?, series) {
+            Some(spread) => Some(spread.range.max(default / spread.cards.max(1) as f64)),
+            None => Some(default),
+        }
     }
-}
-
-fn by_card<'a>(measurement: &'a Measurement, column: &PerRun) -> BTreeMap<Option<&'a str>, Vec<f64>> {
-    let mut by_card = BTreeMap::<_, Vec<f64>>::new();
-    for (run, value) in measurement.runs.iter().zip(column).filter_map(|(run, value)| Some((run, (*value)?))) {
-        by_card.entry(run.card.as_deref()).or_default().push(value);
-    }
-    by_card
-}
-
-/// Moves each card's runs onto the mean of the cards, so that the interval shows run-to-run noise alone.
-fn centred(by_card: BTreeMap<Option<&str>, Vec<f64>>) -> Vec<f64> {
-    let means: Vec<_> = by_card.values().filter_map(|values| stats::mean(values)).collect();
-    match stats::mean(&means) {
-        Some(centre) if means.len() > 1 && by_card.values().all(|values| values.len() > 1) => by_card
-            .values()
-            .zip(means)
-            .flat_map(|(values, mean)| values.iter().map(move |value| value - mean + centre))
-            .collect(),
-        _ => by_card.into_values().flatten().collect(),
-    }
-}
-
-/// The wider of what the measurement's own cards show and what it has kept from earlier ones.
-pub fn spread(measurement: &Measurement, series: &Series) -> Option<CardSpread> {
-    let by_card = by_card(measurement, &series.duration_ns);
-    let means: Vec<_> =
-        by_card.iter().filter(|(card, _)| card.is_some()).filter_map(|(_, values)| stats::mean(values)).collect();
-    let (fastest, slowest) =
-        means.iter().fold((f64::INFINITY, 0.0_f64), |(low, high), &mean| (low.min(mean), high.max(mean)));
-    let seen = (means.len() > 1 && fastest > 0.0)
-        .then(|| CardSpread { cards: means.len(), range: rounded(slowest / fastest - 1.0) });
-    seen.into_iter()
-        .chain(series.card_spread)
-        .reduce(|a, b| CardSpread { cards: a.cards.max(b.cards), range: a.range.max(b.range) })
-}
-
-/// The kernel that differs most between cards, and by how much.
-pub fn widest_spread(measurement: &Measurement) -> Option<(&Series, f64)> {
-    let kernels = measurement.kernels.iter().filter(|series| series.kind == Kind::Kernel);
-    kernels.filter_map(|series| Some((series, spread(measurement, series)?.range))).max_by(|a, b| a.1.total_cmp(&b.1))
 }

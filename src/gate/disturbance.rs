@@ -2,83 +2,114 @@
 //!
 //! The driver's word comes first. Where it could not vouch for a run, the signs are sought in the data.
 
-use std::collections::HashMap;
-
-use crate::kernel::Kind;
-use crate::model::measurement::{Measurement, Series};
+use super::paired::PairedRow;
+use crate::model::measurement::Measurement;
+use crate::model::series::Series;
 use crate::stats;
 
 /// On a shared H100, kernels ran up to 30% longer. More than this is the code's doing.
-const MAX_SLOWDOWN: f64 = 1.4;
-const SLOWER: f64 = 1.01;
-/// The median kernel's run-to-run spread: under 0.5% on quiet H100s, and several percent on a shared one.
-const JUMPY: f64 = 0.01;
-const JUMPIER: f64 = 5.0;
+const MAX_SLOWDOWN_RATIO: f64 = 1.4;
+const MIN_SLOWDOWN_RATIO: f64 = 1.01;
+/// The median kernel's run-to-run spread is under 0.5% on quiet H100s, and several percent on a shared one.
+const MIN_SPREAD: f64 = 0.01;
+/// The spread must also be this many times that of the other side.
+const MIN_SPREAD_RATIO: f64 = 5.0;
+const MIN_RUNS_FOR_SPREAD: usize = 3;
+/// Stalled runs and slower kernels are widespread from this count and this share on.
+const MIN_WIDESPREAD_COUNT: usize = 2;
+const MIN_WIDESPREAD_SHARE: f64 = 0.25;
 
-pub fn of(head: &Measurement, base: Option<&Measurement>) -> Option<String> {
-    of_side(head, base, true)
+#[derive(Clone, Debug, PartialEq)]
+pub enum Disturbance {
+    /// The driver or the collector said so, in these words.
+    Reported(String),
+    Stalls {
+        stalled_runs: usize,
+        runs: usize,
+    },
+    /// Many kernels were slower, and the typical one varied far more between runs than on the other side.
+    Spread {
+        own: f64,
+        other: f64,
+    },
 }
 
-/// One stray launch in the base must not turn a broad speed-up into a disturbance.
-pub fn of_base(base: &Measurement, head: &Measurement) -> Option<String> {
-    of_side(base, Some(head), false)
+/// One side's runs, and its series of each judged kernel. The lists of both sides pair by position.
+struct Sample<'a> {
+    measurement: &'a Measurement,
+    kernels: Vec<Option<&'a Series>>,
 }
 
-fn of_side(side: &Measurement, other: Option<&Measurement>, one_stray_counts: bool) -> Option<String> {
-    if let Some(reason) = side.runs.iter().rev().find_map(|run| run.health.disturbance.clone()) {
-        return Some(reason);
-    }
-    let unvouched = || side.runs.iter().filter(|run| !run.health.exclusive);
-    let (stretched, runs) = (unvouched().filter(|run| run.stretched > 0).count(), side.runs.len());
-    let by_stretch = || {
-        format!(
-            "in {stretched} of {runs} runs a launch was stretched far beyond its usual time, as when another process \
-             shares the card. Measure on a quiet card, or raise `stretch` if the workload does this by itself"
-        )
-    };
-    if stretched >= 2 && stretched * 4 >= runs {
-        return Some(by_stretch());
-    }
-    let other = other.filter(|_| unvouched().next().is_some())?;
-    if runs == 1 {
-        let calm = matches!(&other.runs[..], [lone] if lone.stretched == 0);
-        return (stretched > 0 && calm).then(by_stretch);
-    }
-    // One stray launch, or some noise, happens on a quiet card too. A slowdown of every kernel by itself is a regression.
-    if !is_broadly_slower(side, other) {
-        return None;
-    }
-    let jumpy =
-        typical_spread(side).zip(typical_spread(other)).filter(|(ours, theirs)| *ours > JUMPY.max(theirs * JUMPIER));
-    let by_spread = |(ours, theirs): (f64, f64)| {
-        format!(
-            "many kernels were slower and varied by {:.1}% from run to run, against {:.2}% on the other side, as when \
-             another process shares the card. Measure on a quiet card",
-            ours * 100.0,
-            theirs * 100.0
-        )
-    };
-    (stretched > 0 && one_stray_counts).then(by_stretch).or(jumpy.map(by_spread))
+pub struct Disturbances {
+    pub base: Option<Disturbance>,
+    pub head: Option<Disturbance>,
 }
 
-fn kernels(side: &Measurement) -> impl Iterator<Item = &Series> {
-    side.kernels.iter().filter(|series| series.kind == Kind::Kernel)
+pub fn find(base: Option<&Measurement>, head: &Measurement, rows: &[PairedRow]) -> Disturbances {
+    let kernels = || rows.iter().filter(|row| row.key.is_kernel());
+    let head = Sample { measurement: head, kernels: kernels().map(|row| row.head.as_deref()).collect() };
+    let base =
+        base.map(|base| Sample { measurement: base, kernels: kernels().map(|row| row.base.as_deref()).collect() });
+    Disturbances {
+        // One stalled launch in the base must not turn a broad speed-up into a disturbance.
+        base: base.as_ref().and_then(|base| base.disturbance(Some(&head), false)),
+        head: head.disturbance(base.as_ref(), true),
+    }
+}
+
+impl Sample<'_> {
+    fn disturbance(&self, other: Option<&Self>, one_stall_counts: bool) -> Option<Disturbance> {
+        let runs = &self.measurement.runs;
+        if let Some(reason) = runs.iter().rev().find_map(|run| run.health.disturbance.clone()) {
+            return Some(Disturbance::Reported(reason));
+        }
+        if runs.iter().all(|run| run.health.exclusive) {
+            return None;
+        }
+        let stalled_runs = runs.iter().filter(|run| !run.health.exclusive && run.stalls > 0).count();
+        let stalls = Disturbance::Stalls { stalled_runs, runs: runs.len() };
+        if is_widespread(stalled_runs, runs.len()) {
+            return Some(stalls);
+        }
+        let other = other?;
+        if runs.len() == 1 {
+            let other_is_calm = matches!(&other.measurement.runs[..], [single] if single.stalls == 0);
+            return if stalled_runs > 0 && other_is_calm { Some(stalls) } else { None };
+        }
+        // One stall, or some noise, happens on a quiet card too. A broad slowdown with neither is a regression.
+        if !self.is_broadly_slower_than(other) {
+            return None;
+        }
+        if stalled_runs > 0 && one_stall_counts {
+            return Some(stalls);
+        }
+        let (own, other) = (self.typical_spread()?, other.typical_spread()?);
+        if own > MIN_SPREAD.max(other * MIN_SPREAD_RATIO) { Some(Disturbance::Spread { own, other }) } else { None }
+    }
+
+    fn is_broadly_slower_than(&self, other: &Self) -> bool {
+        let median = |series: &Option<&Series>| stats::median(&mut durations((*series)?));
+        let pairs = self.kernels.iter().zip(&other.kernels);
+        let ratios: Vec<_> = pairs.filter_map(|(own, other)| Some(median(own)? / median(other)?)).collect();
+        let slower = ratios.iter().filter(|&&ratio| ratio > MIN_SLOWDOWN_RATIO && ratio < MAX_SLOWDOWN_RATIO).count();
+        is_widespread(slower, ratios.len())
+    }
+
+    /// Runs on several cards vary by themselves, so they have none.
+    fn typical_spread(&self) -> Option<f64> {
+        if self.measurement.runs.len() < MIN_RUNS_FOR_SPREAD || self.measurement.cards().len() > 1 {
+            return None;
+        }
+        let kernels = self.kernels.iter().flatten();
+        let mut spreads: Vec<_> = kernels.filter_map(|series| stats::relative_spread(&durations(series))).collect();
+        stats::median(&mut spreads)
+    }
+}
+
+fn is_widespread(count: usize, all: usize) -> bool {
+    count >= MIN_WIDESPREAD_COUNT && count as f64 >= MIN_WIDESPREAD_SHARE * all as f64
 }
 
 fn durations(series: &Series) -> Vec<f64> {
     series.duration_ns.iter().flatten().copied().collect()
-}
-
-fn is_broadly_slower(side: &Measurement, other: &Measurement) -> bool {
-    let usual = |series: &Series| stats::median(&mut durations(series));
-    let theirs: HashMap<_, _> = kernels(other).map(|series| (&series.symbol, usual(series))).collect();
-    let ratios: Vec<_> =
-        kernels(side).filter_map(|series| Some(usual(series)? / (*theirs.get(&series.symbol)?)?)).collect();
-    let slowed = ratios.iter().filter(|&&ratio| ratio > SLOWER && ratio < MAX_SLOWDOWN).count();
-    slowed >= 2 && slowed * 4 >= ratios.len()
-}
-
-fn typical_spread(side: &Measurement) -> Option<f64> {
-    let mut spreads: Vec<_> = kernels(side).filter_map(|series| stats::relative_spread(&durations(series))).collect();
-    stats::median(&mut spreads).filter(|_| side.runs.len() >= 3 && super::cards::of(side).len() <= 1)
 }

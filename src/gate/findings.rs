@@ -1,354 +1,308 @@
-//! One subject's row: its duration, its sizes and its rules, each with a verdict.
+//! Gathers the evidence for each check, launch configuration and limit of a row, and has it decided.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
-use super::cards::Pairing;
-use super::decision::{Bar, Difference, SEVERAL};
-use super::subjects::{Member, Subject, column, is_whole, metric_names};
-use crate::kernel::Kind;
-use crate::metric::{self, Pair};
-use crate::model::measurement::{MAX_SIZES, PerRun, Series, Size};
-use crate::model::policy::{Better, Policy, Rule};
-use crate::model::report::{Finding, Row, Test, Verdict};
-use crate::{stats, words};
+use super::allowance::{PartName, Tolerance, sub_floor_change};
+use super::cards::CardMatch;
+use super::decision::{Decision, Difference, Evidence, Reason, decide};
+use super::options::Options;
+use super::paired::PairedRow;
+use super::row::{Finding, Row};
+use super::verdict::{Test, Verdict};
+use crate::metric::{self, Floor, Pair};
+use crate::model::series::{ConfigTimes, MAX_CONFIGS, PerRun, Series};
+use crate::policy::{AppliedRule, Check, Gating, Policy};
 
-/// The timeline depends on the host, which is far noisier than the device. Without a rule, it only warns.
-const TIMELINE_WARNING: f64 = 0.10;
-/// The least change of the idle share that counts, since the share itself may be near zero.
-const IDLE_FLOOR: f64 = 0.02;
+/// A launch configuration is a smaller sample than its kernel, and differs more between cards. It must worsen by this
+/// many times the threshold and the floor.
+const CONFIG_FACTOR: f64 = 5.0;
+/// A kernel of a microsecond differs between cards by about the floor itself.
+const OTHER_CARD_FLOOR_FACTOR: f64 = 2.0;
 
-pub struct Judge<'a> {
+pub struct RowJudge<'a> {
     pub policy: &'a Policy,
-    pub pairing: Pairing<'a>,
-    /// Of each interval.
+    pub options: Options<'a>,
+    pub cards: CardMatch<'a>,
+    /// The confidence level of each interval.
     pub confidence: f64,
     pub floor_ns: f64,
-    pub fresh_from: Option<usize>,
-    pub disturbed: bool,
+    pub is_disturbed: bool,
     pub is_modelled: bool,
 }
 
-/// One metric to compare with the baseline.
-struct Question<'a> {
-    metric: &'a str,
-    threshold: Option<f64>,
-    better: Better,
-    gated: bool,
+/// One check of a row that both sides have.
+struct Comparison<'a> {
+    row: &'a PairedRow<'a>,
+    check: &'a Check<'a>,
+    base: &'a Series,
+    head: &'a Series,
 }
 
-/// How many of a subject's intervals can fail the job. Its sizes are left out: their bar is far beyond noise.
-pub fn intervals(subject: &Subject, policy: &Policy) -> usize {
-    let noisy = questions(subject, policy)
-        .into_iter()
-        .filter(|question| question.gated && !metric::lookup(question.metric).exact);
-    noisy.count()
-}
-
-/// The duration first.
-fn questions<'a>(subject: &Subject, policy: &'a Policy) -> Vec<Question<'a>> {
-    let mut questions = vec![Question {
-        metric: metric::DURATION,
-        threshold: subject.threshold,
-        better: Better::Lower,
-        gated: subject.gated,
-    }];
-    for rule in subject.rules(policy).filter(|rule| rule.is_relative()) {
-        if rule.metric == metric::DURATION {
-            questions[0].better = rule.better;
-            continue;
-        }
-        questions.retain(|question| question.metric != rule.metric);
-        questions.push(Question {
-            metric: &rule.metric,
-            threshold: rule.threshold,
-            better: rule.better,
-            gated: subject.is_bound_by(rule),
-        });
-    }
-    for metric in [metric::SPAN, metric::IDLE_SHARE].into_iter().filter(|_| subject.kind == Kind::Total) {
-        if questions.iter().all(|question| question.metric != metric) {
-            questions.push(Question { metric, threshold: Some(TIMELINE_WARNING), better: Better::Lower, gated: false });
-        }
-    }
-    questions
-}
-
-/// The sizes that both sides launched, where there are several.
-fn shared_sizes(subject: &Subject) -> impl Iterator<Item = (&Size, &Size)> {
-    let sides = subject.base.as_ref().zip(subject.head.as_ref()).into_iter();
-    let pairs = sides.flat_map(|(base, head)| {
-        head.sizes.iter().filter_map(|size| Some((base.sizes.iter().find(|other| other.same_launch(size))?, size)))
-    });
-    pairs.filter(|(base, head)| !base.duration_ns.is_empty() && !head.duration_ns.is_empty())
-}
-
-impl Judge<'_> {
-    pub fn row(&self, subject: &Subject) -> Row {
-        let metrics = self.metrics(subject);
-        let mut findings = match (&subject.base, &subject.head) {
-            (Some(base), Some(head)) => self.changes(subject, base, head),
-            (base, _) => {
-                // A kernel that only some of the baseline's runs launched may well stay away.
-                let gated = subject.gated && base.as_ref().is_none_or(|base| !base.launches.contains(&0));
-                let verdict = if base.is_some() { Verdict::Missing } else { Verdict::New };
-                vec![plain(
-                    metric::DURATION,
-                    Test::Change,
-                    verdict,
-                    gated,
-                    metrics.get(metric::DURATION).copied().unwrap_or_default(),
-                )]
-            }
-        };
-        for rule in subject.rules(self.policy) {
-            findings.extend(limit(subject, rule, metrics.get(&rule.metric).copied().unwrap_or_default()));
-        }
-        if self.disturbed {
-            let timed = |finding: &&mut Finding| {
-                !metric::lookup(&finding.metric).exact && !matches!(finding.verdict, Verdict::New | Verdict::Missing)
-            };
-            for finding in findings.iter_mut().filter(timed) {
-                (finding.verdict, finding.reason) =
-                    (Verdict::Inconclusive, Some("the device was disturbed".to_owned()));
-            }
-        }
-        let worst = findings.iter().filter(|finding| finding.gated).map(|finding| finding.verdict).min();
-        let first = findings.first();
-        let durations = |series: &Option<Series>| column(series.as_ref()?, metric::DURATION);
-        Row {
-            name: subject.name.clone(),
-            symbol: subject.symbol().to_owned(),
-            kind: subject.kind,
-            verdict: worst.or(first.map(|finding| finding.verdict)).unwrap_or(Verdict::Inconclusive),
-            gated: worst.is_some(),
-            change: first.and_then(|finding| finding.change),
-            interval: first.and_then(|finding| finding.interval),
-            share: subject.share,
-            metrics,
-            findings,
-            causes: Vec::new(),
-            hot_lines: subject
-                .head
-                .iter()
-                .flat_map(|head| &head.profile)
-                .flat_map(|profile| profile.hot_lines.clone())
-                .collect(),
-            hot: false,
-            tuning: None,
-            base_runs: durations(&subject.base).map(|column| self.pairing.base_values(&column)).unwrap_or_default(),
-            head_runs: durations(&subject.head).map(|column| self.pairing.head_values(&column)).unwrap_or_default(),
-        }
-    }
-
-    fn metrics(&self, subject: &Subject) -> BTreeMap<String, Pair> {
-        let names: BTreeSet<_> = subject.base.iter().chain(&subject.head).flat_map(metric_names).collect();
-        let pair = |name: &str| Pair {
-            base: subject.base.as_ref().and_then(|base| stats::mean(&self.pairing.base_values(&column(base, name)?))),
-            head: subject.head.as_ref().and_then(|head| stats::mean(&self.pairing.head_values(&column(head, name)?))),
-        };
-        names.into_iter().map(|name| (name.to_owned(), pair(name))).collect()
-    }
-
-    fn changes(&self, subject: &Subject, base: &Series, head: &Series) -> Vec<Finding> {
+impl RowJudge<'_> {
+    pub fn judge(&self, row: &PairedRow) -> Row {
+        let metrics = self.metrics(row);
+        let values = |name: &str| metrics.get(name).copied().unwrap_or_default();
         let mut findings = Vec::new();
-        for question in questions(subject, self.policy) {
-            let whole = |series| column(series, question.metric).filter(|_| is_whole(series, question.metric));
-            let Some((before, now)) = whole(base).zip(whole(head)) else { continue };
-            let Some(difference) = self.difference(&question, base, &before, &now) else { continue };
-            let bar = self.bar(&question, &difference, subject, base);
-            let mut finding = self.change(&question, &difference, bar, &now);
-            if question.metric == metric::DURATION
-                && finding.verdict == Verdict::Regressed
-                && self.only_the_mix_changed(&question, Bar { floor: self.floor_ns, ..bar }, base, head)
-            {
-                (finding.verdict, finding.reason) =
-                    (Verdict::Unchanged, Some("no size is slower; their mix changed".to_owned()));
+        if let Some((base, head)) = row.both_sides() {
+            for check in row.terms.checks() {
+                findings.extend(self.changes(&Comparison { row, check, base, head }, values(metric::LAUNCHES)));
             }
-            findings.push(finding);
+        } else {
+            findings.push(self.one_sided(row, values(metric::DURATION)));
+        }
+        for rule in &row.terms.rules {
+            findings.extend(self.limit(row, rule, values(&rule.rule.metric)));
+        }
+        let (base, head) = (row.base.as_deref(), row.head.as_deref());
+        Row {
+            name: row.name.clone(),
+            key: row.key.clone(),
+            base_key: base.map(|base| base.key.clone()),
+            share: row.terms.share,
+            findings,
+            hot_lines: head.and_then(|head| Some(head.profile.as_ref()?.hot_lines.clone())).unwrap_or_default(),
+            base_runs: self.cards.base_values(&column(base, metric::DURATION)),
+            head_runs: self.cards.head_values(&column(head, metric::DURATION)),
+            metrics,
+        }
+    }
 
-            let expected = subject.rules(self.policy).filter(|rule| rule.metric == question.metric);
-            findings.extend(
-                expected
-                    .filter_map(|rule| Some(expectation(subject, rule, rule.expect_improvement?, &difference, bar))),
-            );
-            if question.metric == metric::DURATION && findings[0].verdict != Verdict::Regressed {
-                // A size is a smaller sample than its kernel, and differs more between cards.
-                let several = if self.is_modelled { 1.0 } else { SEVERAL };
-                let bar = Bar {
-                    threshold: bar.threshold + (several - 1.0) * question.threshold.unwrap_or(self.policy.threshold),
-                    floor: several * self.floor_ns,
-                };
-                let of_size = |(before, now): (&Size, &Size)| {
-                    let difference = self.difference(&question, base, &before.duration_ns, &now.duration_ns)?;
-                    Some(Finding {
-                        size: Some(now.label()),
-                        ..self.change(&question, &difference, bar, &now.duration_ns)
-                    })
-                };
-                findings.extend(
-                    shared_sizes(subject).filter_map(of_size).filter(|finding| finding.verdict == Verdict::Regressed),
+    fn metrics(&self, row: &PairedRow) -> BTreeMap<String, Pair> {
+        let (base, head) = (row.base.as_deref(), row.head.as_deref());
+        let mut metrics = BTreeMap::new();
+        for name in base.into_iter().chain(head).flat_map(Series::metric_names) {
+            if !metrics.contains_key(name) {
+                let aggregate = metric::lookup(name).aggregate;
+                let base = aggregate.apply(&self.cards.base_values(&column(base, name)));
+                let head = aggregate.apply(&self.cards.head_values(&column(head, name)));
+                metrics.insert(name.to_owned(), Pair { base, head });
+            }
+        }
+        metrics
+    }
+
+    /// Under a focus only its row can fail, and its duration always can.
+    fn gating(&self, row: &PairedRow, metric: &str, by_terms: Gating) -> Gating {
+        match self.options.focus {
+            Some(focus) if !focus.is_on(&row.name, &row.key) => Gating::Informational,
+            Some(_) if metric == metric::DURATION => Gating::Gated,
+            _ => by_terms,
+        }
+    }
+
+    /// The finding for a row that is new, or missing.
+    fn one_sided(&self, row: &PairedRow, values: Pair) -> Finding {
+        let mut gating = row.terms.duration.gating;
+        let mut decision = (Verdict::New, None);
+        if let Some(base) = &row.base {
+            decision = (Verdict::Missing, Some(Reason::NoLongerLaunched { successor: row.successor.clone() }));
+            // A kernel that only some of the baseline's runs launched may well stay away.
+            if !base.is_in_every_run() {
+                gating = Gating::Informational;
+            }
+        }
+        finding(metric::DURATION, Test::Change, decision, self.gating(row, metric::DURATION, gating), values)
+    }
+
+    fn limit(&self, row: &PairedRow, &AppliedRule { rule, gating }: &AppliedRule, values: Pair) -> Option<Finding> {
+        if rule.min.is_none() && rule.max.is_none() {
+            return None;
+        }
+        let value = values.head?;
+        let change = values.base.map(|base| (value - base) / base.abs()).filter(|change| change.is_finite());
+        let decision = self.decide(&rule.metric, Evidence::Limit { value, min: rule.min, max: rule.max });
+        Some(Finding {
+            change,
+            ..finding(&rule.metric, Test::Limit, decision, self.gating(row, &rule.metric, gating), values)
+        })
+    }
+
+    fn decide(&self, metric: &str, evidence: Evidence) -> Decision {
+        decide(evidence, self.is_disturbed && !metric::lookup(metric).exact)
+    }
+
+    /// The check's own finding, then its expected improvements, then the launch configurations that regressed.
+    fn changes(&self, comparison: &Comparison, launches: Pair) -> Vec<Finding> {
+        let Comparison { check, base, head, .. } = comparison;
+        let Some((before, now)) = base.complete_column(check.metric).zip(head.complete_column(check.metric)) else {
+            return Vec::new();
+        };
+        let Some(difference) = self.difference(comparison, &before, &now) else { return Vec::new() };
+        let tolerance = self.tolerance(comparison, &difference);
+        let is_duration = check.metric == metric::DURATION;
+        let is_only_the_mix = is_duration && self.is_only_the_mix(comparison, &tolerance);
+        let mut own = self.change(comparison, difference, &tolerance, &now, is_only_the_mix);
+        if is_duration && own.reason.is_none() {
+            own.reason = launch_count_change(launches);
+        }
+
+        let looks_at_configs = is_duration && own.verdict != Verdict::Regressed;
+        let mut findings = vec![own];
+        findings.extend(self.expected_improvements(comparison, difference, &tolerance));
+        if looks_at_configs {
+            findings.extend(self.regressed_configs(comparison, &tolerance));
+        }
+        findings
+    }
+
+    fn difference(&self, comparison: &Comparison, base: &PerRun, head: &PerRun) -> Option<Difference> {
+        let Check { metric, better, .. } = *comparison.check;
+        let (base, head) = (self.cards.base_values(base), self.cards.head_values(head));
+        let difference = Difference::new(metric::lookup(metric), &base, &head, self.confidence, better)?;
+        Some(self.card_margin(comparison).map_or(difference, |margin| difference.widened(margin)))
+    }
+
+    /// An exact metric is the same on every card.
+    fn card_margin(&self, comparison: &Comparison) -> Option<f64> {
+        if metric::lookup(comparison.check.metric).exact {
+            return None;
+        }
+        self.cards.margin(comparison.base, self.policy.card_margin)
+    }
+
+    fn tolerance(&self, comparison: &Comparison, difference: &Difference) -> Tolerance {
+        let is_single_run = difference.interval.is_none() && !self.is_modelled;
+        let mut tolerance = Tolerance::new(comparison.check.threshold, self.policy, is_single_run);
+        let mut timer_floor_ns = self.floor_ns;
+        if let Some(margin) = self.card_margin(comparison) {
+            tolerance.relative.push((PartName::CardMargin, margin));
+            timer_floor_ns *= OTHER_CARD_FLOOR_FACTOR;
+        }
+        match metric::lookup(comparison.check.metric).floor {
+            Floor::None => {}
+            Floor::Fixed(floor) => tolerance.floor = floor,
+            Floor::Timer => {
+                tolerance.floor = timer_floor_ns;
+                tolerance.sub_floor_change = sub_floor_change(
+                    &comparison.row.members,
+                    difference.change(),
+                    tolerance.threshold(),
+                    timer_floor_ns,
                 );
+            }
+        }
+        tolerance
+    }
+
+    fn change(
+        &self,
+        comparison: &Comparison,
+        difference: Difference,
+        tolerance: &Tolerance,
+        head: &PerRun,
+        is_only_the_mix: bool,
+    ) -> Finding {
+        let Comparison { row, check, .. } = comparison;
+        let allowance = tolerance.allowance(difference.base);
+        let added_runs = self.value_in_added_runs(check.metric, head);
+        let evidence = Evidence::Change { difference, allowance: allowance.total, added_runs, is_only_the_mix };
+        let decision = self.decide(check.metric, evidence);
+        Finding {
+            threshold: Some(tolerance.threshold()),
+            allowance: Some(allowance),
+            ..compared(check.metric, Test::Change, decision, self.gating(row, check.metric, check.gating), difference)
+        }
+    }
+
+    fn value_in_added_runs(&self, metric: &str, head: &PerRun) -> Option<f64> {
+        let added: Vec<_> = head.iter().skip(self.options.round.first_added_run?).flatten().copied().collect();
+        metric::lookup(metric).aggregate.apply(&added)
+    }
+
+    fn expected_improvements(
+        &self,
+        comparison: &Comparison,
+        difference: Difference,
+        tolerance: &Tolerance,
+    ) -> Vec<Finding> {
+        let Comparison { row, check, .. } = comparison;
+        let mut findings = Vec::new();
+        for AppliedRule { rule, gating } in row.terms.rules.iter().filter(|applied| applied.rule.metric == check.metric)
+        {
+            let Some(gain) = rule.expect_improvement else { continue };
+            let allowance = tolerance.allowance(difference.base).total;
+            let decision = self.decide(check.metric, Evidence::ExpectedImprovement { difference, allowance, gain });
+            let gating = self.gating(row, check.metric, *gating);
+            findings.push(compared(check.metric, Test::ExpectedImprovement, decision, gating, difference));
+        }
+        findings
+    }
+
+    /// A kernel's mean can hide that one of its launch configurations got much slower.
+    fn regressed_configs(&self, comparison: &Comparison, of_kernel: &Tolerance) -> Vec<Finding> {
+        let mut tolerance = Tolerance { floor: self.floor_ns, ..of_kernel.clone() };
+        if !self.is_modelled {
+            let threshold = comparison.check.threshold.given().unwrap_or(self.policy.threshold);
+            tolerance.relative.push((PartName::ConfigMargin, (CONFIG_FACTOR - 1.0) * threshold));
+            tolerance.floor *= CONFIG_FACTOR;
+        }
+        let mut findings = Vec::new();
+        for config in &comparison.head.configs {
+            // A side with one configuration has no times for it, and so no difference.
+            let Some(before) = comparison.base.config_like(config) else { continue };
+            let Some(difference) = self.difference(comparison, &before.duration_ns, &config.duration_ns) else {
+                continue;
+            };
+            let finding = self.change(comparison, difference, &tolerance, &config.duration_ns, false);
+            if finding.verdict == Verdict::Regressed {
+                findings.push(Finding { config: Some(config.label()), ..finding });
             }
         }
         findings
     }
 
-    fn difference(&self, question: &Question, series: &Series, base: &PerRun, head: &PerRun) -> Option<Difference> {
-        let mut difference = Difference::new(
-            &self.pairing.base_values(base),
-            &self.pairing.head_values(head),
-            self.confidence,
-            question.better,
-        )?;
-        if metric::lookup(question.metric).exact {
-            difference.interval = difference.interval.or(Some([difference.head - difference.base; 2]));
-            return Some(difference);
+    /// Whether a kernel's mean can only have risen because it has fewer of its cheap launches.
+    fn is_only_the_mix(&self, comparison: &Comparison, of_kernel: &Tolerance) -> bool {
+        let Comparison { base, head, .. } = comparison;
+        // At the limit, there may be further configurations that were not kept.
+        let knows_every_config = (1..MAX_CONFIGS).contains(&head.configs.len());
+        if base.mean_launches() == head.mean_launches() || !knows_every_config {
+            return false;
         }
-        Some(
-            self.pairing
-                .margin(series, self.policy.card_margin)
-                .map_or(difference, |margin| difference.widened(margin)),
-        )
+        let tolerance = Tolerance { floor: self.floor_ns, ..of_kernel.clone() };
+        head.configs.iter().all(|config| self.is_no_slower(comparison, config, &tolerance))
     }
 
-    fn bar(&self, question: &Question, difference: &Difference, subject: &Subject, base: &Series) -> Bar {
-        let usual = if difference.interval.is_some() || self.is_modelled {
-            self.policy.threshold
-        } else {
-            self.policy.single_run_threshold
-        };
-        let threshold = match question.threshold {
-            // What a sum inherits from its members only ever loosens it.
-            Some(inherited) if matches!(base.kind, Kind::Group | Kind::Total) && !self.names(base, question) => {
-                inherited.max(usual)
-            }
-            given => given.unwrap_or(usual),
-        };
-        if metric::lookup(question.metric).exact {
-            return Bar { threshold, floor: 0.0 };
-        }
-        let margin = self.pairing.margin(base, self.policy.card_margin);
-        // A kernel of a microsecond differs between cards by about the floor itself.
-        let (threshold, launch_floor) =
-            margin.map_or((threshold, self.floor_ns), |margin| (threshold + margin, 2.0 * self.floor_ns));
-        let floor = match question.metric {
-            metric::DURATION | metric::SPAN => {
-                launch_floor.max(threshold * difference.base + unresolved(subject, threshold, launch_floor))
-            }
-            metric::IDLE_SHARE => IDLE_FLOOR,
-            _ => 0.0,
-        };
-        Bar { threshold, floor }
-    }
-
-    /// Whether a kernel's mean rose only because it has fewer of its cheap launches.
-    fn only_the_mix_changed(&self, question: &Question, bar: Bar, base: &Series, head: &Series) -> bool {
-        let is_steady = |size: &Size| {
-            let before = base.sizes.iter().find(|other| other.same_launch(size));
-            let now = if size.duration_ns.is_empty() { &head.duration_ns } else { &size.duration_ns };
-            let difference = before.and_then(|before| self.difference(question, base, &before.duration_ns, now));
-            difference.is_some_and(|difference| difference.worsening()[1] <= difference.allowance(bar))
-        };
-        base.mean_launches() != head.mean_launches()
-            && (1..MAX_SIZES).contains(&head.sizes.len())
-            && head.sizes.iter().all(is_steady)
-    }
-
-    /// Whether a rule gives this very sum a threshold for the metric.
-    fn names(&self, sum: &Series, question: &Question) -> bool {
-        let is_for_sum = |rule: &Rule| {
-            rule.kernel.as_ref().map_or(metric::lookup(&rule.metric).scope == metric::Scope::Workload, |kernel| {
-                kernel.to_string() == sum.symbol
-            })
-        };
-        self.policy
-            .rules
-            .iter()
-            .any(|rule| rule.metric == question.metric && rule.threshold.is_some() && is_for_sum(rule))
-    }
-
-    fn change(&self, question: &Question, difference: &Difference, bar: Bar, head: &PerRun) -> Finding {
-        let (mut verdict, mut reason) = difference.verdict(bar);
-        let fresh = self
-            .fresh_from
-            .and_then(|first| stats::mean(&head.iter().skip(first).flatten().copied().collect::<Vec<_>>()));
-        if let (Verdict::Regressed, Some(fresh)) = (verdict, fresh) {
-            let [_, worsening, _] = Difference { head: fresh, ..*difference }.worsening();
-            if worsening <= difference.allowance(bar) {
-                (verdict, reason) = (Verdict::Inconclusive, Some("the added runs did not confirm it"));
-            }
-        }
-        Finding {
-            threshold: Some(bar.threshold),
-            reason: reason.map(str::to_owned),
-            ..measured(question.metric, Test::Change, verdict, question.gated, difference)
+    fn is_no_slower(&self, comparison: &Comparison, config: &ConfigTimes, tolerance: &Tolerance) -> bool {
+        let Some(before) = comparison.base.config_like(config) else { return false };
+        let now = if config.duration_ns.is_empty() { &comparison.head.duration_ns } else { &config.duration_ns };
+        match self.difference(comparison, &before.duration_ns, now) {
+            Some(difference) => !difference.exceeds(tolerance.allowance(difference.base).total),
+            None => false,
         }
     }
 }
 
-/// The part of a sum's change that comes from members whose launches moved by less than the floor.
-fn unresolved(sum: &Subject, threshold: f64, floor: f64) -> f64 {
-    let excess = |member: &Member| {
-        let change = (member.head_ns - member.base_ns).abs();
-        if change <= floor { (change - threshold * member.base_ns).max(0.0) * member.launches } else { 0.0 }
-    };
-    sum.members.iter().map(excess).sum()
+fn column(series: Option<&Series>, name: &str) -> PerRun {
+    series.and_then(|series| series.column(name)).unwrap_or_default()
 }
 
-fn plain(metric: &str, test: Test, verdict: Verdict, gated: bool, values: Pair) -> Finding {
-    let Pair { base, head } = values;
+fn launch_count_change(launches: Pair) -> Option<Reason> {
+    let (base, head) = (launches.base?, launches.head?);
+    if (head - base).abs() >= 1.0 { Some(Reason::LaunchesChanged { base, head }) } else { None }
+}
+
+fn finding(metric: &str, test: Test, (verdict, reason): Decision, gating: Gating, values: Pair) -> Finding {
     Finding {
         metric: metric.to_owned(),
-        size: None,
+        config: None,
         test,
         verdict,
-        gated,
-        base,
-        head,
+        reason,
+        gating,
+        values,
         change: None,
         interval: None,
         threshold: None,
-        reason: None,
+        allowance: None,
     }
 }
 
-fn measured(metric: &str, test: Test, verdict: Verdict, gated: bool, difference: &Difference) -> Finding {
+fn compared(metric: &str, test: Test, decision: Decision, gating: Gating, difference: Difference) -> Finding {
+    let relative = |[low, high]: [f64; 2]| Some([difference.relative(low)?, difference.relative(high)?]);
     Finding {
-        change: difference.relative(difference.head - difference.base),
-        interval: difference
-            .interval
-            .and_then(|[low, high]| Some([difference.relative(low)?, difference.relative(high)?])),
-        ..plain(metric, test, verdict, gated, Pair { base: Some(difference.base), head: Some(difference.head) })
+        change: difference.relative(difference.change()),
+        interval: difference.interval.and_then(relative),
+        ..finding(metric, test, decision, gating, Pair { base: Some(difference.base), head: Some(difference.head) })
     }
-}
-
-fn expectation(subject: &Subject, rule: &Rule, gain: f64, difference: &Difference, bar: Bar) -> Finding {
-    let [low, estimate, high] = difference.worsening();
-    let needed = if gain > 0.0 { gain * difference.base.abs() * (1.0 - 1e-9) } else { difference.allowance(bar) };
-    let expected =
-        if gain > 0.0 { format!("an improvement of {}", words::percent(gain)) } else { "an improvement".to_owned() };
-    let (verdict, reason) = if -estimate >= needed && high < 0.0 {
-        (Verdict::Improved, format!("{expected} was expected, and reached"))
-    } else if -low >= needed {
-        (Verdict::Inconclusive, format!("{expected} is expected, and the noise hides whether it was reached"))
-    } else {
-        (
-            Verdict::Regressed,
-            format!("{expected} is expected; if the baseline has it already, remove `expect_improvement`"),
-        )
-    };
-    Finding {
-        reason: Some(reason),
-        ..measured(&rule.metric, Test::ExpectedImprovement, verdict, subject.is_bound_by(rule), difference)
-    }
-}
-
-fn limit(subject: &Subject, rule: &Rule, values: Pair) -> Option<Finding> {
-    let head = values.head.filter(|_| rule.max.is_some() || rule.min.is_some())?;
-    let shown = |limit| metric::format(&rule.metric, limit);
-    let above = rule.max.filter(|max| head > *max).map(|max| format!("above the limit of {}", shown(max)));
-    let reason = above.or(rule.min.filter(|min| head < *min).map(|min| format!("below the limit of {}", shown(min))));
-    let verdict = if reason.is_some() { Verdict::Regressed } else { Verdict::Unchanged };
-    let change = values.base.map(|base| (head - base) / base.abs()).filter(|change| change.is_finite());
-    Some(Finding { reason, change, ..plain(&rule.metric, Test::Limit, verdict, subject.is_bound_by(rule), values) })
 }

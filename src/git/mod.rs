@@ -1,11 +1,13 @@
 //! What git knows about the code being measured. Measuring and judging never depend on it.
 
+mod commit;
 mod revision;
 
 use std::path::{Path, PathBuf};
 
 use git2::{Repository, StatusOptions};
 
+pub use self::commit::Commit;
 pub use self::revision::Revision;
 
 #[derive(Clone, Debug, Default)]
@@ -39,7 +41,10 @@ impl Checkout {
 fn is_dirty(repository: &Repository, own_files: &[&Path]) -> bool {
     // libgit2 takes the files that a sparse checkout leaves out for deleted ones.
     let sparse = repository.config().and_then(|config| config.get_bool("core.sparseCheckout")).unwrap_or(false);
-    let Some(root) = repository.workdir().filter(|_| !sparse) else { return false };
+    if sparse {
+        return false;
+    }
+    let Some(root) = repository.workdir() else { return false };
     let own_files: Vec<_> = own_files.iter().filter_map(|path| path.canonicalize().ok()).collect();
     let is_own = |path: &[u8]| own_files.iter().any(|own| root.join(&*String::from_utf8_lossy(path)).starts_with(own));
     let statuses = repository.statuses(Some(StatusOptions::new().include_untracked(false).exclude_submodules(true)));

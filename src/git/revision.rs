@@ -7,7 +7,7 @@ use anyhow::{Context, Result, anyhow, bail};
 use git2::build::CheckoutBuilder;
 use git2::{ErrorCode, ObjectType, Oid, Repository, TreeEntry};
 
-use crate::model::bisection::Commit;
+use super::commit::Commit;
 
 const DEEPEN: &str = "This clone is shallow: set `fetch-depth: 0` on actions/checkout (`GIT_DEPTH: 0` in GitLab), or \
                       run `git fetch --unshallow`";
@@ -17,9 +17,9 @@ const PARTIAL: &str = "an object is missing, as in a partial clone; clone withou
 pub struct Revision {
     repository: Repository,
     commit: Oid,
-    /// As the user named it.
+    /// The name that the user gave.
     pub name: String,
-    /// Of the working tree.
+    /// The root of the working tree.
     pub root: PathBuf,
 }
 
@@ -81,7 +81,7 @@ impl Revision {
             let subject = String::from_utf8_lossy(commit.summary_bytes().unwrap_or_default()).into_owned();
             line.push(Commit { id: id.to_string(), subject, is_merge });
             let leads_here = |parent: &Oid| !is_merge || *parent == self.commit || descends(*parent, self.commit);
-            next = commit.parent_ids().filter(|_| id != self.commit).find(leads_here);
+            next = if id == self.commit { None } else { commit.parent_ids().find(leads_here) };
         }
         line.reverse();
         Ok(line)
@@ -181,7 +181,7 @@ impl Revision {
     }
 }
 
-/// Without `.` and `..`, by the text alone.
+/// Removes `.` and `..` without looking at the file system.
 fn normalised(path: &Path) -> PathBuf {
     let mut plain = PathBuf::new();
     for part in path.components().filter(|part| *part != Component::CurDir) {

@@ -1,31 +1,34 @@
 //! Workflow commands that mark a workload's line in the manifest.
 
 use crate::escape;
-use crate::model::report::{Outcome, Report, WorkloadReport};
+use crate::gate::Outcome;
+use crate::report::json::{Report, WorkloadReport};
 use crate::report::lines::{self, Line};
 
-/// GitHub shows this many of each level a step, and cuts a message at 4,096 characters.
-const MAX_OF_A_LEVEL: usize = 10;
+/// GitHub shows this many of each level per step, and cuts a message at 4,096 characters.
+const MAX_PER_LEVEL: usize = 10;
 const MAX_CHARS: usize = 4000;
 
-/// One for each workload that did not pass, regressions first.
+/// Each workload that did not pass gets one, with regressions first.
 pub fn annotations(report: &Report) -> String {
     let mut troubled: Vec<_> = report.workloads.iter().filter(|workload| workload.verdict != Outcome::Pass).collect();
     troubled.sort_by_key(|workload| std::cmp::Reverse(workload.verdict));
     let (errors, warnings): (Vec<_>, Vec<_>) =
-        troubled.into_iter().partition(|workload| workload.binding != Outcome::Pass);
+        troubled.into_iter().partition(|workload| workload.effective_outcome != Outcome::Pass);
     let unapproved: Vec<_> = report
         .gate_changes
         .iter()
         .filter(|change| change.blocks)
         .map(|change| format!("{}: {}", change.workload, change.description))
         .collect();
-    let of_changes = (!unapproved.is_empty())
-        .then(|| command("error", &[("title", "perfgate: the gate was loosened")], &unapproved.join("\n")));
+    let mut of_changes = None;
+    if !unapproved.is_empty() {
+        of_changes = Some(command("error", &[("title", "perfgate: the gate was loosened")], &unapproved.join("\n")));
+    }
     let errors = of_changes.into_iter().chain(errors.into_iter().map(|workload| annotation("error", workload)));
     errors
-        .take(MAX_OF_A_LEVEL)
-        .chain(warnings.into_iter().take(MAX_OF_A_LEVEL).map(|workload| annotation("warning", workload)))
+        .take(MAX_PER_LEVEL)
+        .chain(warnings.into_iter().take(MAX_PER_LEVEL).map(|workload| annotation("warning", workload)))
         .collect()
 }
 
@@ -39,7 +42,7 @@ fn annotation(level: &str, workload: &WorkloadReport) -> String {
     command(level, &place.chain([("title", title.as_str())]).collect::<Vec<_>>(), &message.join("\n"))
 }
 
-/// One line, whatever the values hold.
+/// The command is one line, whatever the values hold.
 pub fn command(level: &str, properties: &[(&str, &str)], message: &str) -> String {
     let data = |value: &str| {
         let lines: Vec<_> = value.lines().map(escape::one_line).collect();

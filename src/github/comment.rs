@@ -8,7 +8,7 @@ use ureq::http::{Request, Response};
 use ureq::tls::{RootCerts, TlsConfig};
 use ureq::{Agent, Body};
 
-use super::variable;
+use super::environment::variable;
 use crate::hash::stable_hash;
 use crate::interrupt;
 

@@ -2,36 +2,20 @@
 
 mod annotations;
 mod comment;
+mod environment;
 
-use std::ffi::OsString;
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 pub use self::annotations::{annotations, command};
 pub use self::comment::Comment;
-use crate::words;
+use self::environment::{pull_request, variable};
+use crate::report::Download;
+use crate::{secrets, words};
 
-const TOKEN_VARIABLES: [&str; 2] = ["PERFGATE_GITHUB_TOKEN", "GITHUB_TOKEN"];
 /// GitHub drops a step's summary whole beyond this.
-const SUMMARY_BYTES: usize = 1 << 20;
-
-fn variable(name: &str) -> Option<String> {
-    std::env::var(name).ok().filter(|value| !value.is_empty())
-}
-
-/// The variables that no workload may inherit: all that hold the token, and the step's own files.
-pub fn private_variables() -> Vec<OsString> {
-    let tokens = TOKEN_VARIABLES.map(variable);
-    // A short value would be found in other variables by chance.
-    let holds_token = |value: &OsString| {
-        tokens.iter().flatten().any(|token| token.len() >= 8 && value.to_string_lossy().contains(token.trim()))
-    };
-    let holders = std::env::vars_os().filter(|(_, value)| holds_token(value)).map(|(name, _)| name);
-    holders
-        .chain(TOKEN_VARIABLES.into_iter().chain(["GITHUB_OUTPUT", "GITHUB_STEP_SUMMARY"]).map(OsString::from))
-        .collect()
-}
+const MAX_SUMMARY_BYTES: usize = 1 << 20;
 
 /// The workflow step that perfgate runs in.
 pub struct Step {
@@ -48,30 +32,30 @@ impl Step {
         if variable("GITHUB_ACTIONS").is_none_or(|value| value != "true") && summary.is_none() {
             return None;
         }
-        let (repository, token) = (variable("GITHUB_REPOSITORY"), TOKEN_VARIABLES.into_iter().find_map(variable));
+        let (repository, token) = (variable("GITHUB_REPOSITORY"), secrets::github_token());
         if token.is_some() {
-            // Keeps workloads out of this process's environment and memory.
+            // This keeps workloads out of this process's environment and memory.
             let _ = rustix::process::set_dumpable_behavior(rustix::process::DumpableBehavior::NotDumpable);
         }
         let comment = || Some(Comment::new(repository.as_ref()?, pull_request()?, token?.trim(), comment_key?));
         Some(Self { summary, outputs: variable("GITHUB_OUTPUT").map(PathBuf::from), comment: comment(), repository })
     }
 
-    /// The command that fetches this run's artifact, and the folder that it makes.
-    pub fn download(&self, artifact: Option<&str>) -> Option<(Vec<String>, String)> {
+    /// How a reader fetches this run's artifact.
+    pub fn download(&self, artifact: Option<&str>) -> Option<Download> {
         let run = variable("GITHUB_RUN_ID")?;
         let folder = format!("perf-reports/ci-{run}");
         let words =
             ["gh", "run", "download", &run, "--repo", self.repository.as_ref()?, "--dir", &folder].map(str::to_owned);
         let name = artifact.map(|name| words::flag("--name", name)).unwrap_or_default();
-        Some((words.into_iter().chain(name).collect(), folder))
+        Some(Download { command: words.into_iter().chain(name).collect(), folder })
     }
 
-    /// `render` gets the bytes that are left for it. False where the step has no summary.
+    /// `render` gets the bytes that are left for it. Returns false where the step has no summary.
     pub fn append_summary(&self, render: impl FnOnce(usize) -> String) -> io::Result<bool> {
         let Some(file) = &self.summary else { return Ok(false) };
         let used = fs::metadata(file).map_or(0, |metadata| metadata.len() as usize);
-        let room = SUMMARY_BYTES.saturating_sub(used + 1);
+        let room = MAX_SUMMARY_BYTES.saturating_sub(used + 1);
         let text = render(room);
         if text.len() > room {
             return Err(io::Error::other("the step's summary is full"));
@@ -96,12 +80,4 @@ impl Step {
 
 fn append(file: &Path, text: &str) -> io::Result<()> {
     File::options().create(true).append(true).open(file)?.write_all(text.as_bytes())
-}
-
-fn pull_request() -> Option<u64> {
-    let of_event = || {
-        let event: serde_json::Value = serde_json::from_slice(&fs::read(variable("GITHUB_EVENT_PATH")?).ok()?).ok()?;
-        event["pull_request"]["number"].as_u64()
-    };
-    of_event().or_else(|| variable("GITHUB_REF")?.strip_prefix("refs/pull/")?.split('/').next()?.parse().ok())
 }

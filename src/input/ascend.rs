@@ -12,7 +12,7 @@ use crate::formats::ascend::{operator, simulator};
 use crate::formats::{Open, ReadOptions};
 use crate::model::run::Run;
 
-/// Absent where the folder is not one capture. It may still hold several.
+/// Returns `None` if the folder is not one capture. It may still hold several.
 pub fn read_capture(folder: &Path, options: &ReadOptions) -> Result<Option<Run>> {
     if folder.ends_with("simulator") && folder.join("trace.json").exists() {
         return read_capture(&folder.join(".."), options);
@@ -24,7 +24,7 @@ pub fn read_capture(folder: &Path, options: &ReadOptions) -> Result<Option<Run>>
             files.iter().filter_map(|file| Some((file, place_of_launch(is_wanted(file)?.strip_prefix(folder).ok()?)?)));
         found.collect::<Vec<_>>()
     };
-    let on_board = launches(|file| file.parent().filter(|_| has_name(file, "OpBasicInfo", ".csv")));
+    let on_board = launches(|file| if has_name(file, "OpBasicInfo", ".csv") { file.parent() } else { None });
     let simulated = launches(|file| {
         file.parent().filter(|own| has_name(file, "trace", ".json") && own.ends_with("simulator"))?.parent()
     });
@@ -37,10 +37,10 @@ pub fn read_capture(folder: &Path, options: &ReadOptions) -> Result<Option<Run>>
         return network(folder, options);
     }
     let main_folders: HashSet<_> = on_board.iter().chain(&simulated).filter_map(|(file, _)| file.parent()).collect();
-    let pipes = launches(|file| file.parent().filter(|_| has_name(file, "PipeUtilization_", ".csv")));
-    let cores = launches(|file| file.ancestors().nth(3).filter(|_| file_name(file).contains("_instr_exe")));
-    let is_stray = |file: &&PathBuf| !file.ancestors().any(|above| main_folders.contains(above));
-    if let Some(file) = pipes.iter().chain(&cores).map(|(file, _)| *file).find(is_stray) {
+    let pipes = launches(|file| if has_name(file, "PipeUtilization_", ".csv") { file.parent() } else { None });
+    let cores = launches(|file| if file_name(file).contains("_instr_exe") { file.ancestors().nth(3) } else { None });
+    let is_orphan = |file: &&PathBuf| !file.ancestors().any(|above| main_folders.contains(above));
+    if let Some(file) = pipes.iter().chain(&cores).map(|(file, _)| *file).find(is_orphan) {
         bail!("{}: this launch lacks its OpBasicInfo.csv or simulator/trace.json; capture it again", file.display());
     }
     let mut run = Run::default();
@@ -56,7 +56,8 @@ pub fn read_capture(folder: &Path, options: &ReadOptions) -> Result<Option<Run>>
         operator::add_metrics(&mut launch, &metrics, options).with_context(|| file.display().to_string())?;
         run.absorb(launch, place.device);
     }
-    for (file, place) in simulated.iter().filter(|_| on_board.is_empty()) {
+    let simulated = if on_board.is_empty() { simulated } else { Vec::new() };
+    for (file, place) in &simulated {
         let mut launch = one_run(file, options)?;
         let tables = files.iter().filter(|other| {
             file.parent().is_some_and(|own| other.starts_with(own)) && file_name(other).contains("_instr_exe")
@@ -68,14 +69,14 @@ pub fn read_capture(folder: &Path, options: &ReadOptions) -> Result<Option<Run>>
     Ok(Some(run))
 }
 
-struct Place {
+struct LaunchFolder {
     device: u32,
-    /// Absent where the capture has one launch.
+    /// A capture of one launch names no kernel.
     kernel: Option<String>,
 }
 
-/// From `[deviceN/][KERNEL/NUMBER]`.
-fn place_of_launch(relative: &Path) -> Option<Place> {
+/// Parses `[deviceN/][KERNEL/NUMBER]`.
+fn place_of_launch(relative: &Path) -> Option<LaunchFolder> {
     let parts: Vec<_> = relative.iter().map(|part| part.to_string_lossy()).collect();
     let device = parts.first().and_then(|first| first.strip_prefix("device")?.parse().ok());
     let kernel = match &parts[device.iter().count()..] {
@@ -83,7 +84,7 @@ fn place_of_launch(relative: &Path) -> Option<Place> {
         [kernel, number] if number.parse::<u32>().is_ok() && !kernel.starts_with("OPPROF_") => Some(kernel.to_string()),
         _ => return None,
     };
-    Some(Place { device: device.unwrap_or(0), kernel })
+    Some(LaunchFolder { device: device.unwrap_or(0), kernel })
 }
 
 fn one_run(file: &Path, options: &ReadOptions) -> Result<Run> {

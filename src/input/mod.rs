@@ -44,8 +44,8 @@ pub fn read_runs(path: &Path, options: &ReadOptions) -> Result<Vec<Run>> {
         .iter()
         .filter(|entry| !(has_extension(entry, &NOT_CAPTURES) || entry.is_symlink() && entry.is_dir()))
         .collect();
-    let best = entries.iter().map(|entry| standing(entry)).min();
-    entries.retain(|entry| Some(standing(entry)) == best);
+    let best = entries.iter().map(|entry| priority(entry)).min();
+    entries.retain(|entry| Some(priority(entry)) == best);
     if entries.is_empty() {
         bail!("{}: the folder holds no profiler file", path.display());
     }
@@ -57,29 +57,30 @@ pub fn read_runs(path: &Path, options: &ReadOptions) -> Result<Vec<Run>> {
     Ok(runs)
 }
 
-/// Of what a folder holds, only the first kind that it has is read. The rest repeats it, or is about it.
+/// Only the first of these kinds that a folder has is read, since its other files repeat or describe those.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Standing {
+enum Priority {
     ToolsOwn,
     Plain,
     NativeReport,
     Log,
 }
 
-fn standing(entry: &Path) -> Standing {
+fn priority(entry: &Path) -> Priority {
     let is_vendors_folder = entry.is_dir()
         && (has_name(entry, "OPPROF_", "") || has_name(entry, "PROF_", "") || has_name(entry, "", "_ascend_pt"));
-    match () {
-        _ if is_vendors_folder || has_name(entry, "", "kernel_trace.csv") => Standing::ToolsOwn,
-        _ if native::is_report(entry) => Standing::NativeReport,
-        _ if has_extension(entry, &["log"]) || ABOUT_THE_HOST.iter().any(|end| has_name(entry, "", end)) => {
-            Standing::Log
-        }
-        _ => Standing::Plain,
+    if is_vendors_folder || has_name(entry, "", "kernel_trace.csv") {
+        Priority::ToolsOwn
+    } else if native::is_report(entry) {
+        Priority::NativeReport
+    } else if has_extension(entry, &["log"]) || ABOUT_THE_HOST.iter().any(|end| has_name(entry, "", end)) {
+        Priority::Log
+    } else {
+        Priority::Plain
     }
 }
 
-/// The traces of one run, a file a process.
+/// The traces of one run, with a file per process.
 pub fn read_traces(files: &[PathBuf]) -> Result<Run> {
     let mut reader = trace::Reader::default();
     for path in files {

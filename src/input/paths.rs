@@ -9,7 +9,7 @@ pub fn file_name(path: &Path) -> String {
     path.file_name().unwrap_or_default().to_string_lossy().into_owned()
 }
 
-/// In any letter case, and gzipped or not.
+/// The name may be in any letter case, and may end in `.gz`.
 pub fn has_name(path: &Path, start: &str, end: &str) -> bool {
     let name = file_name(path).to_lowercase();
     name.starts_with(&start.to_lowercase()) && name.trim_end_matches(".gz").ends_with(&end.to_lowercase())

@@ -2,8 +2,10 @@
 
 mod key;
 mod name;
+mod pairing;
 mod pattern;
 
-pub use self::key::Kind;
+pub use self::key::{Kind, RowKey};
 pub use self::name::{KernelName, short_names};
+pub use self::pairing::{Pairing, Timing};
 pub use self::pattern::{KernelFilter, Pattern};

@@ -11,11 +11,11 @@ const SHORT_NAME_CHARS: usize = 90;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct KernelName {
-    /// As the collector gave it, mangled or not.
+    /// The name that the collector gave, mangled or not.
     pub symbol: String,
     /// Survives a rebuild, and keeps overloads and template instances apart.
     pub identity: String,
-    /// With namespaces and template arguments, without parameters.
+    /// The name with its namespaces and template arguments, but without its parameters.
     pub qualified: String,
     /// The bare function name.
     pub function: String,
@@ -35,7 +35,7 @@ impl KernelName {
         Self { symbol: symbol.to_owned(), identity, qualified, function }
     }
 
-    /// For a name that is no symbol, such as a group's.
+    /// Keeps a name that is no symbol, such as a group's, as it is.
     pub fn verbatim(name: &str) -> Self {
         let name = name.to_owned();
         Self { symbol: name.clone(), identity: name.clone(), qualified: name.clone(), function: name }
@@ -102,14 +102,14 @@ fn without_build_hashes(symbol: &str) -> String {
 
 fn demangle(symbol: &str) -> Option<String> {
     // CUTLASS names nest deeper than the demangler allows by default.
-    const DEPTH: u32 = 400;
+    const MAX_DEPTH: u32 = 400;
     // Without the prefix, plain names such as `f` would be read as types.
     if !symbol.starts_with("_Z") {
         return None;
     }
-    let parsed = Symbol::new_with_options(symbol, &ParseOptions::default().recursion_limit(DEPTH)).ok()?;
+    let parsed = Symbol::new_with_options(symbol, &ParseOptions::default().recursion_limit(MAX_DEPTH)).ok()?;
     let mut text = Bounded(String::new());
-    parsed.structured_demangle(&mut text, &DemangleOptions::new().recursion_limit(DEPTH)).ok()?;
+    parsed.structured_demangle(&mut text, &DemangleOptions::new().recursion_limit(MAX_DEPTH)).ok()?;
     Some(text.0)
 }
 
@@ -123,7 +123,7 @@ impl std::fmt::Write for Bounded {
     }
 }
 
-/// For symbols that the demangler refuses: drops each length-prefixed anonymous namespace.
+/// Drops each length-prefixed anonymous namespace from a symbol that the demangler refuses.
 fn without_mangled_scopes(symbol: &str) -> String {
     static SCOPE: LazyLock<Option<Regex>> = LazyLock::new(|| Regex::new(r"([0-9]{2,3})(_GLOBAL__N_|_INTERNAL_)").ok());
     let (mut kept, mut rest) = (String::new(), symbol);

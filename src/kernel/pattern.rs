@@ -6,6 +6,7 @@ use std::str::FromStr;
 use regex::Regex;
 use serde::{Deserialize, Serialize};
 
+use super::key::{Kind, RowKey};
 use super::name::{KernelName, short_names};
 use crate::words;
 
@@ -31,6 +32,15 @@ impl Pattern {
                     || is_as_shown
             }
             Self::Regex(regex) => regex.is_match(&name.function) || regex.is_match(&name.qualified),
+        }
+    }
+
+    /// A transfer or a sum is chosen only by its whole name, so that a pattern for kernels never reaches one.
+    pub fn matches_row(&self, key: &RowKey) -> bool {
+        match (key.kind, self) {
+            (Kind::Kernel | Kind::Reported, _) => self.matches(&key.name),
+            (_, Self::Exact(wanted)) => wanted.symbol == key.name.identity || wanted.symbol == key.name.short(),
+            (_, Self::Regex(_)) => false,
         }
     }
 }
@@ -80,12 +90,10 @@ impl PartialEq for Pattern {
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct KernelFilter {
-    /// Empty selects every kernel.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    /// An empty list selects every kernel.
     pub kernels: Vec<Pattern>,
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub exclude: Vec<Pattern>,
 }
 

@@ -3,7 +3,8 @@
 /// `+`, `-`, `*`, `/` and parentheses, as in C.
 pub fn evaluate(text: &str) -> Option<i128> {
     let mut rest = text;
-    sum(&mut rest, 0).filter(|_| rest.trim().is_empty())
+    let value = sum(&mut rest, 0)?;
+    if rest.trim().is_empty() { Some(value) } else { None }
 }
 
 fn take(rest: &mut &str, marks: &[char]) -> Option<char> {
@@ -37,10 +38,14 @@ fn product(rest: &mut &str, depth: usize) -> Option<i128> {
 }
 
 fn factor(rest: &mut &str, depth: usize) -> Option<i128> {
-    const DEEPEST: usize = 32;
+    const MAX_DEPTH: usize = 32;
     match take(rest, &['(', '-']) {
-        _ if depth > DEEPEST => None,
-        Some('(') => sum(rest, depth + 1).filter(|_| take(rest, &[')']).is_some()),
+        _ if depth > MAX_DEPTH => None,
+        Some('(') => {
+            let value = sum(rest, depth + 1)?;
+            take(rest, &[')'])?;
+            Some(value)
+        }
         Some(_) => factor(rest, depth + 1)?.checked_neg(),
         None => {
             let text = rest.trim_start();

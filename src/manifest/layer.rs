@@ -8,7 +8,7 @@ use super::backend::BackendKind;
 use super::launches::LaunchTable;
 use super::spanned::Spanned;
 use super::values::{Count, Expectation, Limit, List, Patterns, Percent, Share, Skip, Text, TimeSpan, Words};
-use crate::model::policy::{Better, GateLevel, OnInconclusive};
+use crate::policy::{Better, GateLevel, OnInconclusive};
 
 /// Declares a table whose `plain` keys are replaced whole by a higher layer, and whose others are merged.
 /// A key's comment is what editors show from the schema.
@@ -54,13 +54,13 @@ layered!(#[cfg_attr(test, schemars(transform = super::schema::add_old_keys))] La
         /// Ignored paths that another revision may use too.
         shared: List,
         profiler_args: Words,
-        /// For each process.
+        /// How long each process may take.
         timeout: TimeSpan,
         /// Fresh processes, each of which gives one value a kernel.
         runs: Count<1>,
         /// The most runs while a verdict is open.
         max_runs: Count<1>,
-        /// For the runs that are added.
+        /// How long the added runs may take in all.
         time_budget: TimeSpan,
         /// Processes that run first and are thrown away.
         warmup_runs: Count<0>,
@@ -69,7 +69,7 @@ layered!(#[cfg_attr(test, schemars(transform = super::schema::add_old_keys))] La
         /// Each kernel's first launches, which are ignored altogether.
         launch_skip: Count<0>,
         launch_count: Count<1>,
-        /// Only each kernel's last launches count. For autotuned kernels.
+        /// Only each kernel's last launches count, which suits autotuned kernels.
         keep_last: Count<1>,
         /// Names, or `regex:` patterns. By default, all.
         kernels: Patterns,
@@ -86,9 +86,9 @@ layered!(#[cfg_attr(test, schemars(transform = super::schema::add_old_keys))] La
         /// A kernel under this share of the time cannot fail the job.
         min_share: Share,
         on_inconclusive: OnInconclusive,
-        /// For a card that something else is using.
+        /// How long to wait for a card that something else is using.
         busy_wait: TimeSpan,
-        /// For another perfgate job to finish with the card.
+        /// How long to wait for another perfgate job to finish with the card.
         lock_wait: TimeSpan,
         /// An outlier that exceeds its usual time by this much is a stalled launch, a sign of another process.
         #[serde(alias = "stretch")]

@@ -34,9 +34,9 @@ use self::trend::TrendTable;
 pub use self::vendors::{McuSettings, MsprofSettings};
 pub use self::workload::{NcuSettings, Program, SimSettings, Simulation, Workload};
 use crate::input;
-use crate::model::policy::Policy;
-pub use crate::model::policy::is_chosen;
-use crate::model::trend::TrendRules;
+use crate::policy::Policy;
+use crate::policy::is_chosen;
+use crate::policy::trend::TrendRules;
 use crate::reduce::ReduceOptions;
 use crate::words;
 
@@ -68,7 +68,7 @@ pub fn without_manifest(flags: &Layer) -> Result<(ReduceOptions, Policy)> {
 #[derive(Clone, Debug, Default)]
 pub struct Choices {
     pub profile: Option<String>,
-    /// For another revision's manifest, which may be from before the profile.
+    /// Another revision's manifest may be older than the profile.
     pub profile_is_optional: bool,
     pub flags: Layer,
 }
@@ -92,8 +92,11 @@ pub fn load_trend(path: Option<&Path>, choices: &Choices) -> Result<(TrendRules,
     let (name, text) = (path.unwrap_or(Path::new("")).display().to_string(), path.map(read).transpose()?);
     let source = Source { name: &name, text: text.as_deref().unwrap_or_default() };
     let document: Document = source.parse()?;
-    let workloads = path.filter(|_| !document.workload.is_empty()).map(|path| load(path, choices)).transpose()?;
-    Ok((trend::rules(&document.trend, &built_in()?.trend, &source)?, workloads.unwrap_or_default()))
+    let workloads = match path {
+        Some(path) if !document.workload.is_empty() => load(path, choices)?,
+        _ => Vec::new(),
+    };
+    Ok((trend::rules(&document.trend, &built_in()?.trend, &source)?, workloads))
 }
 
 pub fn folder_of(manifest: &Path) -> Result<PathBuf> {
@@ -112,7 +115,9 @@ pub fn parse(name: &str, text: &str, folder: &Path, choices: &Choices) -> Result
         bail!("{name} lists no workload; add a `[[workload]]` with a `name` and a `command`");
     }
     let profile = choices.profile.as_deref();
-    if let Some(profile) = profile.filter(|_| !choices.profile_is_optional) {
+    if let Some(profile) = profile
+        && !choices.profile_is_optional
+    {
         check_profile(profile, &document, name)?;
     }
 

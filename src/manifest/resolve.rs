@@ -14,8 +14,8 @@ use super::workload::{CudaSettings, NcuSettings, Program, Schedule, Workload};
 use super::{simulation, vendors};
 use crate::kernel::KernelFilter;
 use crate::metric;
-use crate::model::policy::{Floors, Group, Policy, Rule};
 use crate::model::selection::LaunchSelection;
+use crate::policy::{Floors, Group, Policy, Rule};
 use crate::reduce::ReduceOptions;
 
 /// `given` is all that the user set; `at` is where the workload's table starts.

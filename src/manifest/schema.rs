@@ -47,13 +47,13 @@ described! {
     Skip: { "type": ["boolean", "string"] },
 }
 
-impl<const LEAST: usize> JsonSchema for Count<LEAST> {
+impl<const MIN: usize> JsonSchema for Count<MIN> {
     fn schema_name() -> Cow<'static, str> {
-        format!("CountFrom{LEAST}").into()
+        format!("CountFrom{MIN}").into()
     }
 
     fn json_schema(_: &mut SchemaGenerator) -> Schema {
-        json_schema!({ "type": ["integer", "string"], "minimum": LEAST, "pattern": r"^\s*\d+\s*$" })
+        json_schema!({ "type": ["integer", "string"], "minimum": MIN, "pattern": r"^\s*\d+\s*$" })
     }
 }
 

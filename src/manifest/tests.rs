@@ -3,7 +3,7 @@ use std::time::Duration;
 use proptest::prelude::*;
 
 use super::*;
-use crate::model::policy::GateLevel;
+use crate::policy::GateLevel;
 
 const WORKLOAD: &str = "[[workload]]\nname = \"w\"\ncommand = [\"./w\"]\n";
 

@@ -7,7 +7,7 @@ use super::source::Source;
 use super::spanned::Spanned;
 use super::values::{Count, Percent};
 use crate::kernel::Pattern;
-use crate::model::trend::{Acknowledgement, TrendRules, Until};
+use crate::policy::trend::{Acknowledgement, TrendRules, Until};
 
 #[derive(Default, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]

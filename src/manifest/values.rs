@@ -20,7 +20,7 @@ impl FromStr for Percent {
     fn from_str(text: &str) -> Result<Self, String> {
         let number = text.trim().strip_suffix(['%', '％']).and_then(|number| {
             let grouped = number.split_once(',').is_some_and(|(_, rest)| rest.trim().len() == 3);
-            number.trim().replace(',', ".").parse::<f64>().ok().filter(|_| !grouped)
+            if grouped { None } else { number.trim().replace(',', ".").parse::<f64>().ok() }
         });
         match number {
             Some(number) if number.is_finite() && number >= 0.0 => Ok(Self(number / 100.0)),
@@ -78,21 +78,21 @@ impl TryFrom<Value> for TimeSpan {
     }
 }
 
-/// A whole number from `LEAST` on.
+/// A whole number from `MIN` on.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
 #[serde(try_from = "Value")]
-pub struct Count<const LEAST: usize>(pub usize);
+pub struct Count<const MIN: usize>(pub usize);
 
-impl<const LEAST: usize> FromStr for Count<LEAST> {
+impl<const MIN: usize> FromStr for Count<MIN> {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let count = text.trim().parse::<u32>().ok().map(|count| count as usize).filter(|count| *count >= LEAST);
-        count.map(Self).ok_or_else(|| format!("`{text}` is not a whole number of {LEAST} or more"))
+        let count = text.trim().parse::<u32>().ok().map(|count| count as usize).filter(|count| *count >= MIN);
+        count.map(Self).ok_or_else(|| format!("`{text}` is not a whole number of {MIN} or more"))
     }
 }
 
-impl<const LEAST: usize> TryFrom<Value> for Count<LEAST> {
+impl<const MIN: usize> TryFrom<Value> for Count<MIN> {
     type Error = String;
 
     fn try_from(value: Value) -> Result<Self, String> {

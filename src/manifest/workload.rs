@@ -8,20 +8,20 @@ use ptx_sim::Launch;
 
 use super::backend::BackendKind;
 use super::vendors::{McuSettings, MsprofSettings};
-use crate::model::policy::Policy;
+use crate::policy::Policy;
 use crate::reduce::ReduceOptions;
 
 #[derive(Clone, Debug)]
 pub struct Workload {
     pub name: String,
-    /// Of its table in the manifest.
+    /// The line of the manifest on which the workload's table starts.
     pub line: Option<usize>,
     pub skip: Option<String>,
     pub backend: BackendKind,
     pub program: Program,
     pub schedule: Schedule,
     pub profiler_args: Vec<String>,
-    /// By the name of each tool's table.
+    /// Each tool's path goes by the name of its table.
     pub tool_paths: BTreeMap<&'static str, String>,
     pub ncu: NcuSettings,
     pub msprof: MsprofSettings,
@@ -35,11 +35,11 @@ pub struct Workload {
 impl Workload {
     /// What is measured, as a baseline records it.
     pub fn command(&self) -> Vec<String> {
-        match self.program.simulation.as_ref().filter(|_| self.backend == BackendKind::Sim) {
-            Some(Simulation { source, flags, launches }) => {
+        match (self.backend, &self.program.simulation) {
+            (BackendKind::Sim, Some(Simulation { source, flags, launches })) => {
                 [source].into_iter().chain(flags).cloned().chain(launches.iter().map(Launch::to_string)).collect()
             }
-            None => self.program.command.clone(),
+            _ => self.program.command.clone(),
         }
     }
 }
@@ -47,7 +47,7 @@ impl Workload {
 /// `{checkout}` and `{output}` are still unfilled in all of these.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Program {
-    /// With the launcher before it.
+    /// The command starts with its launcher.
     pub command: Vec<String>,
     pub launcher_words: usize,
     pub build: Vec<String>,
@@ -55,7 +55,7 @@ pub struct Program {
     pub env: BTreeMap<String, String>,
     /// The manifest's folder.
     pub folder: PathBuf,
-    /// Relative to `folder`.
+    /// This is relative to `folder`.
     pub cwd: String,
     pub devices: Vec<String>,
     /// Paths that another revision's checkout borrows from the working tree.

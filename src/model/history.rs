@@ -3,32 +3,25 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use serde::{Deserialize, Serialize};
-
 use super::target::Target;
-use crate::kernel::Kind;
+use crate::kernel::{Kind, RowKey, Timing};
 
 /// One workload's run, apart from its kernels. A row of a history CSV has only a commit and a date.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Night {
-    /// Tells a run from another of the same second.
+    /// This tells a run from another of the same second.
     pub id: String,
     pub workload: Option<String>,
     pub target: Option<Target>,
     pub commit: Option<String>,
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub dirty: bool,
     pub measured_at: Option<jiff::Timestamp>,
     pub cards: Vec<String>,
     pub tools: BTreeMap<String, String>,
     pub command: Vec<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub sm_clock_mhz: Option<u32>,
-    /// Such a night is kept, but takes no part.
-    #[serde(skip_serializing_if = "Option::is_none")]
+    /// A disturbed night is kept with its reason, but is not judged.
     pub disturbed: Option<String>,
-    #[serde(skip)]
     pub file: Option<PathBuf>,
 }
 
@@ -39,63 +32,97 @@ impl Night {
 }
 
 /// A kernel, a transfer or the total on one night.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Entry {
-    pub name: String,
-    /// What survives a rebuild, where that is not the name.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub identity: Option<String>,
-    pub kind: Kind,
-    /// It has counters.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub profiled: bool,
-    /// Means over the night's runs: the duration, launch facts and any counters.
-    #[serde(flatten)]
-    pub metrics: BTreeMap<String, f64>,
-}
-
-#[derive(Clone, Debug, Default)]
-pub struct Series {
+#[derive(Clone, Debug)]
+pub struct NightRow {
     pub name: String,
     pub identity: String,
     pub kind: Kind,
-    /// On its first night and on its last.
-    pub launches: [f64; 2],
-    /// In time order. Values are above zero.
-    pub points: Vec<Point>,
-    /// Each earlier identity, with the first point that no longer has it.
-    pub renamed: Vec<(usize, String)>,
+    /// Each metric is aggregated over the night's runs.
+    pub metrics: BTreeMap<String, f64>,
 }
 
-impl Series {
-    /// Of all launches on its last night.
-    pub fn latest_time(&self) -> f64 {
-        self.points.last().map_or(0.0, |point| point.value * self.launches[1])
+/// One row's duration, night after night.
+#[derive(Clone, Debug, Default)]
+pub struct TimeSeries {
+    /// The name as reports show it.
+    pub name: String,
+    pub key: RowKey,
+    /// The points are in time order, and their values are above zero.
+    pub points: Vec<Point>,
+    /// Each earlier key comes with the index of the first point that no longer has it.
+    pub renamed: Vec<(usize, RowKey)>,
+}
+
+impl TimeSeries {
+    pub fn new(name: &str, key: RowKey) -> Self {
+        Self { name: name.to_owned(), key, points: Vec::new(), renamed: Vec::new() }
     }
 
-    pub fn identity_at(&self, index: usize) -> &str {
-        self.renamed.iter().find(|(until, _)| index < *until).map_or(&self.identity, |(_, identity)| identity)
+    /// Whether the series has no point on `night`, which is the last one of its timeline.
+    pub fn ends_before(&self, night: Option<usize>) -> bool {
+        night.is_some_and(|night| self.points.last().is_none_or(|point| (point.night as usize) < night))
+    }
+
+    pub fn key_at(&self, index: usize) -> &RowKey {
+        self.renamed.iter().find(|(until, _)| index < *until).map_or(&self.key, |(_, key)| key)
     }
 }
 
 #[derive(Clone, Copy, Debug)]
 pub struct Point {
-    /// Among its timeline's nights.
+    /// An index into [`Timeline::nights`].
     pub night: u32,
+    /// The night has counters for this row.
     pub profiled: bool,
     pub value: f64,
+    pub launches: f64,
+}
+
+impl Point {
+    /// The time of all of a kernel's launches.
+    pub fn time_ns(&self) -> f64 {
+        self.value * self.launches
+    }
+
+    pub fn timing(&self) -> Timing {
+        Timing { launches: self.launches, duration_ns: self.value }
+    }
 }
 
 /// The nights of one workload on one target in time order, or those of a CSV.
 #[derive(Debug, Default)]
 pub struct Timeline {
     pub nights: Vec<Night>,
-    pub series: Vec<Series>,
+    pub series: Vec<TimeSeries>,
+}
+
+impl Timeline {
+    /// A CSV names no workload, and its series need not share their nights.
+    pub fn is_of_workload(&self) -> bool {
+        self.nights.iter().any(|night| night.workload.is_some())
+    }
+
+    /// The last night that every live series must have. A CSV has none.
+    pub fn last_judged_night(&self) -> Option<usize> {
+        self.nights.iter().rposition(|night| night.workload.is_some() && night.disturbed.is_none())
+    }
 }
 
 #[derive(Debug, Default)]
 pub struct History {
     pub timelines: Vec<Timeline>,
-    /// Each file that was left out, with why.
-    pub damaged: Vec<String>,
+    pub damaged: Vec<DamagedFile>,
+}
+
+impl History {
+    pub fn nights(&self) -> impl Iterator<Item = &Night> {
+        self.timelines.iter().flat_map(|timeline| &timeline.nights)
+    }
+}
+
+/// A file that was left out of the history.
+#[derive(Debug)]
+pub struct DamagedFile {
+    pub path: PathBuf,
+    pub error: anyhow::Error,
 }

@@ -1,15 +1,9 @@
-//! The types that every other module shares. This module uses none of them.
+//! What is measured: runs, measurements and their history. Nothing here judges or is stored as it is.
 
-pub mod bisection;
-pub mod calibration;
-pub mod diagnosis;
 pub mod history;
-pub mod inspection;
 pub mod measurement;
-pub mod policy;
-pub mod report;
 pub mod run;
 pub mod selection;
+pub mod series;
 pub mod shard;
 pub mod target;
-pub mod trend;

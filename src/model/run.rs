@@ -3,9 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use rustc_hash::FxHashMap;
-use serde::{Deserialize, Serialize};
 
 use super::target::Target;
+use crate::hash::stable_hash;
 use crate::kernel::Kind;
 
 /// How a kernel was launched, as far as the collector tells.
@@ -23,15 +23,15 @@ pub struct LaunchConfig {
 /// The grid, the block and the inputs: what tells a kernel's problem sizes apart.
 pub type ConfigKey = (Option<[u32; 3]>, Option<[u32; 3]>, Option<u32>);
 
-/// Kept small: a trace holds millions.
+/// A launch is kept small, since a trace holds millions.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Launch {
     pub duration_ns: f64,
-    /// On the context's clock; 0 where the collector has none.
+    /// The start is on the context's clock, and 0 where the collector has none.
     pub start_ns: u64,
-    /// Index into [`Run::configs`].
+    /// An index into [`Run::configs`].
     pub config: u32,
-    /// One process on one device. Each context warms up by itself.
+    /// A context is one process on one device. Each context warms up by itself.
     pub context: u32,
 }
 
@@ -41,7 +41,7 @@ pub struct Trace {
     pub symbol: String,
     pub kind: Kind,
     pub launches: Vec<Launch>,
-    /// A value a launch. NaN, or a column that ends early, means that the launch had none.
+    /// A column has one value per launch. NaN, or a column that ends early, means that the launch had none.
     pub metrics: BTreeMap<String, Vec<f64>>,
 }
 
@@ -62,24 +62,18 @@ impl Trace {
 pub struct Device {
     pub model: Option<String>,
     pub uuid: Option<String>,
-    /// Domain, bus and device: how ncu tells cards apart.
+    /// ncu tells cards apart by their PCI domain, bus and device.
     pub pci: Option<[u32; 3]>,
 }
 
 /// What the driver said about the card during a run.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Health {
     /// The driver showed this run's processes on the card, and no others.
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub exclusive: bool,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub disturbance: Option<String>,
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub power_capped: bool,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub sm_clock_mhz: Option<u32>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub temperature_c: Option<u32>,
 }
 
@@ -94,13 +88,13 @@ pub struct Run {
     pub processes: Option<usize>,
     /// The collector was told to leave kernels out, so the whole device time is unknown.
     pub partial: bool,
-    /// Where the collector gave only means: how many launches they stand for. Their order is unknown.
+    /// If the collector gave only means, this is how many launches they stand for. Their order is unknown.
     pub summarised: Option<usize>,
-    /// As the vendor's tools number the devices that were used.
+    /// The devices that were used, numbered as the vendor's tools do.
     pub device_numbers: BTreeSet<u32>,
     /// What the reader should know of the capture.
     pub notes: Vec<String>,
-    /// By their hash, which is the same in every run.
+    /// Labels are keyed by their hash, which is the same in every run.
     pub labels: HashMap<u32, String>,
     pub health: Health,
     pub traces: Vec<Trace>,
@@ -142,7 +136,7 @@ impl Run {
     }
 
     pub fn label(&mut self, text: String) -> u32 {
-        let key = crate::hash::stable_hash(&text);
+        let key = stable_hash(&text);
         self.labels.insert(key, text);
         key
     }
@@ -157,11 +151,11 @@ impl Run {
                     part.configs[launch.config as usize],
                     Launch { context: launch.context.saturating_add(first_context), ..*launch },
                 );
-                trace
-                    .metrics
-                    .iter()
-                    .filter_map(|(name, column)| Some((name, *column.get(at)?)))
-                    .for_each(|(name, value)| own.set_metric(name, value));
+                for (name, column) in &trace.metrics {
+                    if let Some(&value) = column.get(at) {
+                        own.set_metric(name, value);
+                    }
+                }
             }
         }
         self.collector = part.collector;
@@ -174,7 +168,7 @@ impl Run {
         self.health.disturbance = self.health.disturbance.take().or(part.health.disturbance);
     }
 
-    /// Each part is a process or a device of its own.
+    /// Joins the parts of one capture, each of which is a process or a device of its own.
     pub fn of_parts(parts: impl IntoIterator<Item = Run>) -> Self {
         let (mut whole, mut contexts) = (Self::default(), 0u32);
         for part in parts {
@@ -190,11 +184,14 @@ impl Run {
         whole
     }
 
-    /// Warm-up is told by order, and rows may have come in another. Times that some launches lack order nothing.
+    /// Warm-up is told by order, and a file's rows may be in another. If some launches lack a start, none is used.
     pub fn sort_by_start(&mut self) {
         let launches = || self.traces.iter().flat_map(|trace| &trace.launches);
         if launches().filter(|launch| launch.start_ns == 0).count() > 1 {
-            return self.traces.iter_mut().flat_map(|trace| &mut trace.launches).for_each(|launch| launch.start_ns = 0);
+            for launch in self.traces.iter_mut().flat_map(|trace| &mut trace.launches) {
+                launch.start_ns = 0;
+            }
+            return;
         }
         for trace in self.traces.iter_mut().filter(|trace| !trace.launches.is_sorted_by_key(|launch| launch.start_ns)) {
             let mut order: Vec<_> = (0..trace.launches.len()).collect();
@@ -235,5 +232,5 @@ impl Run {
 
 fn joined<'a>(names: impl Iterator<Item = &'a str>) -> Option<String> {
     let names: BTreeSet<_> = names.collect();
-    (!names.is_empty()).then(|| Vec::from_iter(names).join(" + "))
+    if names.is_empty() { None } else { Some(Vec::from_iter(names).join(" + ")) }
 }

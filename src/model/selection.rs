@@ -2,21 +2,21 @@
 
 use std::ops::Range;
 
-use serde::{Deserialize, Serialize};
-
-/// Applies to each kernel, in each process and on each device.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+/// A selection applies to each kernel, in each process and on each device.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct LaunchSelection {
     pub warmup_launches: usize,
-    #[serde(default)]
     pub launch_skip: usize,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub launch_count: Option<usize>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub keep_last: Option<usize>,
 }
 
 impl LaunchSelection {
+    /// Whether both count the same launches towards the total.
+    pub fn counts_like(&self, other: &Self) -> bool {
+        Self { warmup_launches: other.warmup_launches, ..*self } == *other
+    }
+
     /// The launches that count towards the total. The last one is never skipped.
     pub fn counted(&self, launches: usize) -> Range<usize> {
         let start = self.launch_skip.min(launches.saturating_sub(1));
@@ -25,7 +25,7 @@ impl LaunchSelection {
         start..end
     }
 
-    /// The counted launches that are warm, and so make up the mean. Never empty.
+    /// The counted launches that are warm, and so make up the mean. There is always one.
     pub fn timed(&self, launches: usize) -> Range<usize> {
         let counted = self.counted(launches);
         counted.start.max(self.warmup_launches).min(counted.end.saturating_sub(1))..counted.end

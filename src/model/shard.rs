@@ -11,7 +11,7 @@ const MAX_SHARDS: usize = 1000;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Shard {
-    /// From 1.
+    /// Shards count from 1.
     pub index: usize,
     pub count: usize,
 }
@@ -56,18 +56,6 @@ impl Shard {
         }
         homes.into_iter().map(|home| home == Some(self.index)).collect()
     }
-}
-
-/// What a shard's report tells `merge` about the whole job.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[cfg_attr(test, derive(schemars::JsonSchema))]
-pub struct ShardOf {
-    #[serde(flatten)]
-    pub shard: Shard,
-    /// Of all shards, in the manifest's order.
-    pub workloads: Vec<String>,
-    pub commit: Option<String>,
-    pub commands: super::report::Commands,
 }
 
 #[cfg(test)]

@@ -14,7 +14,7 @@ pub const SIMULATOR: &str = "sim";
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Target {
     pub backend: String,
-    /// The device model, with its MIG slice. Absent where the input names none.
+    /// The device model, with its MIG slice. It is absent where the input names none.
     pub device: Option<String>,
     /// The collector's clock, cache and replay modes.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
@@ -26,12 +26,12 @@ impl Target {
         self.modes.get(WALL_TIME.0).is_some_and(|timer| timer == WALL_TIME.1)
     }
 
-    /// Its times come from a model, and so have no noise.
+    /// Whether its times come from a model, and so have no noise.
     pub fn is_modelled(&self) -> bool {
         self.backend == SIMULATOR
     }
 
-    /// Equal in all that both know: a profiler's file may name neither its device nor its modes.
+    /// Whether the two are equal in all that both know. A profiler's file may name neither its device nor its modes.
     pub fn agrees_with(&self, other: &Self) -> bool {
         self.backend == other.backend
             && self.is_wall_time() == other.is_wall_time()

@@ -54,7 +54,7 @@ impl Invocation {
         Err(self.failure(format!("`{program}` {cause}")))
     }
 
-    /// As the child will see it.
+    /// A variable as the child will see it.
     pub fn variable(&self, name: &str) -> OsString {
         self.env.get(name).cloned().or_else(|| std::env::var_os(name)).unwrap_or_default()
     }
@@ -144,33 +144,33 @@ impl Invocation {
     }
 }
 
-/// Up to `most_bytes` from the end of a log.
-pub fn log_end(path: &Path, most_bytes: u64) -> String {
+/// Reads up to `max_bytes` from the end of a log.
+pub fn log_end(path: &Path, max_bytes: u64) -> String {
     let read = || -> io::Result<Vec<u8>> {
         let mut file = File::open(path)?;
-        file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(most_bytes)))?;
+        file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(max_bytes)))?;
         let mut bytes = Vec::new();
-        file.take(most_bytes).read_to_end(&mut bytes)?;
+        file.take(max_bytes).read_to_end(&mut bytes)?;
         Ok(bytes)
     };
     String::from_utf8_lossy(&read().unwrap_or_default()).into_owned()
 }
 
 pub fn log_tail(path: &Path) -> Option<LogTail> {
-    const LINES: usize = 20;
+    const MAX_LINES: usize = 20;
     let text = log_end(path, 4000);
     let lines: Vec<_> = text.split(['\n', '\r']).filter(|line| !line.trim().is_empty()).collect();
-    let tail = lines[lines.len().saturating_sub(LINES)..].join("\n");
+    let tail = lines[lines.len().saturating_sub(MAX_LINES)..].join("\n");
     let here = std::env::current_dir().unwrap_or_default();
     (!tail.is_empty()).then(|| LogTail { path: path.strip_prefix(here).unwrap_or(path).display().to_string(), tail })
 }
 
 /// The first line of a log that contains `marker`, however large the log is.
 pub fn find_in_log(path: &Path, marker: &str) -> Option<String> {
-    const PIECE: u64 = 1 << 16;
+    const CHUNK_BYTES: u64 = 1 << 16;
     let mut log = io::BufReader::new(File::open(path).ok()?);
     let mut line = Vec::new();
-    while io::BufRead::read_until(&mut log.by_ref().take(PIECE), b'\n', &mut line).ok()? > 0 {
+    while io::BufRead::read_until(&mut log.by_ref().take(CHUNK_BYTES), b'\n', &mut line).ok()? > 0 {
         let text = String::from_utf8_lossy(&line);
         if let Some(at) = text.find(marker) {
             return Some(text[at..].trim().chars().take(300).collect());

@@ -1,155 +1,193 @@
-//! One kernel's launches, reduced to a value a run.
+//! One kernel's launches, reduced to one value per run.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Kernel, ReduceOptions, picked};
+use super::launches::{Launches, picked};
 use crate::kernel::Kind;
 use crate::metric;
-use crate::model::measurement::{MAX_SIZES, PerRun, RunFacts, Series, Size, rounded};
 use crate::model::run::{ConfigKey, LaunchConfig, Run, Trace};
 use crate::model::selection::LaunchSelection;
-use crate::stats::{self, strays};
+use crate::model::series::{ConfigTimes, MAX_CONFIGS, PerRun, Series, rounded};
+use crate::stats::{self, outliers};
 
-/// Some of one run's launches, trace by trace.
+/// Some of one run's launches, as their positions in each trace.
 type Picked<'a> = Vec<(&'a Trace, Vec<usize>)>;
 
-pub fn reduce(kernel: &Kernel, runs: &[Run], options: &ReduceOptions, facts: &mut [RunFacts]) -> Series {
-    let selection = match kernel.kind {
-        Kind::Kernel => options.selection,
-        Kind::Reported => LaunchSelection { warmup_launches: options.selection.warmup_launches, ..Default::default() },
-        _ => LaunchSelection::default(),
-    };
-    let launches = |pick: &dyn Fn(&Trace, &Run) -> Vec<usize>| -> Vec<Picked> {
-        let of_run = |(traces, run): (&Vec<_>, _)| traces.iter().map(|&trace| (trace, pick(trace, run))).collect();
-        kernel.traces.iter().zip(runs).map(of_run).collect()
-    };
-    let counted = launches(&|trace, _| picked(trace, |count| selection.counted(count)));
-    let timed = launches(&|trace, run| timed(trace, run, selection));
-    let mut sizes = by_size(&timed, runs);
-    if kernel.kind != Kind::Transfer {
-        let on_device = kernel.kind == Kind::Kernel && !runs[0].target().is_wall_time();
-        for durations in sizes.values_mut() {
-            mend_strays(durations, if on_device { options.stall_threshold_ns } else { f64::INFINITY }, facts);
-        }
-    }
-    let mean =
-        |run: usize| stats::mean(&sizes.values().flat_map(|durations| &durations[run]).copied().collect::<Vec<_>>());
-    let mut metrics = measured_metrics(&timed);
-    metrics.extend(launch_facts(&counted, runs));
-    Series {
-        symbol: kernel.symbol.to_owned(),
-        kind: kernel.kind,
-        launches: counted.iter().map(|run| run.iter().map(|(_, positions)| positions.len() as u64).sum()).collect(),
-        duration_ns: (0..runs.len()).map(|run| mean(run).map(rounded)).collect(),
-        metrics,
-        sizes: largest_sizes(sizes, runs),
-        card_spread: None,
-        profile: None,
-    }
+/// The durations of one launch configuration, with one list per run.
+type Durations = Vec<Vec<f64>>;
+
+/// A kernel's outliers in one run.
+#[derive(Clone, Copy, Default)]
+pub struct OutlierCounts {
+    pub replaced: usize,
+    pub stalls: usize,
 }
 
-/// The warm launches, and the last warm-up launch of any size that would otherwise go unmeasured.
-fn timed(trace: &Trace, run: &Run, selection: LaunchSelection) -> Vec<usize> {
-    let size = |at: &usize| run.config_key(&trace.launches[*at]);
+pub fn reduce(
+    row: &Launches,
+    runs: &[Run],
+    selection: LaunchSelection,
+    stall_threshold_ns: f64,
+) -> (Series, Vec<OutlierCounts>) {
+    let selection = match row.key.kind {
+        Kind::Kernel => selection,
+        Kind::Reported => LaunchSelection { warmup_launches: selection.warmup_launches, ..Default::default() },
+        _ => LaunchSelection::default(),
+    };
+    let mut counted: Vec<Picked> = Vec::new();
+    let mut timed: Vec<Picked> = Vec::new();
+    for (traces, run) in row.traces.iter().zip(runs) {
+        counted.push(traces.iter().map(|&trace| (trace, picked(trace, |count| selection.counted(count)))).collect());
+        timed.push(traces.iter().map(|&trace| (trace, timed_launches(trace, run, selection))).collect());
+    }
+
+    let mut configs = by_config(&timed, runs);
+    let mut counts = vec![OutlierCounts::default(); runs.len()];
+    if row.key.kind != Kind::Transfer {
+        // Only a time that was taken on the device says anything about other processes there.
+        let is_on_device = row.key.is_kernel() && !runs[0].target().is_wall_time();
+        let stall_threshold_ns = if is_on_device { stall_threshold_ns } else { f64::INFINITY };
+        for durations in configs.values_mut() {
+            replace_outliers(durations, stall_threshold_ns, &mut counts);
+        }
+    }
+    let mut metrics = measured_metrics(&timed);
+    metrics.extend(launch_resources(&counted, runs));
+    metrics.retain(|_, column| column.iter().any(Option::is_some));
+    let series = Series {
+        key: row.key.clone(),
+        launches: counted.iter().map(|run| run.iter().map(|(_, positions)| positions.len() as u64).sum()).collect(),
+        duration_ns: (0..runs.len()).map(|run| mean_duration(&configs, run)).collect(),
+        metrics,
+        configs: kept_configs(configs, runs),
+        card_spread: None,
+        profile: None,
+    };
+    (series, counts)
+}
+
+/// The warm launches, and the last warm-up launch of any configuration that would otherwise go unmeasured.
+fn timed_launches(trace: &Trace, run: &Run, selection: LaunchSelection) -> Vec<usize> {
+    let config = |at: &usize| run.config_key(&trace.launches[*at]);
     let mut timed = picked(trace, |count| selection.timed(count));
     let mut cold = picked(trace, |count| selection.counted(count).start..selection.timed(count).start);
     while let Some(last) = cold.pop() {
-        cold.retain(|other| size(other) != size(&last));
-        if !timed.iter().any(|at| size(at) == size(&last)) {
+        cold.retain(|other| config(other) != config(&last));
+        if !timed.iter().any(|at| config(at) == config(&last)) {
             timed.insert(0, last);
         }
     }
     timed
 }
 
-/// For each size, the durations of each run.
-fn by_size(timed: &[Picked], runs: &[Run]) -> BTreeMap<ConfigKey, Vec<Vec<f64>>> {
-    let mut sizes = BTreeMap::new();
+fn each<'a>(picked: &'a Picked) -> impl Iterator<Item = (&'a Trace, usize)> {
+    picked.iter().flat_map(|(trace, positions)| positions.iter().map(|&at| (*trace, at)))
+}
+
+fn by_config(timed: &[Picked], runs: &[Run]) -> BTreeMap<ConfigKey, Durations> {
+    let mut configs = BTreeMap::new();
     for (index, run) in runs.iter().enumerate() {
-        for launch in each(&timed[index], |trace, at| trace.launches[at]) {
-            let durations = sizes.entry(run.config_key(&launch)).or_insert_with(|| vec![Vec::new(); runs.len()]);
+        for (trace, at) in each(&timed[index]) {
+            let launch = &trace.launches[at];
+            let durations = configs.entry(run.config_key(launch)).or_insert_with(|| vec![Vec::new(); runs.len()]);
             durations[index].push(launch.duration_ns);
         }
     }
-    sizes
+    configs
 }
 
-fn each<'a, T>(timed: &'a Picked, value: impl Fn(&Trace, usize) -> T + Copy + 'a) -> impl Iterator<Item = T> {
-    timed.iter().flat_map(move |(trace, positions)| positions.iter().map(move |&at| value(trace, at)))
+fn mean_duration(configs: &BTreeMap<ConfigKey, Durations>, run: usize) -> Option<f64> {
+    let durations: Vec<_> = configs.values().flat_map(|durations| &durations[run]).copied().collect();
+    stats::mean(&durations).map(rounded)
 }
 
-fn configs<'a>(timed: &'a Picked, run: &'a Run) -> impl Iterator<Item = &'a LaunchConfig> {
-    each(timed, |trace, at| trace.launches[at].config).map(|config| &run.configs[config as usize])
-}
-
-fn mend_strays(durations: &mut [Vec<f64>], stall_threshold_ns: f64, facts: &mut [RunFacts]) {
-    if let [lone] = durations {
-        facts[0].stretched += strays::count_in_lone_run(lone, stall_threshold_ns);
+fn replace_outliers(durations: &mut [Vec<f64>], stall_threshold_ns: f64, counts: &mut [OutlierCounts]) {
+    if let [single] = durations {
+        counts[0].stalls += outliers::count_in_single_run(single, stall_threshold_ns);
         return;
     }
-    let found = strays::find(durations);
-    let rare = strays::are_rare(&found, durations);
-    for stray in found {
-        let duration = &mut durations[stray.run][stray.launch];
-        facts[stray.run].stretched += usize::from(*duration - stray.usual_ns > stall_threshold_ns);
-        if rare {
-            *duration = stray.usual_ns;
-            facts[stray.run].strays += 1;
+    let found = outliers::find(durations);
+    let are_rare = outliers::are_rare(&found, durations);
+    for outlier in found {
+        let duration = &mut durations[outlier.run][outlier.launch];
+        if *duration - outlier.usual_ns > stall_threshold_ns {
+            counts[outlier.run].stalls += 1;
+        }
+        if are_rare {
+            *duration = outlier.usual_ns;
+            counts[outlier.run].replaced += 1;
         }
     }
 }
 
-/// One launch without a value leaves the run without one: a mean over the rest could hide a failure.
 fn measured_metrics(timed: &[Picked]) -> BTreeMap<String, PerRun> {
     let names: BTreeSet<_> = timed.iter().flatten().flat_map(|(trace, _)| trace.metrics.keys()).collect();
-    let column = |name: &String| -> PerRun {
-        let value = |trace: &Trace, at: usize| trace.metrics.get(name).and_then(|column| column.get(at).copied());
-        let mean =
-            |timed: &Picked| metric::lookup(name).aggregate.apply(&each(timed, value).collect::<Option<Vec<_>>>()?);
-        timed.iter().map(|timed| mean(timed).filter(|mean| mean.is_finite()).map(rounded)).collect()
-    };
-    names.into_iter().map(|name| (name.clone(), column(name))).filter(|(_, column)| has_values(column)).collect()
+    names.into_iter().map(|name| (name.clone(), timed.iter().map(|run| measured_value(run, name)).collect())).collect()
 }
 
-/// The largest of each resource, since that is what a limit is about.
-fn launch_facts(counted: &[Picked], runs: &[Run]) -> impl Iterator<Item = (String, PerRun)> {
-    let column = |fact: fn(&LaunchConfig) -> Option<u32>| -> PerRun {
-        counted
-            .iter()
-            .zip(runs)
-            .map(|(counted, run)| configs(counted, run).filter_map(fact).max().map(f64::from))
-            .collect()
-    };
-    [
-        (metric::REGISTERS.to_owned(), column(|config| config.registers)),
-        (metric::STATIC_SHARED.to_owned(), column(|config| config.static_shared_bytes)),
-        (metric::DYNAMIC_SHARED.to_owned(), column(|config| config.dynamic_shared_bytes)),
-    ]
-    .into_iter()
-    .filter(|(_, column)| has_values(column))
+/// One launch without a value leaves the run without one, since a mean over the rest could hide a failure.
+fn measured_value(run: &Picked, name: &str) -> Option<f64> {
+    let mut values = Vec::new();
+    for (trace, at) in each(run) {
+        values.push(*trace.metrics.get(name)?.get(at).filter(|value| value.is_finite())?);
+    }
+    metric::lookup(name).aggregate.apply(&values).filter(|value| value.is_finite()).map(rounded)
 }
 
-fn has_values(column: &PerRun) -> bool {
-    column.iter().any(Option::is_some)
+/// What the launch configurations tell of registers and shared memory.
+fn launch_resources(counted: &[Picked], runs: &[Run]) -> BTreeMap<String, PerRun> {
+    type Resource = fn(&LaunchConfig) -> Option<u32>;
+    let resources: [(&str, Resource); 3] = [
+        (metric::REGISTERS, |config| config.registers),
+        (metric::STATIC_SHARED, |config| config.static_shared_bytes),
+        (metric::DYNAMIC_SHARED, |config| config.dynamic_shared_bytes),
+    ];
+    let mut columns = BTreeMap::new();
+    for (name, resource) in resources {
+        let mut column = PerRun::new();
+        for (counted, run) in counted.iter().zip(runs) {
+            let configs = each(counted).map(|(trace, at)| &run.configs[trace.launches[at].config as usize]);
+            let values: Vec<_> = configs.filter_map(resource).map(f64::from).collect();
+            column.push(metric::lookup(name).aggregate.apply(&values));
+        }
+        // An empty column must not replace a metric of the same name that the collector measured.
+        if column.iter().any(Option::is_some) {
+            columns.insert(name.to_owned(), column);
+        }
+    }
+    columns
 }
 
-fn largest_sizes(mut sizes: BTreeMap<ConfigKey, Vec<Vec<f64>>>, all: &[Run]) -> Vec<Size> {
-    let label = |key: u32| all.iter().find_map(|run| run.labels.get(&key)).cloned();
-    sizes.remove(&(None, None, None));
-    let several = sizes.len() > 1;
-    let mut sizes: Vec<_> =
-        sizes.into_iter().map(|(size, runs)| (runs.iter().flatten().sum::<f64>(), size, runs)).collect();
-    sizes.sort_by(|a, b| b.0.total_cmp(&a.0));
-    let means =
-        |runs: Vec<Vec<f64>>| runs.iter().filter(|_| several).map(|run| stats::mean(run).map(rounded)).collect();
-    sizes
-        .into_iter()
-        .take(MAX_SIZES)
-        .map(|(_, (grid, block, inputs), runs)| Size {
-            grid,
-            block,
-            inputs: inputs.and_then(label),
-            duration_ns: means(runs),
-        })
-        .collect()
+/// The configurations that took the most time come first.
+fn kept_configs(mut configs: BTreeMap<ConfigKey, Durations>, runs: &[Run]) -> Vec<ConfigTimes> {
+    configs.remove(&(None, None, None));
+    let has_several = configs.len() > 1;
+    let mut ranked = Vec::new();
+    for ((grid, block, inputs), durations) in configs {
+        let inputs = inputs.and_then(|key| runs.iter().find_map(|run| run.labels.get(&key))).cloned();
+        let time_ns: f64 = durations.iter().flatten().sum();
+        ranked.push((time_ns, ConfigTimes { grid, block, inputs, duration_ns: Vec::new() }, durations));
+    }
+    ranked.sort_by(|a, b| b.0.total_cmp(&a.0));
+
+    // `grid_blocks` and `block_threads` are exact, so noise in the ranking must not decide whether their peaks are kept.
+    let mut kept = BTreeSet::new();
+    for size in [ConfigTimes::blocks, ConfigTimes::block_threads] {
+        let size_at = |rank: usize| size(&ranked[rank].1).unwrap_or(0.0);
+        kept.extend((0..ranked.len()).rev().max_by(|&a, &b| size_at(a).total_cmp(&size_at(b))));
+    }
+    for rank in 0..ranked.len() {
+        if kept.len() < MAX_CONFIGS {
+            kept.insert(rank);
+        }
+    }
+    let mut configs = Vec::new();
+    for (_, config, durations) in kept.into_iter().map(|rank| &ranked[rank]) {
+        let mut config = config.clone();
+        if has_several {
+            config.duration_ns = durations.iter().map(|run| stats::mean(run).map(rounded)).collect();
+        }
+        configs.push(config);
+    }
+    configs
 }

@@ -4,12 +4,12 @@
 
 use std::collections::BTreeMap;
 
-use super::picked;
+use super::launches::picked;
 use crate::kernel::Kind;
 use crate::metric;
-use crate::model::measurement::{PerRun, rounded};
 use crate::model::run::Run;
 use crate::model::selection::LaunchSelection;
+use crate::model::series::{PerRun, rounded};
 
 #[derive(Clone, Copy)]
 struct Event {
@@ -28,7 +28,7 @@ enum Role {
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-struct Span {
+struct BusyAndIdle {
     busy: f64,
     idle: f64,
 }
@@ -38,15 +38,15 @@ pub fn reduce(runs: &[Run], selection: LaunchSelection) -> BTreeMap<String, PerR
     if spans.iter().all(Option::is_none) {
         return BTreeMap::new();
     }
-    let column = |value: fn(Span) -> f64| spans.iter().map(|span| span.map(value).map(rounded)).collect();
+    let column = |value: fn(BusyAndIdle) -> f64| spans.iter().map(|span| span.map(value).map(rounded)).collect();
     BTreeMap::from([
         (metric::SPAN.to_owned(), column(|span| span.busy + span.idle)),
         (metric::IDLE_SHARE.to_owned(), column(|span| span.idle / (span.busy + span.idle))),
     ])
 }
 
-/// Of several processes or devices, the slowest sets the pace.
-fn longest_span(run: &Run, selection: LaunchSelection) -> Option<Span> {
+/// The slowest of several processes or devices sets the pace.
+fn longest_span(run: &Run, selection: LaunchSelection) -> Option<BusyAndIdle> {
     let clocked = || run.traces.iter().flat_map(|trace| &trace.launches).filter(|launch| launch.start_ns > 0);
     let origin = clocked().map(|launch| launch.start_ns).min()?;
     let mut contexts = BTreeMap::<u32, Vec<Event>>::new();
@@ -68,25 +68,25 @@ fn longest_span(run: &Run, selection: LaunchSelection) -> Option<Span> {
             });
         }
     }
-    let length = |span: &Span| span.busy + span.idle;
+    let length = |span: &BusyAndIdle| span.busy + span.idle;
     contexts.into_values().map(span).filter(|span| length(span) > 0.0).max_by(|a, b| length(a).total_cmp(&length(b)))
 }
 
-fn span(mut events: Vec<Event>) -> Span {
+fn span(mut events: Vec<Event>) -> BusyAndIdle {
     events.sort_by(|a, b| a.start.total_cmp(&b.start));
     let steady_from = end_of_first_pass(&events);
     // Transfers and waits are held back until the next kernel shows whether they belong to warm-up.
-    let (mut total, mut pending) = (Span::default(), Span::default());
+    let (mut total, mut pending) = (BusyAndIdle::default(), BusyAndIdle::default());
     let mut covered_until = events.first().map_or(0.0, |event| event.start);
     for (position, event) in events.iter().enumerate() {
         pending.idle += (event.start - covered_until).max(0.0);
         pending.busy += (event.end - covered_until.max(event.start)).max(0.0);
         covered_until = covered_until.max(event.end);
         if event.role == Role::Warm && position >= steady_from {
-            total = Span { busy: total.busy + pending.busy, idle: total.idle + pending.idle };
+            total = BusyAndIdle { busy: total.busy + pending.busy, idle: total.idle + pending.idle };
         }
         if event.role != Role::Transfer {
-            pending = Span::default();
+            pending = BusyAndIdle::default();
         }
     }
     total
@@ -113,7 +113,7 @@ mod tests {
     use crate::model::run::{Launch, LaunchConfig};
 
     /// Each launch is a name, the wait before it and its duration.
-    fn span_of(launches: &[(&str, u64, u64)]) -> Option<Span> {
+    fn span_of(launches: &[(&str, u64, u64)]) -> Option<BusyAndIdle> {
         let (mut run, mut clock) = (Run::new("cuda"), 1);
         for &(name, wait, duration) in launches {
             let trace = run.trace_index(name, if name == "copy" { Kind::Transfer } else { Kind::Kernel });
@@ -128,13 +128,13 @@ mod tests {
     fn the_first_pass_of_a_loop_is_left_out() {
         let cold = [("a", 900, 10), ("a", 700, 10), ("b", 5000, 20)];
         let step = [("a", 1, 10), ("a", 2, 10), ("copy", 3, 5), ("b", 4, 20)];
-        assert_eq!(span_of(&[&cold[..], &step, &step].concat()), Some(Span { busy: 90.0, idle: 20.0 }));
+        assert_eq!(span_of(&[&cold[..], &step, &step].concat()), Some(BusyAndIdle { busy: 90.0, idle: 20.0 }));
     }
 
     #[test]
     fn set_up_between_kernels_that_run_in_turn_is_left_out() {
         let turn = |name| [("copy", 800, 50), (name, 900, 15), (name, 1, 10), (name, 1, 10)];
-        assert_eq!(span_of(&[turn("a"), turn("b"), turn("c")].concat()), Some(Span { busy: 60.0, idle: 6.0 }));
+        assert_eq!(span_of(&[turn("a"), turn("b"), turn("c")].concat()), Some(BusyAndIdle { busy: 60.0, idle: 6.0 }));
     }
 
     #[test]

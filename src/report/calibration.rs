@@ -1,16 +1,16 @@
 //! What `calibrate` prints: the rates, each kernel's sensitivity, and settings to paste.
 
 use super::columns;
+use crate::calibrate::Calibration;
 use crate::escape::{for_log, one_line};
-use crate::model::calibration::Calibration;
 use crate::words;
 
 pub fn render(calibration: &Calibration) -> String {
-    let Calibration { workload, target, runs, runs_a_side, trials, .. } = calibration;
+    let Calibration { workload, target, runs, runs_per_side, trials, .. } = calibration;
     let rate =
         |count: usize| format!("{count} of {trials} ({})", words::percent(count as f64 / (*trials).max(1) as f64));
     let mut text = for_log(&format!(
-        "Workload {}: {}\n  {runs} unchanged runs, judged {runs_a_side} against {runs_a_side} in {trials} overlapping \
+        "Workload {}: {}\n  {runs} unchanged runs, judged {runs_per_side} against {runs_per_side} in {trials} overlapping \
          ways, with no runs added\n  false alarms: {}\n  inconclusive: {}\n",
         one_line(workload),
         one_line(&target.to_string()),

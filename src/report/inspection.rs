@@ -1,10 +1,10 @@
 //! What `inspect` and `init` show of a capture.
 
 use super::{columns, tuning};
+use crate::diagnose::Status;
 use crate::escape::{for_log, one_line};
+use crate::inspect::{InspectedKernel, Inspection};
 use crate::kernel::Kind;
-use crate::model::inspection::{InspectedKernel, Inspection};
-use crate::model::report::Status;
 use crate::words;
 
 pub fn table(inspection: &Inspection) -> String {

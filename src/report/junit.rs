@@ -1,13 +1,15 @@
-//! `junit.xml`: a suite a workload with a case a kernel, and a suite for the checklist.
+//! `junit.xml`: a suite per workload with a case per kernel, and a suite for the checklist.
 
 use std::collections::HashSet;
 
 use anyhow::Result;
 use junit_report::{Duration, TestCase, TestCaseBuilder, TestSuite};
 
+use super::json::{Problem, Report, Row, WorkloadReport};
 use super::lines::Line;
+use crate::diagnose::Status;
 use crate::escape::{clean, one_line};
-use crate::model::report::{Outcome, Problem, ProblemKind, Report, Row, Status, Verdict, WorkloadReport};
+use crate::gate::{Outcome, ProblemKind, Verdict};
 
 pub(super) enum State {
     Passed,
@@ -99,8 +101,11 @@ fn row_case(workload: &WorkloadReport, row: &Row) -> Case {
         Verdict::Unchanged | Verdict::Improved if row.gated => State::Passed,
         _ => State::Skipped,
     };
-    let sentences: Vec<_> =
+    let mut sentences: Vec<_> =
         row.deciding().into_iter().map(|finding| Line { workload, row, finding }.with_cause()).collect();
+    for finding in row.broken_report_only() {
+        sentences.push(Line { workload, row, finding }.report_only_sentence());
+    }
     let message = format!("{}{}", if row.gated { "" } else { "not gated: " }, sentences.join("; "));
     case(&row.name, state, row.verdict.word(), message)
 }

@@ -1,7 +1,9 @@
 //! A row's findings in words, shared by every format so that they say the same.
 
+use super::json::{Finding, GateChange, Row, WorkloadReport};
+use super::tuning;
+use crate::gate::{ProblemKind, Side, Verdict};
 use crate::kernel::Kind;
-use crate::model::report::{Finding, GateChange, Row, Side, Verdict, WorkloadReport};
 use crate::{metric, words};
 
 pub struct Line<'a> {
@@ -18,13 +20,17 @@ pub fn of(workload: &WorkloadReport) -> impl Iterator<Item = Line<'_>> {
 impl Line<'_> {
     /// What sets the line apart from a kernel's mean duration.
     pub fn qualifier(&self) -> Option<String> {
-        let metric = (self.finding.metric != metric::DURATION).then(|| self.finding.metric.clone());
-        let kind = match self.row.kind {
+        if self.finding.config.is_some() {
+            return self.finding.config.clone();
+        }
+        if self.finding.metric != metric::DURATION {
+            return Some(self.finding.metric.clone());
+        }
+        match self.row.kind {
             Kind::Group => Some("group".to_owned()),
             Kind::Reported => Some("reported".to_owned()),
             _ => None,
-        };
-        self.finding.size.clone().or(metric).or(kind)
+        }
     }
 
     pub fn base(&self) -> String {
@@ -63,11 +69,10 @@ impl Line<'_> {
 
     /// Whether a reviewer has to see it without unfolding anything.
     pub fn is_notable(&self) -> bool {
-        use crate::model::report::ProblemKind::{Disturbed, NoBaseline};
         // One sentence about the workload says more than the same verdict for every kernel.
         let repeats_problem = match self.row.verdict {
-            Verdict::Inconclusive => self.workload.has_problem(Disturbed),
-            Verdict::New => self.workload.has_problem(NoBaseline),
+            Verdict::Inconclusive => self.workload.has_problem(ProblemKind::Disturbed),
+            Verdict::New => self.workload.has_problem(ProblemKind::NoBaseline),
             _ => false,
         };
         self.row.gated && self.row.verdict != Verdict::Unchanged && !repeats_problem
@@ -85,10 +90,14 @@ impl Line<'_> {
         format!("{}{qualifier} {}: {}", self.row.name, self.finding.verdict.word(), parts.join(", "))
     }
 
+    pub fn report_only_sentence(&self) -> String {
+        format!("{}; the rule is `report_only`", self.sentence())
+    }
+
     /// The sentence, with the likeliest cause.
     pub fn with_cause(&self) -> String {
-        let cause = self.row.causes.first().map(|cause| format!(". Cause: {}", super::tuning::cause(cause)));
-        let moved = super::tuning::moved_counters(self.workload, self.row).map(|moved| format!("; {moved}"));
+        let cause = self.row.causes.first().map(|cause| format!(". Cause: {}", tuning::cause(cause)));
+        let moved = tuning::moved_counters(self.workload, self.row).map(|moved| format!("; {moved}"));
         [Some(self.sentence()), cause, moved].into_iter().flatten().collect()
     }
 }
@@ -104,21 +113,19 @@ pub fn timeline(workload: &WorkloadReport) -> Option<String> {
 }
 
 pub fn origin(side: &Side) -> String {
-    let commit = side.commit.as_ref().map(|commit| {
-        format!("commit `{}`{}", words::short_commit(commit), if side.dirty { " with local changes" } else { "" })
-    });
-    let parts = [
-        Some(words::count(side.runs, "run")),
-        commit,
-        side.measured_at.map(|time| time.strftime("%Y-%m-%d %H:%M UTC").to_string()),
-    ]
-    .into_iter()
-    .flatten()
-    .chain((!side.cards.is_empty()).then(|| format!("card {}", words::list(&side.cards, 3))))
-    .chain(side.tools.iter().map(|(tool, version)| format!("{tool} {version}")))
-    .chain(side.sm_clock_mhz.map(|clock| format!("{clock} MHz")))
-    .chain(side.temperature_c.map(|temperature| format!("{temperature} °C")));
-    parts.collect::<Vec<_>>().join(", ")
+    let mut parts = vec![words::count(side.runs, "run")];
+    if let Some(commit) = &side.commit {
+        let changes = if side.dirty { " with local changes" } else { "" };
+        parts.push(format!("commit `{}`{changes}", words::short_commit(commit)));
+    }
+    parts.extend(side.measured_at.map(|time| time.strftime("%Y-%m-%d %H:%M UTC").to_string()));
+    if !side.cards.is_empty() {
+        parts.push(format!("card {}", words::list(&side.cards, 3)));
+    }
+    parts.extend(side.tools.iter().map(|(tool, version)| format!("{tool} {version}")));
+    parts.extend(side.sm_clock_mhz.map(|clock| format!("{clock} MHz")));
+    parts.extend(side.temperature_c.map(|temperature| format!("{temperature} °C")));
+    parts.join(", ")
 }
 
 pub fn gate_change(change: &GateChange) -> &'static str {

@@ -1,10 +1,12 @@
 //! `summary.md`: the verdict and what needs attention on top, the rest folded away.
 
+use super::json::{GateChange, Report, Row, WorkloadReport};
 use super::lines::{self, Line};
 use super::tuning;
+use crate::diagnose::{ChecklistItem, Status};
 use crate::escape::{code, code_block, prose};
+use crate::gate::{Outcome, Verdict};
 use crate::kernel::Kind;
-use crate::model::report::{ChecklistItem, GateChange, Outcome, Report, Row, Status, Verdict, WorkloadReport};
 use crate::words;
 
 /// How many entries each list of the page may have.
@@ -19,18 +21,18 @@ pub fn render(report: &Report) -> String {
 }
 
 /// Shortens the folded lists first, then the others from their ends, so that the worst regressions stay.
-pub fn render_within(report: &Report, most_bytes: usize) -> String {
+pub fn render_within(report: &Report, max_bytes: usize) -> String {
     let shrinking = |from: usize| std::iter::successors(Some(from), |&cap| (cap > 0).then_some(cap * 2 / 3));
     let rows =
         report.workloads.iter().map(|workload| workload.rows().count() + 1).sum::<usize>() + report.gate_changes.len();
     // No row is shorter than this.
-    let most_rows = rows.min(most_bytes / 40);
-    let caps = shrinking(most_rows)
+    let max_rows = rows.min(max_bytes / 40);
+    let caps = shrinking(max_rows)
         .map(|folded| Caps { urgent: usize::MAX, folded })
-        .chain(shrinking(most_rows).map(|urgent| Caps { urgent, folded: 0 }));
+        .chain(shrinking(max_rows).map(|urgent| Caps { urgent, folded: 0 }));
     let mut pages =
         [Caps { urgent: usize::MAX, folded: usize::MAX }].into_iter().chain(caps).map(|caps| page(report, caps));
-    pages.find(|page| page.len() <= most_bytes).unwrap_or_else(|| title(report))
+    pages.find(|page| page.len() <= max_bytes).unwrap_or_else(|| title(report))
 }
 
 fn title(report: &Report) -> String {
@@ -57,7 +59,7 @@ fn page(report: &Report, caps: Caps) -> String {
         || report.workloads.iter().flat_map(|workload| tuning::explained(workload).map(move |row| (workload, row)));
     page += &capped(explained().filter_map(|(workload, row)| why(workload, row, several)), caps.urgent);
     page += &capped(report.workloads.iter().flat_map(problems), caps.urgent);
-    page += &capped(report.workloads.iter().flat_map(remarks), caps.urgent);
+    page += &capped(report.workloads.iter().flat_map(notes_and_warnings), caps.urgent);
     for step in &report.next_steps {
         let command = (!step.command.is_empty() && (caps.urgent > 0 || step.command.len() < 1000))
             .then(|| format!(":\n\n{}", code_block(&step.command)));
@@ -169,11 +171,11 @@ fn problems(workload: &WorkloadReport) -> impl Iterator<Item = String> {
     })
 }
 
-fn remarks(workload: &WorkloadReport) -> impl Iterator<Item = String> {
+fn notes_and_warnings(workload: &WorkloadReport) -> impl Iterator<Item = String> {
     let skipped = workload.skipped.iter().map(|reason| ("Not measured here", reason));
     let warnings = workload.warnings.iter().map(|warning| ("⚠️ Warning", warning));
     let all = skipped.chain(warnings).chain(workload.notes.iter().map(|note| ("Note", note)));
-    all.map(|(label, remark)| format!("- {label}, {}: {}\n", code(&workload.name), prose(remark)))
+    all.map(|(label, text)| format!("- {label}, {}: {}\n", code(&workload.name), prose(text)))
 }
 
 fn why(workload: &WorkloadReport, row: &Row, names_workload: bool) -> Option<String> {
@@ -242,7 +244,7 @@ fn environment(workload: &WorkloadReport) -> Option<String> {
         lines::timeline(workload),
         workload.confidence.map(|level| {
             format!(
-                "each interval is at {}, which allows for their number",
+                "each interval has a confidence level of {}, corrected for multiple comparisons",
                 words::percent((level * 1e4).floor() / 1e4)
             )
         }),

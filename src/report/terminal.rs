@@ -2,14 +2,15 @@
 
 use console::Style;
 
+use super::json::{Problem, Report, WorkloadReport};
 use super::lines::{self, Line};
 use super::{columns, tuning};
 use crate::escape::{for_log, one_line};
+use crate::gate::{Outcome, Verdict};
 use crate::kernel::Kind;
-use crate::model::report::{Outcome, Problem, Report, Verdict, WorkloadReport};
 use crate::words;
 
-/// Of the rows that need no attention, a workload shows this many.
+/// A workload shows this many of the rows that need no attention.
 const MAX_QUIET_ROWS: usize = 20;
 
 pub fn render(report: &Report, out: &str, colour: bool) -> String {

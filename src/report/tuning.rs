@@ -1,9 +1,10 @@
 //! Causes, the hot kernels and their checklists in words, shared by every format.
 
+use super::json::{Row, WorkloadReport};
+use crate::diagnose::{Cause, Tuning};
+use crate::gate::Verdict;
 use crate::kernel::Kind;
-use crate::model::diagnosis::{Cause, Tuning};
-use crate::model::measurement::SourceLine;
-use crate::model::report::{Row, Verdict, WorkloadReport};
+use crate::model::series::SourceLine;
 use crate::{metric, words};
 
 pub fn cause(cause: &Cause) -> String {
@@ -14,7 +15,7 @@ pub fn cause(cause: &Cause) -> String {
 /// What a modelled regression rests on, since its time is no evidence by itself. The largest changes come first.
 pub fn moved_counters(workload: &WorkloadReport, row: &Row) -> Option<String> {
     use metric::*;
-    const MOST: usize = 5;
+    const MAX_COUNTERS: usize = 5;
     let counted = [
         INSTRUCTIONS,
         ACTIVE_THREADS,
@@ -43,7 +44,7 @@ pub fn moved_counters(workload: &WorkloadReport, row: &Row) -> Option<String> {
         let shown = |&(name, base, head): &(&str, f64, f64)| {
             format!("{name} {} to {}", metric::format_rounded(name, base), metric::format_rounded(name, head))
         };
-        (!moved.is_empty()).then(|| moved.iter().take(MOST).map(shown).collect::<Vec<_>>().join(", "))
+        (!moved.is_empty()).then(|| moved.iter().take(MAX_COUNTERS).map(shown).collect::<Vec<_>>().join(", "))
     };
     let applies = workload.is_modelled() && row.kind == Kind::Kernel && row.time_verdict() == Some(Verdict::Regressed);
     applies
@@ -67,10 +68,10 @@ pub fn explained(workload: &WorkloadReport) -> impl Iterator<Item = &Row> {
     })
 }
 
-/// The hottest first.
+/// The wanted rows, with the hottest first.
 pub fn by_share(workload: &WorkloadReport, wanted: impl Fn(&Row) -> bool) -> Vec<&Row> {
     let mut rows: Vec<_> = workload.kernels.iter().filter(|row| wanted(row)).collect();
-    rows.sort_by(|a, b| a.hottest_first(b));
+    rows.sort_by(|a, b| b.share.unwrap_or(0.0).total_cmp(&a.share.unwrap_or(0.0)));
     rows
 }
 
@@ -81,7 +82,7 @@ pub fn bottleneck(tuning: Option<&Tuning>) -> String {
     let point = if tuning.from_baseline { tuning.base_point } else { tuning.head_point };
     let roof = point.map(|point| {
         format!(
-            "; {} FLOP a byte, at {:.0}% of its roof",
+            "; {} FLOP per byte, at {:.0}% of its roof",
             words::number(point.flops_per_byte),
             point.share_of_roof() * 100.0
         )

@@ -2,7 +2,7 @@
 
 use statrs::distribution::{ContinuousCDF, StudentsT};
 
-use super::{mean, variance};
+use super::summary::{mean, variance};
 
 /// statrs' inverse CDF drifts, then hangs, at very many degrees of freedom. Here t is within 1% of normal.
 const MAX_DEGREES: f64 = 1000.0;

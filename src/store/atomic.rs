@@ -8,13 +8,13 @@ use anyhow::{Result, anyhow};
 
 use crate::interrupt;
 
-/// Of a file that is being written. It is hidden, so no reader takes it for a stored one.
+/// A file that is being written is hidden, so that no reader takes it for a stored one.
 const PREFIX: &str = ".perfgate-";
 const SUFFIX: &str = ".partial";
 
 /// Replaces a file in one step, so that a reader or a crash sees the old content or the new.
 pub fn write_atomically(path: &Path, content: &[u8]) -> Result<()> {
-    const ATTEMPTS: usize = 10;
+    const MAX_ATTEMPTS: usize = 10;
     interrupt::defer();
     let write = || {
         // Writing through a link keeps the link.
@@ -23,7 +23,7 @@ pub fn write_atomically(path: &Path, content: &[u8]) -> Result<()> {
         fs::create_dir_all(folder)?;
         remove_abandoned(folder);
         // Another job takes the file for abandoned before it is locked, or where machines do not share locks.
-        for _ in 1..ATTEMPTS {
+        for _ in 1..MAX_ATTEMPTS {
             match replace(&path, folder, content) {
                 Err(error) if error.kind() == ErrorKind::NotFound => {}
                 done => return done,
@@ -44,7 +44,7 @@ fn replace(path: &Path, folder: &Path, content: &[u8]) -> io::Result<()> {
     partial.persist(path).map(drop).map_err(|failure| failure.error)
 }
 
-/// What a killed job was writing, which `git add` would take along. A live job holds a lock on its file.
+/// Removes what a killed job was writing, which `git add` would take along. A live job holds a lock on its file.
 fn remove_abandoned(folder: &Path) {
     let is_partial = |entry: &fs::DirEntry| {
         entry.file_name().to_str().is_some_and(|name| name.starts_with(PREFIX) && name.ends_with(SUFFIX))

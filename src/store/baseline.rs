@@ -4,7 +4,9 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 
-use super::{file_stem, json, write_atomically};
+use super::atomic::write_atomically;
+use super::file_name::file_stem;
+use super::format::{self, FileKind, latest};
 use crate::input;
 use crate::model::measurement::Measurement;
 use crate::model::target::Target;
@@ -27,12 +29,10 @@ pub fn path(folder: &Path, measurement: &Measurement) -> PathBuf {
     folder.join(target_folder(&measurement.target)).join(file_name(&measurement.workload))
 }
 
-/// `name` is the file's, for errors.
+/// Errors call the file by `name`.
 pub fn parse(name: &str, bytes: &[u8]) -> Result<Measurement> {
-    let parsed = input::decode(bytes).and_then(|text| json::parse(&text));
-    parsed
-        .and_then(|measurement| json::validate(&measurement).map(|()| measurement))
-        .with_context(|| format!("baseline {name}"))
+    let parse = || Measurement::try_from(format::parse_baseline(&input::decode(bytes)?)?);
+    parse().with_context(|| format!("baseline {name}"))
 }
 
 pub fn read(file: &Path) -> Result<Measurement> {
@@ -54,13 +54,13 @@ pub fn read_all(folder: &Path, workload: &str) -> Result<Vec<Measurement>> {
 /// The baseline that `measurement` would replace.
 pub fn read_previous(folder: &Path, measurement: &Measurement) -> Result<Option<Measurement>> {
     let file = path(folder, measurement);
-    file.exists().then(|| read(&file)).transpose()
+    if file.exists() { read(&file).map(Some) } else { Ok(None) }
 }
 
-/// Never replaces a file that it cannot read, since a later perfgate may have written it.
+/// This never replaces a file that it cannot read, since a later perfgate may have written it.
 pub fn write(folder: &Path, measurement: &Measurement) -> Result<PathBuf> {
     read_previous(folder, measurement)?;
     let file = path(folder, measurement);
-    write_atomically(&file, &json::render(measurement)?)?;
+    write_atomically(&file, &format::render(FileKind::Baseline, &latest::Measurement::from(measurement.clone()))?)?;
     Ok(file)
 }

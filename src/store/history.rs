@@ -1,152 +1,132 @@
 //! The history: a file for each run of each workload. A file's name follows from its content and it never changes,
 //! so writers need no lock, and git has nothing to merge.
 
-use std::borrow::Cow;
 use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail, ensure};
-use serde::de::IgnoredAny;
-use serde::{Deserialize, Serialize};
+use anyhow::{Context, Result, ensure};
 
-use super::{file_stem, json, write_atomically};
+use super::atomic::write_atomically;
+use super::file_name::file_stem;
+use super::format::{self, FileKind, latest};
 use crate::hash::stable_hash;
 use crate::input;
-use crate::kernel::Kind;
-use crate::model::history::{Entry, History, Night, Point, Series, Timeline};
+use crate::kernel::{Kind, RowKey};
+use crate::model::history::{DamagedFile, History, Night, NightRow, Point, TimeSeries, Timeline};
 use crate::model::measurement::Measurement;
 
-const DEPTH: usize = 6;
+const MAX_DEPTH: usize = 6;
 
-#[derive(Serialize, Deserialize)]
-struct Stored<E> {
-    night: Night,
-    kernels: Vec<E>,
-}
-
-/// What a series needs of an [`Entry`]. A long history has millions.
-#[derive(Deserialize)]
-struct Brief<'a> {
-    #[serde(borrow)]
-    name: Cow<'a, str>,
-    identity: Option<String>,
-    kind: Kind,
-    #[serde(default)]
-    profiled: bool,
-    duration_ns: f64,
-    #[serde(default)]
-    launches: f64,
-}
-
-/// From what was measured alone, so that a later perfgate, which may store more, knows the run again.
+/// The id comes from the times alone, so that a later perfgate, which may store more, knows the run again.
 pub fn id_of(measurement: &Measurement) -> Result<String> {
-    let Measurement { target, commit, kernels, .. } = measurement;
-    let times: Vec<_> = kernels.iter().map(|series| (&series.symbol, &series.duration_ns)).collect();
+    let Measurement { target, commit, series, .. } = measurement;
+    let times: Vec<_> = series.iter().map(|series| (series.key.symbol(), &series.duration_ns)).collect();
     let measured = serde_json::to_string(&(&target.backend, &target.device, &target.modes, commit, times))?;
     Ok(format!("{:08x}", stable_hash(&measured)))
 }
 
-/// False if the history has this run already.
-pub fn add(folder: &Path, night: &Night, kernels: Vec<Entry>) -> Result<bool> {
+/// Returns false if the history has this run already.
+pub fn add(folder: &Path, night: &Night, rows: Vec<NightRow>) -> Result<bool> {
     let time = night.measured_at.context("the measurement has no time; measure it again with `perfgate run`")?;
     let workload = file_stem(night.workload.as_deref().unwrap_or_default());
     let file = folder.join(format!("{}-{workload}-{}.json", time.strftime("%Y/%m/%d-%H%M%S"), night.id));
     if file.exists() {
         return Ok(false);
     }
-    write_atomically(&file, &json::render(&Stored { night: night.clone(), kernels })?).map(|()| true)
+    let kernels = rows.into_iter().map(latest::NightRow::from).collect();
+    let stored = latest::NightFile { night: night.clone().into(), kernels };
+    write_atomically(&file, &format::render(FileKind::History, &stored)?)?;
+    Ok(true)
 }
 
-/// With all their metrics.
-pub fn entries(file: &Path) -> Result<Vec<Entry>> {
-    Ok(json::parse::<Stored<Entry>>(&input::read_text(file)?)?.kernels)
+/// Reads one night's rows with all their metrics.
+pub fn rows(file: &Path) -> Result<Vec<NightRow>> {
+    Ok(format::parse_night(&input::read_text(file)?)?.kernels.into_iter().map(NightRow::from).collect())
 }
 
 /// `skipped` is a folder of reports, which may lie within.
 pub fn read(folder: &Path, skipped: &Path) -> Result<History> {
-    let mut files = input::files_under(folder, DEPTH)?;
+    let mut files = input::files_under(folder, MAX_DEPTH)?;
     let skipped = skipped.canonicalize().ok().filter(|skipped| folder.canonicalize().is_ok_and(|own| own != *skipped));
     let is_report = |file: &PathBuf| {
         file.ends_with("trend.json")
             || skipped.as_ref().is_some_and(|skipped| file.canonicalize().is_ok_and(|file| file.starts_with(skipped)))
     };
     files.retain(|file| input::has_extension(file, &["json"]) && !is_report(file));
-    let (mut gatherers, mut damaged) = (BTreeMap::<_, Gatherer>::new(), Vec::new());
-    for file in files {
-        let mut gather = || {
-            let text = input::read_text(&file)?;
-            let Stored { mut night, kernels } = parse(&text)?;
-            night.file = Some(file.clone());
-            let key = (night.workload.clone(), night.target.as_ref().map(ToString::to_string));
-            gatherers.entry(key).or_default().add(night, kernels);
-            anyhow::Ok(())
-        };
-        damaged.extend(gather().err().map(|error| format!("`{}` was left out: {error:#}", file.display())));
+    let mut builders = Builders::new();
+    let mut damaged = Vec::new();
+    for path in files {
+        if let Err(error) = read_night(&path, &mut builders) {
+            damaged.push(DamagedFile { path, error });
+        }
     }
-    Ok(History { timelines: gatherers.into_values().map(Gatherer::finish).collect(), damaged })
+    Ok(History { timelines: builders.into_values().map(TimelineBuilder::finish).collect(), damaged })
 }
 
-fn parse(text: &str) -> Result<Stored<Brief<'_>>> {
-    #[derive(Deserialize)]
-    struct Versioned<'a> {
-        format: u32,
-        night: Night,
-        #[serde(borrow)]
-        kernels: Vec<Brief<'a>>,
-    }
-    let parsed = serde_json::from_str::<Versioned>(text);
-    if !parsed.as_ref().is_ok_and(|stored| stored.format == json::FORMAT) {
-        // This tells a conflict, damage and a later format apart.
-        json::parse::<IgnoredAny>(text)?;
-    }
-    let Ok(Versioned { night, kernels, .. }) = parsed else {
-        bail!("it is not a file of the history; store a run with `perfgate trend --add`, or restore the file from git");
-    };
-    let is_whole = night.workload.is_some() && night.target.is_some() && night.measured_at.is_some();
-    ensure!(is_whole, "it lacks its workload, target or time; restore it from git");
-    ensure!(kernels.iter().all(|entry| entry.duration_ns >= 0.0), "it has a negative time; restore it from git");
-    Ok(Stored { night, kernels })
+/// Each workload has a timeline for each target.
+type Builders = BTreeMap<(String, String), TimelineBuilder>;
+
+fn read_night(file: &Path, builders: &mut Builders) -> Result<()> {
+    const INCOMPLETE: &str = "it lacks its workload, target or time; restore it from git";
+    let text = input::read_text(file)?;
+    let stored = format::parse_night_briefly(&text)?;
+    let night = Night { file: Some(file.to_owned()), ..stored.night.into() };
+    let (workload, target) = night.workload.as_ref().zip(night.target.as_ref()).context(INCOMPLETE)?;
+    ensure!(night.measured_at.is_some(), INCOMPLETE);
+    ensure!(stored.kernels.iter().all(|row| row.duration_ns >= 0.0), "it has a negative time; restore it from git");
+    builders.entry((workload.clone(), target.to_string())).or_default().add(night, &stored.kernels);
+    Ok(())
 }
 
-/// One timeline, whose nights may come in any order.
+/// Builds one timeline from nights that may come in any order.
 #[derive(Default)]
-struct Gatherer {
+struct TimelineBuilder {
     timeline: Timeline,
-    places: HashMap<String, usize>,
-    /// For each series, the times of its first night and its last.
-    spans: Vec<[Option<jiff::Timestamp>; 2]>,
+    /// The index of each series, by its kind and its identity.
+    indices: BTreeMap<Kind, HashMap<String, usize>>,
+    /// A series has the name of its latest night, whose time is kept here.
+    named_at: Vec<Option<jiff::Timestamp>>,
 }
 
-impl Gatherer {
-    fn add(&mut self, night: Night, kernels: Vec<Brief>) {
-        let Timeline { nights, series } = &mut self.timeline;
+impl TimelineBuilder {
+    fn add(&mut self, night: Night, rows: &[latest::BriefRow]) {
         let time = night.measured_at;
         // A synced folder may hold a copy under another name.
-        if nights.iter().any(|known| known.measured_at == time && known.id == night.id) {
+        if self.timeline.nights.iter().any(|known| known.measured_at == time && known.id == night.id) {
             return;
         }
-        let mut key = String::new();
-        for entry in kernels.iter().filter(|entry| night.disturbed.is_none() && entry.duration_ns > 0.0) {
-            let identity = entry.identity.as_deref().unwrap_or(&entry.name);
-            key.clear();
-            key.extend([char::from(entry.kind as u8)]);
-            key.push_str(identity);
-            let place = self.places.get(&key).copied().unwrap_or_else(|| {
-                series.push(Series { identity: identity.to_owned(), kind: entry.kind, ..Series::default() });
-                self.spans.push([time; 2]);
-                *self.places.entry(key.clone()).or_insert(series.len() - 1)
-            });
-            let (own, [first, last]) = (&mut series[place], &mut self.spans[place]);
-            if time <= *first {
-                (*first, own.launches[0]) = (time, entry.launches);
+        if night.disturbed.is_none() {
+            for row in rows.iter().filter(|row| row.duration_ns > 0.0) {
+                self.add_point(row, time);
             }
-            if time >= *last {
-                (*last, own.launches[1]) = (time, entry.launches);
-                entry.name.as_ref().clone_into(&mut own.name);
-            }
-            own.points.push(Point { night: nights.len() as u32, profiled: entry.profiled, value: entry.duration_ns });
         }
-        nights.push(night);
+        self.timeline.nights.push(night);
+    }
+
+    fn add_point(&mut self, row: &latest::BriefRow, time: Option<jiff::Timestamp>) {
+        let index = self.index_of(row);
+        let series = &mut self.timeline.series[index];
+        if time >= self.named_at[index] {
+            self.named_at[index] = time;
+            row.name.as_ref().clone_into(&mut series.name);
+        }
+        let night = self.timeline.nights.len() as u32;
+        series.points.push(Point { night, profiled: row.profiled, value: row.duration_ns, launches: row.launches });
+    }
+
+    /// Starts the row's series if it is new.
+    fn index_of(&mut self, row: &latest::BriefRow) -> usize {
+        let kind = Kind::from(row.kind);
+        let identity = row.identity.as_deref().unwrap_or(&row.name);
+        let indices = self.indices.entry(kind).or_default();
+        if let Some(&index) = indices.get(identity) {
+            return index;
+        }
+        let index = self.timeline.series.len();
+        indices.insert(identity.to_owned(), index);
+        self.timeline.series.push(TimeSeries::new(&row.name, RowKey::new(kind, identity)));
+        self.named_at.push(None);
+        index
     }
 
     fn finish(self) -> Timeline {
@@ -154,10 +134,14 @@ impl Gatherer {
         let mut nights: Vec<_> = nights.into_iter().enumerate().collect();
         nights.sort_by_key(|(_, night)| night.measured_at);
         let mut ranks = vec![0; nights.len()];
-        nights.iter().zip(0..).for_each(|((read, _), rank)| ranks[*read] = rank);
-        for own in &mut series {
-            own.points.iter_mut().for_each(|point| point.night = ranks[point.night as usize]);
-            own.points.sort_by_key(|point| point.night);
+        for (rank, (read_as, _)) in nights.iter().enumerate() {
+            ranks[*read_as] = rank as u32;
+        }
+        for series in &mut series {
+            for point in &mut series.points {
+                point.night = ranks[point.night as usize];
+            }
+            series.points.sort_by_key(|point| point.night);
         }
         Timeline { nights: nights.into_iter().map(|(_, night)| night).collect(), series }
     }

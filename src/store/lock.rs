@@ -10,10 +10,10 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, bail};
 use rustix::fs::OFlags;
 
-use super::file_stem;
+use super::file_name::file_stem;
 use crate::interrupt;
 
-/// Released when dropped.
+/// The locks are released when this is dropped.
 #[derive(Default)]
 pub struct Locks {
     _files: Vec<File>,
@@ -25,7 +25,7 @@ pub fn acquire(
     patience: Duration,
     on_wait: impl Fn(&str),
 ) -> Result<Locks> {
-    // Not TMPDIR, which often differs from job to job.
+    // `TMPDIR` would not do, since it often differs from job to job.
     let folder =
         std::env::var_os("PERFGATE_LOCK_DIR").filter(|folder| !folder.is_empty()).map_or("/tmp".into(), PathBuf::from);
     let (began, mut files) = (Instant::now(), Vec::new());
@@ -74,7 +74,7 @@ pub fn folder(path: &Path, on_wait: impl Fn()) -> Result<Locks> {
     Ok(Locks { _files: vec![folder] })
 }
 
-/// The one folder that is this job's until perfgate exits.
+/// Locks the job's one folder until perfgate exits.
 pub fn keep_folder(path: &Path, on_wait: impl Fn()) -> Result<()> {
     static KEPT: Mutex<Option<Locks>> = Mutex::new(None);
     let mut kept = KEPT.lock().unwrap_or_else(PoisonError::into_inner);

@@ -3,12 +3,12 @@
 use super::steps::{Step, noise, smoothed};
 
 /// Only the newest nights are searched.
-const WINDOW: usize = 365;
-/// The ends of the slope are tried at so many places.
-const PLACES: usize = 30;
-const SHORTEST: usize = 8;
-/// Standard errors that a drift must exceed.
-const CLEAR: f64 = 7.0;
+const MAX_NIGHTS: usize = 365;
+/// The ends of the slope are tried at this many places.
+const CANDIDATE_ENDS: usize = 30;
+const MIN_DRIFT_NIGHTS: usize = 8;
+/// A drift must exceed this many standard errors.
+const MIN_STANDARD_ERRORS: f64 = 7.0;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Ramp {
@@ -36,7 +36,7 @@ fn without_steps(values: &[f64], steps: &[Step]) -> Vec<f64> {
 
 /// `least` is the smallest drift that counts.
 pub fn find(values: &[f64], steps: &[Step], least: f64) -> Option<Ramp> {
-    let skipped = values.len().saturating_sub(WINDOW);
+    let skipped = values.len().saturating_sub(MAX_NIGHTS);
     let flat = &without_steps(values, steps)[skipped..];
     let (smooth, spread) = (smoothed(flat), noise(flat));
     // Spikes are cut down to the noise, but the newest nights still count.
@@ -49,17 +49,18 @@ pub fn find(values: &[f64], steps: &[Step], least: f64) -> Option<Ramp> {
     }
     let mean = calm.iter().sum::<f64>() / calm.len() as f64;
     let calm: Vec<_> = calm.iter().map(|value| value - mean).collect();
-    // Closer together near the newest night, where it matters whether the drift goes on.
-    let place = |place: usize| last - (last as f64 * (place as f64 / PLACES as f64).powf(1.5)).round() as usize;
-    let ends = (0..=PLACES).flat_map(|end| (end..=PLACES).map(move |start| (place(start), place(end))));
-    let fits = ends.filter(|(start, end)| end - start >= SHORTEST).map(|(start, end)| fit(&calm, start, end));
+    // The places lie closer together near the newest night, where it matters whether the drift goes on.
+    let place = |place: usize| last - (last as f64 * (place as f64 / CANDIDATE_ENDS as f64).powf(1.5)).round() as usize;
+    let ends = (0..=CANDIDATE_ENDS).flat_map(|end| (end..=CANDIDATE_ENDS).map(move |start| (place(start), place(end))));
+    let fits = ends.filter(|(start, end)| end - start >= MIN_DRIFT_NIGHTS).map(|(start, end)| fit(&calm, start, end));
     let (ramp, explained) = fits.max_by(|a, b| a.1.total_cmp(&b.1))?;
 
     // A series that wanders leaves its running median off any one slope.
     let centre = (0..calm.len()).map(|index| ramp.progress(index)).sum::<f64>() / calm.len() as f64;
     let miss = |(index, usual): (usize, &f64)| (usual - mean - ramp.size * (ramp.progress(index) - centre)).powi(2);
     let wander = (smooth.iter().enumerate().map(miss).sum::<f64>() / calm.len() as f64).sqrt();
-    let is_clear = explained.sqrt() >= CLEAR * spread.max(2.0 * wander) && ramp.size.abs() >= 4.0 * wander;
+    let is_clear =
+        explained.sqrt() >= MIN_STANDARD_ERRORS * spread.max(2.0 * wander) && ramp.size.abs() >= 4.0 * wander;
     (is_clear && ramp.size.abs() >= least).then_some(Ramp {
         start: ramp.start + skipped,
         end: ramp.end + skipped,
@@ -67,7 +68,7 @@ pub fn find(values: &[f64], steps: &[Step], least: f64) -> Option<Ramp> {
     })
 }
 
-/// By least squares, with the sum of squares that it explains. The values have a mean of zero.
+/// Fits by least squares, and also returns the sum of squares that it explains. The values have a mean of zero.
 fn fit(values: &[f64], start: usize, end: usize) -> (Ramp, f64) {
     let (length, after) = ((end - start) as f64, (values.len() - end) as f64);
     let rising = values[start..end].iter().enumerate().map(|(nights, value)| nights as f64 * value).sum::<f64>();

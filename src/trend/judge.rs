@@ -1,41 +1,89 @@
 //! One series' findings, and whether each is a reason to fail the job.
 
-use super::shape::Shape;
-use super::steps::{FRESH, SETTLED, Step};
-use super::{cards, events};
-use crate::kernel::{KernelName, Kind, Pattern};
-use crate::model::history::{Night, Series};
-use crate::model::policy::{DurationTerms, GateLevel, Policy};
-use crate::model::trend::{Acknowledgement, Finding, SeriesReport, Status, TrendRules, Until};
+use super::cards;
+use super::drift::Ramp;
+use super::events::{self, Event};
+use super::finding::{Finding, SeriesTrend, Status};
+use super::fit::Fit;
+use super::steps::{MIN_LEVEL_NIGHTS, MIN_NIGHTS_AFTER_STEP, Step};
+use super::terms::SeriesTerms;
+use crate::kernel::{Kind, Pattern};
+use crate::model::history::{Night, TimeSeries};
+use crate::policy::trend::{Acknowledgement, TrendRules, Until};
+use crate::policy::{self, Policy};
 use crate::words;
 
-pub const MIN_NIGHTS: usize = SETTLED + FRESH;
-/// More nights can move a step by so many, and two steps are further apart.
-pub const LEEWAY: usize = FRESH - 1;
+pub const MIN_NIGHTS: usize = MIN_LEVEL_NIGHTS + MIN_NIGHTS_AFTER_STEP;
+/// Further nights can move the estimated night of a step by this many. Two different steps are further apart.
+const MAX_STEP_SHIFT_NIGHTS: usize = MIN_NIGHTS_AFTER_STEP - 1;
+/// An acknowledged night may lie this many standard deviations below the level that it accepts.
+const ACKNOWLEDGED_NIGHT_DEVIATIONS: f64 = 3.0;
+/// A drift has recovered once less than this share of the smallest drift that counts is left.
+const RECOVERED_DRIFT_SHARE: f64 = 0.75;
 
-pub struct Judge<'a> {
-    pub series: &'a Series,
+pub struct SeriesJudge<'a> {
+    pub series: &'a TimeSeries,
     pub nights: &'a [Night],
     /// A number for each night's card.
     pub cards: &'a [usize],
     pub rules: &'a TrendRules,
     pub policy: &'a Policy,
+    pub terms: &'a SeriesTerms,
+    /// A sum that moves with one of these does not fail again, or each change would need two acknowledgements.
+    pub member_changes: Vec<MemberChange>,
     pub has_ended: bool,
-    /// Of all kernels on the last night.
-    pub kernel_time: f64,
 }
 
-/// What the manifest says of one series.
-struct Terms<'a> {
-    is_gated: bool,
-    /// As logarithms.
-    step: f64,
-    drift: f64,
-    /// The last night that is accepted.
-    accepted: Option<(usize, &'a Acknowledgement)>,
+#[derive(Clone, Copy)]
+pub enum MemberChange {
+    Step { night: u32 },
+    Drift,
 }
 
-impl Judge<'_> {
+/// A series' values with the steps and the drift that fit them. All sizes are logarithms.
+struct Fitted<'a> {
+    values: Vec<f64>,
+    fit: Fit,
+    min_step: f64,
+    min_drift: f64,
+    /// The last point that is acknowledged, and by what.
+    acknowledged: Option<(usize, &'a Acknowledgement)>,
+}
+
+/// Where a finding lies in its series.
+struct Extent {
+    from: usize,
+    index: usize,
+    to: usize,
+    before: f64,
+    size: f64,
+    is_drift: bool,
+}
+
+impl SeriesJudge<'_> {
+    pub fn judge(&self, timeline: usize, series: usize) -> SeriesTrend {
+        let fitted = self.fitted();
+        let mut findings: Vec<_> = fitted.fit.steps.iter().map(|step| self.step(step, &fitted)).collect();
+        findings.extend(fitted.fit.drift.map(|ramp| self.drift(ramp, &fitted)));
+        SeriesTrend {
+            name: match &self.night(0).workload {
+                Some(workload) => format!("{workload} / {}", self.series.name),
+                None => self.series.name.clone(),
+            },
+            timeline,
+            series,
+            has_ended: self.has_ended,
+            is_too_short: self.len() < MIN_NIGHTS,
+            noise: fitted.fit.noise,
+            level: fitted.fit.level.iter().map(|(index, level)| (*index, level.exp())).collect(),
+            findings,
+        }
+    }
+
+    fn len(&self) -> usize {
+        self.series.points.len()
+    }
+
     fn night(&self, index: usize) -> &Night {
         &self.nights[self.series.points[index].night as usize]
     }
@@ -44,183 +92,170 @@ impl Judge<'_> {
         self.cards[self.series.points[index].night as usize]
     }
 
-    pub fn report(&self, place: [usize; 2]) -> SeriesReport {
-        let (series, terms) = (self.series, self.terms());
-        let mut values: Vec<_> = series.points.iter().map(|point| point.value.ln()).collect();
-        cards::equalise(&mut values, &(0..series.points.len()).map(|index| self.card(index)).collect::<Vec<_>>());
-        let (shape, last) = (Shape::of(&values, terms.step, terms.drift), values.len() - 1);
-        let of_step = |step: &Step| {
-            let [from, to] = shape.span_of(step, &values);
-            // A step near the acknowledged night may be another one, which that night did not show.
-            let is_covered = |night: usize| {
-                let excess = step.before + step.size - values[night];
-                to <= night || step.index <= night + LEEWAY && excess < terms.step + 3.0 * shape.noise
-            };
-            let is_accepted = terms.accepted.is_some_and(|(night, _)| is_covered(night));
-            let status = self.status_of_step(step, &shape, is_accepted, &terms);
-            let finding = self.finding([from, to], [step.before, step.size], false, status, &terms);
-            let night = self.night(step.index);
-            Finding { index: step.index, commit: night.commit.clone(), date: night.date(), ..finding }
-        };
-        let drift = shape.drift.map(|ramp| {
-            let open = ramp.size * (1.0 - terms.accepted.map_or(0.0, |(night, _)| ramp.progress(night)));
-            let status = match () {
-                _ if ramp.size < 0.0 => Status::Improved,
-                _ if shape.level_at(last) - shape.level_at(ramp.start) < terms.drift * 0.75 => Status::Recovered,
-                _ if open < terms.drift => Status::Acknowledged,
-                _ => self.status_in_effect(ramp.end, &terms),
-            };
-            self.finding([ramp.start, ramp.end], [shape.level_at(ramp.start), ramp.size], true, status, &terms)
-        });
-        let (workload, target) = (self.night(0).workload.clone(), self.night(0).target.as_ref());
-        SeriesReport {
-            name: workload.iter().chain([&series.name]).cloned().collect::<Vec<_>>().join(" / "),
-            workload,
-            target: target.map(ToString::to_string),
-            kernel: series.name.clone(),
-            kind: series.kind,
-            status: match () {
-                _ if self.has_ended => Status::Ended,
-                _ if values.len() < MIN_NIGHTS => Status::TooShort,
-                _ => Status::Steady,
-            },
-            nights: values.len(),
-            latest: series.points[last].value,
-            noise: shape.noise,
-            renamed_from: series.renamed.iter().map(|(_, identity)| identity.clone()).collect(),
-            change_points: shape.steps.iter().map(of_step).collect(),
-            drift,
-            place,
-            level: shape.level.iter().map(|(index, level)| (*index, level.exp())).collect(),
-        }
+    fn fitted(&self) -> Fitted<'_> {
+        let mut values: Vec<_> = self.series.points.iter().map(|point| point.value.ln()).collect();
+        cards::equalise(&mut values, &(0..self.len()).map(|index| self.card(index)).collect::<Vec<_>>());
+        let floor_ns = self.night(0).target.as_ref().map_or(0.0, |target| self.policy.floors.for_target(target));
+        let floor = floor_ns / self.series.points[self.len() - 1].value;
+        // A kernel that the gate gives more room has it here too.
+        let least = self.terms.threshold.unwrap_or(0.0).max(floor);
+        let min_step = self.rules.step.max(least).ln_1p();
+        let min_drift = self.rules.drift.max(least).ln_1p();
+        let fit = Fit::new(&values, min_step, min_drift);
+        Fitted { values, fit, min_step, min_drift, acknowledged: self.acknowledged() }
     }
 
-    fn terms(&self) -> Terms<'_> {
-        let Self { series, policy, rules, .. } = self;
-        let name = KernelName::parse(&series.identity);
-        let is_named = |pattern: &Pattern| {
-            pattern.to_string() == series.name || series.kind != Kind::Total && pattern.matches(&name)
-        };
-        let own = policy.rules.iter().filter(|rule| rule.kernel.as_ref().map_or(series.kind == Kind::Kernel, is_named));
-        let gated = match series.kind {
-            Kind::Kernel => {
-                policy.gate == GateLevel::Kernels && series.latest_time() >= policy.min_share * self.kernel_time
-            }
-            kind => kind != Kind::Transfer,
-        };
-        let DurationTerms { gated: is_gated, threshold, .. } = DurationTerms { gated, ..Default::default() }.under(own);
-        let floor_ns = self.night(0).target.as_ref().map_or(0.0, |target| policy.floors.of(target));
-        let floor = floor_ns / series.points[series.points.len() - 1].value;
-        // A kernel that the gate gives more room has it here too.
-        let least = threshold.unwrap_or(0.0).max(floor);
+    fn acknowledged(&self) -> Option<(usize, &Acknowledgement)> {
+        let workload = self.night(0).workload.as_deref().unwrap_or_default();
         let applies = |line: &&Acknowledgement| {
-            let workload = self.night(0).workload.as_deref().unwrap_or_default();
-            line.kernel.as_ref().is_none_or(is_named)
-                && crate::model::policy::is_chosen(workload, line.workload.as_slice())
+            line.kernel.as_ref().is_none_or(|pattern| self.is_named_by(pattern))
+                && policy::is_chosen(workload, line.workload.as_slice())
         };
-        let accepted = rules.acknowledged.iter().filter(applies);
-        Terms {
-            is_gated,
-            step: rules.step.max(least).ln_1p(),
-            drift: rules.drift.max(least).ln_1p(),
-            accepted: accepted.filter_map(|line| Some((self.index_of(&line.until)?, line))).max_by_key(|(at, _)| *at),
-        }
+        let lines = self.rules.acknowledged.iter().filter(applies);
+        lines.filter_map(|line| Some((self.index_of(&line.until)?, line))).max_by_key(|(index, _)| *index)
+    }
+
+    /// An acknowledgement is pasted from a report, so it may name the series as that shows it.
+    fn is_named_by(&self, pattern: &Pattern) -> bool {
+        let key = &self.series.key;
+        pattern.to_string() == self.series.name || (key.kind != Kind::Total && pattern.matches(&key.name))
     }
 
     fn index_of(&self, until: &Until) -> Option<usize> {
-        (0..self.series.points.len()).find(|index| is_at(self.night(*index), until))
+        (0..self.len()).find(|&index| until.matches(self.night(index)))
     }
 
-    /// The first nights after a step share no card with the last ones before it.
+    /// Whether the first nights after a step share no card with the last ones before it.
     fn has_new_card(&self, index: usize) -> bool {
-        let (before, mut after) = (index.saturating_sub(SETTLED)..index, (index..self.series.points.len()).take(FRESH));
+        let before = index.saturating_sub(MIN_LEVEL_NIGHTS)..index;
+        let mut after = (index..self.len()).take(MIN_NIGHTS_AFTER_STEP);
         let is_known = |index: usize| !self.night(index).cards.is_empty();
         is_known(index - 1)
             && after.all(|new| is_known(new) && before.clone().all(|old| self.card(old) != self.card(new)))
     }
 
-    fn status_of_step(&self, step: &Step, shape: &Shape, is_accepted: bool, terms: &Terms) -> Status {
-        let (index, last) = (step.index, self.series.points.len() - 1);
-        let later: f64 = shape.steps.iter().filter(|later| later.index >= index).map(|later| later.size).sum();
-        match () {
-            _ if step.size.abs() < terms.step => Status::Small,
-            _ if step.size < 0.0 => Status::Improved,
-            _ if later < terms.step || shape.level_at(last) - step.before < terms.step / 2.0 => Status::Recovered,
-            _ if is_accepted => Status::Acknowledged,
-            _ if self.has_new_card(index) && step.size < terms.step + self.policy.card_margin => Status::OtherCard,
-            _ => self.status_in_effect(index, terms),
+    fn step(&self, step: &Step, fitted: &Fitted) -> Finding {
+        let Fitted { fit, min_step, .. } = fitted;
+        let [from, to] = fit.span_of(step, &fitted.values);
+        let since: f64 = fit.steps.iter().filter(|later| later.index >= step.index).map(|later| later.size).sum();
+        let extent = Extent { from, index: step.index, to, before: step.before, size: step.size, is_drift: false };
+        let status = if step.size.abs() < *min_step {
+            Status::Small
+        } else if step.size < 0.0 {
+            Status::Improved
+        } else if since < *min_step || fit.level_at(self.len() - 1) - step.before < min_step / 2.0 {
+            Status::Recovered
+        } else if fitted.acknowledges(&extent) {
+            Status::Acknowledged
+        } else if self.has_new_card(step.index) && step.size < min_step + self.policy.card_margin {
+            Status::OtherCard
+        } else {
+            self.status_of_worsening(&extent)
+        };
+        self.finding(extent, status, fitted)
+    }
+
+    fn drift(&self, ramp: Ramp, fitted: &Fitted) -> Finding {
+        let before = fitted.fit.level_at(ramp.start);
+        let acknowledged_part = fitted.acknowledged.map_or(0.0, |(index, _)| ramp.progress(index));
+        let extent =
+            Extent { from: ramp.start, index: ramp.end, to: ramp.end, before, size: ramp.size, is_drift: true };
+        let status = if ramp.size < 0.0 {
+            Status::Improved
+        } else if fitted.fit.level_at(self.len() - 1) - before < fitted.min_drift * RECOVERED_DRIFT_SHARE {
+            Status::Recovered
+        } else if ramp.size * (1.0 - acknowledged_part) < fitted.min_drift {
+            Status::Acknowledged
+        } else {
+            self.status_of_worsening(&extent)
+        };
+        self.finding(extent, status, fitted)
+    }
+
+    /// The status of a worsening that is still in effect, and that nobody has accepted.
+    fn status_of_worsening(&self, extent: &Extent) -> Status {
+        let own_night = self.series.points[extent.index].night;
+        let is_same_change = |change: &MemberChange| match *change {
+            MemberChange::Step { night } => {
+                !extent.is_drift && night.abs_diff(own_night) as usize <= MAX_STEP_SHIFT_NIGHTS
+            }
+            MemberChange::Drift => extent.is_drift,
+        };
+        if self.has_ended {
+            Status::Ended
+        } else if self.len() - extent.index > self.rules.recent_nights {
+            Status::Old
+        } else if !self.terms.is_gated {
+            Status::NotGated
+        } else if self.member_changes.iter().any(is_same_change) {
+            Status::Explained
+        } else {
+            Status::Worsened
         }
     }
 
-    fn status_in_effect(&self, index: usize, terms: &Terms) -> Status {
-        match () {
-            _ if self.has_ended => Status::Ended,
-            _ if self.series.points.len() - index > self.rules.recent_nights => Status::Old,
-            _ if !terms.is_gated => Status::NotGated,
-            _ => Status::Worsened,
-        }
-    }
-
-    fn finding(
-        &self,
-        [from, index]: [usize; 2],
-        [before, size]: [f64; 2],
-        is_drift: bool,
-        status: Status,
-        terms: &Terms,
-    ) -> Finding {
-        let (earlier, later) = (self.night(from), self.night(index));
-        let mut context = events::differences(earlier, later);
-        context.extend((!is_drift && self.has_new_card(index)).then(|| "the card changed".to_owned()));
-        let renames = self.series.renamed.iter().filter(|(at, _)| (from + 1..=index).contains(at));
-        context.extend(renames.map(|(_, old)| format!("it was renamed from `{}`", KernelName::parse(old).short())));
-        let is_same_code = earlier.commit.is_some() && earlier.commit == later.commit;
-        let is_dirty = earlier.dirty || later.dirty;
-        context.extend(is_dirty.then(|| "it was measured with uncommitted changes".to_owned()));
-        context.extend((is_same_code && !is_dirty).then(|| "both nights measured the same commit".to_owned()));
-        let accepted = if is_drift { self.series.points.len() - 1 } else { index };
-        Finding {
-            index,
-            commit: later.commit.clone(),
-            date: later.date(),
-            from_index: from,
-            from_commit: earlier.commit.clone(),
-            to_commit: later.commit.clone(),
-            is_drift,
-            change: size.exp_m1(),
-            before: before.exp(),
-            after: (before + size).exp(),
+    fn finding(&self, extent: Extent, status: Status, fitted: &Fitted) -> Finding {
+        let mut finding = Finding {
+            is_drift: extent.is_drift,
+            index: extent.index,
+            from_index: extent.from,
+            to_index: extent.to,
+            change: extent.size.exp_m1(),
+            before: extent.before.exp(),
+            after: (extent.before + extent.size).exp(),
             status,
-            reason: terms.accepted.filter(|_| status == Status::Acknowledged).map(|(_, line)| line.reason.clone()),
-            context,
-            causes: Vec::new(),
-            bisect: None,
-            acknowledge: self.line_that_accepts(accepted).filter(|_| status == Status::Worsened),
+            reason: None,
+            events: self.events(&extent),
+            accepted_until: None,
+        };
+        match status {
+            Status::Acknowledged => finding.reason = fitted.acknowledged.map(|(_, line)| line.reason.clone()),
+            Status::Worsened => {
+                finding.accepted_until = self.until(if extent.is_drift { self.len() - 1 } else { extent.to })
+            }
+            _ => {}
         }
+        finding
     }
 
-    /// By date where the commit had been measured before.
-    fn line_that_accepts(&self, index: usize) -> Option<String> {
+    fn events(&self, extent: &Extent) -> Vec<Event> {
+        let (earlier, later) = (self.night(extent.from), self.night(extent.to));
+        let mut events = events::between(earlier, later);
+        if !extent.is_drift && self.has_new_card(extent.to) {
+            events.push(Event::CardChanged);
+        }
+        for (index, old) in &self.series.renamed {
+            if (extent.from + 1..=extent.to).contains(index) {
+                events.push(Event::RenamedFrom(old.clone()));
+            }
+        }
+        if earlier.dirty || later.dirty {
+            events.push(Event::UncommittedChanges);
+        } else if earlier.commit.is_some() && earlier.commit == later.commit {
+            events.push(Event::SameCommit);
+        }
+        events
+    }
+
+    /// Names a night by its commit, or by its date if that commit had been measured before.
+    fn until(&self, index: usize) -> Option<Until> {
         let night = self.night(index);
-        let commit = night.commit.as_deref().map(words::short_commit);
-        let commit = commit.filter(|commit| self.index_of(&Until::Commit((*commit).to_owned())) == Some(index));
-        let until = commit.map(|commit| ("commit", commit.to_owned())).or_else(|| Some(("date", night.date()?)))?;
-        let workload = night.workload.clone().map(|workload| ("workload", workload));
-        let rest = [("kernel", self.series.name.clone()), ("reason", String::new())];
-        let quoted = |(key, text): (&str, String)| format!("{key} = {}", serde_json::Value::from(text));
-        Some(format!(
-            "{{ {} }},",
-            [until].into_iter().chain(workload).chain(rest).map(quoted).collect::<Vec<_>>().join(", ")
-        ))
+        if let Some(commit) = &night.commit {
+            let until = Until::Commit(words::short_commit(commit).to_owned());
+            if self.index_of(&until) == Some(index) {
+                return Some(until);
+            }
+        }
+        night.date().map(Until::Date)
     }
 }
 
-/// Git's shortest usual abbreviation stands for a commit. A date stands for the first night from then on.
-pub fn is_at(night: &Night, until: &Until) -> bool {
-    match until {
-        Until::Commit(given) => {
-            night.commit.as_ref().is_some_and(|own| own == given || given.len() >= 7 && own.starts_with(given))
-        }
-        Until::Date(given) => night.date().is_some_and(|own| own >= *given),
+impl Fitted<'_> {
+    /// A step just after the acknowledged night may be another one, which that night did not show.
+    fn acknowledges(&self, step: &Extent) -> bool {
+        let Some((index, _)) = self.acknowledged else { return false };
+        let excess = step.before + step.size - self.values[index];
+        let is_on_that_level = excess < self.min_step + ACKNOWLEDGED_NIGHT_DEVIATIONS * self.fit.noise;
+        step.to <= index || (step.index <= index + MAX_STEP_SHIFT_NIGHTS && is_on_that_level)
     }
 }

@@ -5,29 +5,30 @@ use std::ops::Range;
 use super::partition;
 use crate::stats::{median, quantile};
 
-/// A level that lasts no more than half of this is a spike.
-const SMOOTHING: usize = 9;
+/// The width of the running median. A level that lasts no more than half of this is a spike.
+const SMOOTHING_NIGHTS: usize = 9;
 /// The cost of one more level, in variances and per logarithm of the length.
-const PENALTY: f64 = 10.0;
-/// Nights on each side by which a step is tested. The nearest quarter give its size.
-const REACH: usize = 60;
-/// Standard errors that a step must exceed.
-const CLEAR: f64 = 6.0;
-/// However long both levels last, a step must exceed this many deviations of their nights.
-const APART: f64 = 2.0;
-/// Deviations that a step in the newest nights must exceed.
-const FRESH_CLEAR: f64 = 4.0;
-/// Of a step, the part that must fall within a few nights for it to be sudden beyond doubt.
-const SUDDEN: f64 = 0.6;
-/// Nights after which a new level counts, and the least that must come before it.
-pub const FRESH: usize = 3;
-pub const SETTLED: usize = 5;
-/// For series that repeat exactly.
+const LEVEL_PENALTY: f64 = 10.0;
+/// A step is tested against this many nights on each side. The nearest quarter of them give its size.
+const WINDOW_NIGHTS: usize = 60;
+/// A step must exceed this many standard errors.
+const MIN_STANDARD_ERRORS: f64 = 6.0;
+/// However long both levels last, a step must exceed this many standard deviations of their nights.
+const MIN_DEVIATIONS: f64 = 2.0;
+/// A step in the newest nights must exceed this many standard deviations.
+const MIN_DEVIATIONS_OF_NEW_STEP: f64 = 4.0;
+/// A step is sudden beyond doubt if this share of it falls within a few nights.
+const MIN_SUDDEN_SHARE: f64 = 0.6;
+/// A new level counts after this many nights.
+pub const MIN_NIGHTS_AFTER_STEP: usize = 3;
+/// Every level but the newest lasts at least this many nights.
+pub const MIN_LEVEL_NIGHTS: usize = 5;
+/// A series that repeats exactly still has this much noise.
 const MIN_NOISE: f64 = 2e-4;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Step {
-    /// Of the first value after it.
+    /// The index of the first value after the step.
     pub index: usize,
     pub before: f64,
     pub size: f64,
@@ -47,7 +48,7 @@ pub fn noise(values: &[f64]) -> f64 {
 
 /// A running median. Near the ends its window stays whole, so the newest nights do not show.
 pub fn smoothed(values: &[f64]) -> Vec<f64> {
-    let width = SMOOTHING.min(values.len());
+    let width = SMOOTHING_NIGHTS.min(values.len());
     let mut window = Vec::with_capacity(width);
     let at = |index: usize| {
         let start = index.saturating_sub(width / 2).min(values.len() - width);
@@ -57,39 +58,40 @@ pub fn smoothed(values: &[f64]) -> Vec<f64> {
     (0..values.len()).map(at).collect()
 }
 
-/// `least` is the smallest step that counts.
-pub fn find(values: &[f64], least: f64) -> Vec<Step> {
-    if values.len() < SETTLED + FRESH {
+/// `min_step` is the smallest step that counts.
+pub fn find(values: &[f64], min_step: f64) -> Vec<Step> {
+    if values.len() < MIN_LEVEL_NIGHTS + MIN_NIGHTS_AFTER_STEP {
         return Vec::new();
     }
-    let series = Series { values, noise: noise(values), least };
+    let finder = StepFinder { values, noise: noise(values), min_step };
     // In a very quiet series, this keeps the partition from chasing what is too small to count.
-    let spread = series.noise.max(least / 3.0);
-    let penalty = PENALTY * spread * spread * (values.len() as f64).ln();
-    let mut edges = [vec![0], partition::optimal(&smoothed(values), penalty, SETTLED), vec![values.len()]].concat();
-    series.sharpen(&mut edges);
-    series.prune(&mut edges);
-    series.sharpen(&mut edges);
+    let spread = finder.noise.max(min_step / 3.0);
+    let penalty = LEVEL_PENALTY * spread * spread * (values.len() as f64).ln();
+    let mut edges =
+        [vec![0], partition::optimal(&smoothed(values), penalty, MIN_LEVEL_NIGHTS), vec![values.len()]].concat();
+    finder.sharpen(&mut edges);
+    finder.prune(&mut edges);
+    finder.sharpen(&mut edges);
     let last = edges.len() - 1;
-    if let Some(index) = series.fresh_step(edges[last - 1]) {
+    if let Some(index) = finder.newest_step(edges[last - 1]) {
         edges.insert(last, index);
     }
-    edges.array_windows().map(|edges| series.step(*edges)).collect()
+    edges.array_windows().map(|edges| finder.step(*edges)).collect()
 }
 
-struct Series<'a> {
+struct StepFinder<'a> {
     values: &'a [f64],
     noise: f64,
-    least: f64,
+    min_step: f64,
 }
 
-fn sides([start, index, end]: [usize; 3], reach: usize) -> [Range<usize>; 2] {
-    [start.max(index.saturating_sub(reach))..index, index..end.min(index + reach)]
+fn sides([start, index, end]: [usize; 3], nights: usize) -> [Range<usize>; 2] {
+    [start.max(index.saturating_sub(nights))..index, index..end.min(index + nights)]
 }
 
-impl Series<'_> {
+impl StepFinder<'_> {
     fn step(&self, edges: [usize; 3]) -> Step {
-        let [before, after] = sides(edges, REACH / 4).map(|side| middle(&self.values[side]));
+        let [before, after] = sides(edges, WINDOW_NIGHTS / 4).map(|side| middle(&self.values[side]));
         Step { index: edges[1], before, size: after - before }
     }
 
@@ -97,8 +99,8 @@ impl Series<'_> {
     fn sharpen(&self, edges: &mut [usize]) {
         for at in 1..edges.len() - 1 {
             let Step { index, before, size } = self.step([edges[at - 1], edges[at], edges[at + 1]]);
-            let nearby = (edges[at - 1] + FRESH).max(index.saturating_sub(SETTLED))
-                ..=(edges[at + 1] - FRESH).min(index + SETTLED);
+            let nearby = (edges[at - 1] + MIN_NIGHTS_AFTER_STEP).max(index.saturating_sub(MIN_LEVEL_NIGHTS))
+                ..=(edges[at + 1] - MIN_NIGHTS_AFTER_STEP).min(index + MIN_LEVEL_NIGHTS);
             let (mut cost, mut best) = (0.0, (f64::INFINITY, index));
             for candidate in nearby {
                 if cost < best.0 {
@@ -126,27 +128,27 @@ impl Series<'_> {
         }
     }
 
-    /// At least 1 for a step that is large, clear and sudden.
+    /// This is at least 1 for a step that is large, clear and sudden.
     fn strength(&self, edges: [usize; 3]) -> f64 {
-        let [before, after] = sides(edges, REACH).map(|side| &self.values[side]);
+        let [before, after] = sides(edges, WINDOW_NIGHTS).map(|side| &self.values[side]);
         let size = (middle(after) - middle(before)).abs();
         let spread = self.noise.max(noise(before).min(noise(after)));
         let error = spread * (1.0 / before.len() as f64 + 1.0 / after.len() as f64).sqrt();
-        let strength = size / self.least.max(CLEAR * error).max(APART * spread);
+        let strength = size / self.min_step.max(MIN_STANDARD_ERRORS * error).max(MIN_DEVIATIONS * spread);
         if strength >= 1.0 && self.is_gradual(edges) { 1.0 - 1.0 / strength.max(1.01) } else { strength }
     }
 
     /// Whether a slope between the two levels fits the nights around an edge better than a jump does.
     fn is_gradual(&self, edges: [usize; 3]) -> bool {
-        let [before, after] = sides(edges, REACH);
+        let [before, after] = sides(edges, WINDOW_NIGHTS);
         let (low, high) = (middle(&self.values[before.clone()]), middle(&self.values[after.clone()]));
         let miss = |centre: f64, nights: f64| {
             let expected = |index: usize| low + (high - low) * ((index as f64 - centre) / nights + 0.5).clamp(0.0, 1.0);
             (before.start..after.end).map(|index| (self.values[index] - expected(index)).abs()).sum::<f64>()
         };
-        let [just_before, just_after] = sides(edges, FRESH).map(|side| middle(&self.values[side]));
+        let [just_before, just_after] = sides(edges, MIN_NIGHTS_AFTER_STEP).map(|side| middle(&self.values[side]));
         let overnight = (self.values[edges[1]] - self.values[edges[1] - 1]) / (high - low);
-        if (just_after - just_before) / (high - low) >= SUDDEN && overnight >= SUDDEN / 2.0 {
+        if (just_after - just_before) / (high - low) >= MIN_SUDDEN_SHARE && overnight >= MIN_SUDDEN_SHARE / 2.0 {
             return false;
         }
         let edge = edges[1] as f64 - 0.5;
@@ -156,25 +158,27 @@ impl Series<'_> {
         slopes.any(|(nights, shift)| miss(edge + shift * nights, nights) < jump)
     }
 
-    /// The newest nights, but for one at most, are beyond what the level before them usually reaches, even on its slowest card.
-    fn fresh_step(&self, level_start: usize) -> Option<usize> {
+    /// Finds a step after which all nights but one at most lie beyond what the old level reaches, even on its slowest card.
+    fn newest_step(&self, level_start: usize) -> Option<usize> {
         let is_step = |index: &usize| {
-            let (mut earlier, later) =
-                (self.values[level_start.max(index.saturating_sub(REACH))..*index].to_vec(), &self.values[*index..]);
+            let (mut earlier, later) = (
+                self.values[level_start.max(index.saturating_sub(WINDOW_NIGHTS))..*index].to_vec(),
+                &self.values[*index..],
+            );
             let Step { before, size, .. } = self.step([level_start, *index, self.values.len()]);
             let side = size.signum();
             earlier.iter_mut().for_each(|value| *value = (*value - before) * side);
             let usual = quantile(&mut earlier, 0.9).unwrap_or(0.0);
-            let bar = (usual + self.noise).max(size.abs() / 2.0);
-            let is_beyond = |value: &f64| (value - before) * side > bar;
+            let limit = (usual + self.noise).max(size.abs() / 2.0);
+            let is_beyond = |value: &f64| (value - before) * side > limit;
             let beyond = later.iter().filter(|value| is_beyond(value)).count();
-            let jump = (later[0] - middle(&self.values[index - FRESH..*index])) * side;
-            size.abs() >= (2.0 * self.least).max(FRESH_CLEAR * self.noise)
-                && jump >= self.least.max(size.abs() / 2.0)
+            let jump = (later[0] - middle(&self.values[index - MIN_NIGHTS_AFTER_STEP..*index])) * side;
+            size.abs() >= (2.0 * self.min_step).max(MIN_DEVIATIONS_OF_NEW_STEP * self.noise)
+                && jump >= self.min_step.max(size.abs() / 2.0)
                 && is_beyond(&later[later.len() - 1])
-                && beyond >= FRESH.max(later.len() - 1)
+                && beyond >= MIN_NIGHTS_AFTER_STEP.max(later.len() - 1)
         };
-        let first = (level_start + FRESH).max(self.values.len().saturating_sub(SMOOTHING));
-        (first..=self.values.len() - FRESH).find(is_step)
+        let first = (level_start + MIN_NIGHTS_AFTER_STEP).max(self.values.len().saturating_sub(SMOOTHING_NIGHTS));
+        (first..=self.values.len() - MIN_NIGHTS_AFTER_STEP).find(is_step)
     }
 }

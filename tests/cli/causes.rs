@@ -92,13 +92,13 @@ fn a_counter_that_the_page_lacks_is_not_measured() {
 #[test]
 fn every_output_gives_the_cause_and_inspect_gives_the_checklist() {
     let project = compare("example", "raw", ["good", "bad"]);
-    let cause = "shared-memory bank conflicts (wavefronts for each one needed, 1 to 16.5); pad the tile";
+    let cause = "shared-memory bank conflicts (actual over ideal wavefronts: 1 to 16.5); pad the tile";
     for file in ["summary.md", "junit.xml", "report.html"] {
         assert!(project.read(&format!("{OUT}/{file}")).contains(cause), "{file}");
     }
     assert!(project.summary().contains("| `relu_stride` | 29% | 29% | small grid: memory at 4%"));
     let page = project.read(&format!("{OUT}/report.html"));
-    assert!(page.contains("FLOP a byte of DRAM traffic") && page.contains("prefers-color-scheme: dark"));
+    assert!(page.contains("FLOP per byte of DRAM traffic") && page.contains("prefers-color-scheme: dark"));
     assert!(!["<script", " src=", " href=", "url(", "@import"].iter().any(|reach| page.contains(reach)));
     let bad = source("tests/fixtures/causes/example-bad.raw.csv.gz");
     project
@@ -150,7 +150,7 @@ fn record_profiles_the_hottest_first_and_run_only_what_changed() {
     build(&project, 40_000, 1)
         .perfgate("run")
         .exits(0)
-        .says("the base had shared-memory bank conflicts (wavefronts for each one needed, 16 to 1)");
+        .says("the base had shared-memory bank conflicts (actual over ideal wavefronts: 16 to 1)");
 
     let capped = two_stages("cuda = { counter_kernels = 1 }");
     capped.perfgate("record").exits(0);
@@ -171,7 +171,7 @@ fn a_failed_pass_for_counters_never_changes_the_verdict() {
             .perfgate("run")
             .exits(1)
             .says(expected)
-            .says("come from launch facts alone");
+            .says("come from launch configurations alone");
         project.write("steps", &steps(4000)).perfgate("run").exits(0);
     }
 }

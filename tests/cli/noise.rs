@@ -1,4 +1,4 @@
-//! Added runs, stray launches, sizes, other cards and calibration.
+//! Added runs, outliers, launch configurations, other cards and calibration.
 
 use crate::project::{Project, launches, on_card};
 
@@ -43,11 +43,11 @@ fn the_time_budget_bounds_the_added_runs() {
 }
 
 #[test]
-fn slow_first_launches_and_rare_strays_do_not_count() {
+fn slow_first_launches_and_rare_outliers_do_not_count() {
     let project = Project::recorded("", &[("k", 10_000)]);
     let mut runs = vec![launches(&[("k", 10_000)]).replacen("10000", "80000", 1); 5];
     runs[2] = runs[2].replacen("10000", "2000000", 1);
-    project.runs(&runs).perfgate("run").exits(0).says("1 stray launch");
+    project.runs(&runs).perfgate("run").exits(0).says("1 outlier launch");
     assert_eq!(project.row("k")["change"], 0.0);
 }
 
@@ -114,7 +114,7 @@ fn sized(launches: impl IntoIterator<Item = (u64, u32)>) -> String {
 }
 
 #[test]
-fn long_launches_that_recur_are_not_strays() {
+fn long_launches_that_recur_are_not_outliers() {
     let runs = |long: u64, grid: u32| -> Vec<_> {
         (0..10)
             .map(|run| sized((0..100).map(|launch| if launch == 7 * run + 3 { (long, grid) } else { (10_000, 1) })))
@@ -167,4 +167,21 @@ fn a_noisy_baseline_is_named_as_the_cause() {
         .exits(0)
         .says("vary too much for a verdict");
     project.kernels(&[("k", 10_100)]).perfgate("run").exits(4).says("record it with more `--runs`");
+}
+
+#[test]
+fn the_stalls_of_an_excluded_kernel_disturb_nothing() {
+    let run = |stalled: Option<usize>| {
+        let jittery =
+            (0..10).map(|launch| format!("jittery,{}\n", if Some(launch) == stalled { 900_000 } else { 5000 }));
+        format!("kernel,duration_ns\n{}{}", "steady,5000\n".repeat(10), jittery.collect::<String>())
+    };
+    let runs = [Some(3), None, Some(7), None, None].map(run);
+    let project = Project::replaying("");
+    project.runs(&runs).perfgate("record").exits(4).says("device disturbed");
+    project.perfgate("compare --base runs/2.csv runs/4.csv --head runs").exits(4).says("device disturbed");
+    project.perfgate("compare --base runs/2.csv runs/4.csv --head runs --exclude jittery").exits(0);
+    project.settings("exclude = [\"jittery\"]");
+    project.perfgate("record").exits(0);
+    project.perfgate("run").exits(0);
 }

@@ -1,6 +1,6 @@
 //! What is gated: filters, groups, shares, rules, and kernels that come and go.
 
-use crate::project::{Project, launches};
+use crate::project::{OUT, Project, launches};
 
 #[test]
 fn filters_choose_the_kernels_and_the_total_follows() {
@@ -100,11 +100,24 @@ fn with_metrics(registers: u32, rate: u32) -> [String; 1] {
 }
 
 #[test]
+fn a_broken_report_only_limit_fails_nothing_and_shows_in_every_report() {
+    let project = Project::replaying("[[workload.rule]]\nmetric = \"registers\"\nmax = 64\nreport_only = true");
+    project.runs(&with_metrics(32, 100)).perfgate("record").exits(0);
+    let expected = "k (registers) regressed: 32 to 72, +125.0%, above the limit of 64";
+    project.runs(&with_metrics(72, 100)).perfgate("run").exits(0).says(&format!("warning: {expected}"));
+    for file in ["summary.md", "junit.xml", "report.html"] {
+        assert!(project.read(&format!("{OUT}/{file}")).replace('\\', "").contains(expected), "{file}");
+    }
+    assert_eq!(project.junit("failure"), []);
+    project.runs(&with_metrics(64, 100)).perfgate("run").exits(0);
+    assert_eq!(project.report()["workloads"][0]["warnings"], serde_json::json!([]));
+}
+
+#[test]
 fn rules_gate_limits_and_other_metrics() {
     for (rule, head, code, expected) in [
         ("metric = \"registers\"\nmax = 64", with_metrics(64, 100), 0, "Pass"),
         ("metric = \"registers\"\nmax = 64", with_metrics(72, 100), 1, "above the limit of 64"),
-        ("metric = \"registers\"\nmax = 64\nreport_only = true", with_metrics(72, 100), 0, "Pass"),
         ("metric = \"registers\"", with_metrics(40, 100), 1, "k (registers)"),
         ("metric = \"tokens_per_s\"\nmin = 90", with_metrics(32, 80), 1, "below the limit of 90"),
         ("metric = \"tokens_per_s\"\nbetter = \"higher\"", with_metrics(32, 90), 1, "-10.0%"),

@@ -318,3 +318,18 @@ fn after_init_git_takes_the_history_but_no_reports_and_a_new_kernel_is_named() {
     let untracked = project.git("ls-files --others --exclude-standard perf-reports");
     assert_eq!(untracked.lines().map(|file| file.contains("/production/")).collect::<Vec<_>>(), [false, true, true]);
 }
+
+#[test]
+fn the_total_and_groups_follow_the_manifests_rules() {
+    let project = Project::empty();
+    project.perfgate(&nights(&project, &levels(&[(12, 100.0), (3, 130.0)]), |_, _| {})).exits(1);
+    let status = |name: &str| series(&project, &format!("w / {name}"))["status"].clone();
+    for rule in ["report_only = true", "threshold = \"50%\""] {
+        project.settings(&format!("[[workload.rule]]\nkernel = \"gemm\"\n{rule}"));
+        project.perfgate("trend").exits(0);
+        assert!(["steady", "small"].contains(&status("total").as_str().unwrap()), "{rule}");
+    }
+    project.settings("[[workload.group]]\nname = \"matrix\"\nkernels = [\"gemm\"]");
+    project.perfgate("trend").exits(1).says("--workload w --kernel matrix");
+    assert_eq!(["gemm", "matrix", "total"].map(status), ["not_gated", "worsened", "explained"]);
+}

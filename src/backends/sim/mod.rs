@@ -1,21 +1,23 @@
 //! The `sim` backend: reads or compiles the source, and runs each launch in the simulator.
 
+mod code;
 mod lookup;
 mod metrics;
 mod nvcc;
 
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Instant;
 
-use ptx_sim::{Assembled, Device, Fault, FaultKind, Files, Kernel, Limits};
+use ptx_sim::{Device, Fault, FaultKind, Files, Kernel, Limits};
 
+use self::code::{Code, read_ptx};
 use super::attempt::{Attempt, Backend};
 use super::capabilities::Capabilities;
 use crate::failure::{Failure, FailureKind};
 use crate::hash::stable_hash;
 use crate::kernel::{KernelName, Kind};
-use crate::manifest::{SimSettings, Simulation, Workload, fill};
+use crate::manifest::{SimSettings, Simulation, Workload};
 use crate::model::run::{self, Launch, LaunchConfig, Run};
 use crate::model::target::SIMULATOR;
 use crate::{input, interrupt};
@@ -28,15 +30,6 @@ pub struct Sim {
     settings: SimSettings,
     folder: PathBuf,
     device: Device,
-}
-
-/// The PTX to run.
-struct Code {
-    /// The name that error messages use.
-    name: String,
-    text: String,
-    /// What ptxas reported, by symbol. A `.ptx` source has no such report.
-    assembled: BTreeMap<String, Assembled>,
 }
 
 impl Sim {
@@ -58,7 +51,7 @@ impl Sim {
     }
 
     fn path(&self, written: &str, attempt: &Attempt) -> PathBuf {
-        self.folder.join(with_checkout(written, attempt))
+        self.folder.join(attempt.with_checkout(written))
     }
 
     fn code(&self, attempt: &Attempt) -> Result<Code, Failure> {
@@ -73,7 +66,8 @@ impl Sim {
             ));
         }
         if self.simulation.is_cuda() {
-            return nvcc::compile(self, &path, attempt);
+            let compiler = nvcc::Compiler { nvcc: &self.settings.nvcc, folder: &self.folder, device: &self.device };
+            return nvcc::compile(&compiler, &self.simulation, &path, attempt);
         }
         Ok(Code { name: name.clone(), text: read_ptx(&path)?, assembled: BTreeMap::new() })
     }
@@ -97,18 +91,6 @@ impl Sim {
         run.tools.extend(nvcc::version(&code.text).map(|version| ("nvcc".to_owned(), version.to_owned())));
         run
     }
-}
-
-fn with_checkout(text: &str, attempt: &Attempt) -> String {
-    fill(text, |name| (name == "checkout").then(|| attempt.checkout.display().to_string()))
-}
-
-/// Invalid UTF-8 is replaced, since comments and file names in PTX may be in any encoding.
-fn read_ptx(path: &Path) -> Result<String, Failure> {
-    let mut bytes = Vec::new();
-    let read = input::open_text(path).and_then(|mut text| Ok(text.read_to_end(&mut bytes)?));
-    read.map_err(|error| Failure::new(format!("{}: {error:#}", path.display())))?;
-    Ok(String::from_utf8_lossy(&bytes).into_owned())
 }
 
 fn explained(fault: Fault, code: &Code, kernel: Option<&str>) -> Failure {

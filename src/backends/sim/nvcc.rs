@@ -4,26 +4,38 @@ use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::Path;
 
-use ptx_sim::Assembled;
+use ptx_sim::{Assembled, Device};
 
-use super::{Code, Sim, read_ptx, with_checkout};
+use super::code::{Code, read_ptx};
 use crate::backends::attempt::Attempt;
 use crate::failure::{Failure, FailureKind};
 use crate::input;
+use crate::manifest::Simulation;
 use crate::process::Invocation;
 
-pub(super) fn compile(sim: &Sim, source: &Path, attempt: &Attempt) -> Result<Code, Failure> {
+pub struct Compiler<'a> {
+    pub nvcc: &'a String,
+    pub folder: &'a Path,
+    pub device: &'a Device,
+}
+
+pub fn compile(
+    compiler: &Compiler,
+    simulation: &Simulation,
+    source: &Path,
+    attempt: &Attempt,
+) -> Result<Code, Failure> {
     let unwritable = |error: std::io::Error| Failure::new(format!("cannot keep nvcc's files: {error}"));
-    let scratch = tempfile::tempdir_in(attempt.program.log.parent().unwrap_or(&sim.folder)).map_err(unwritable)?;
-    let flags = &sim.simulation.flags;
-    let given = [&sim.settings.nvcc].into_iter().chain(flags);
-    let mut words: Vec<OsString> = given.map(|word| with_checkout(word, attempt).into()).collect();
+    let scratch = tempfile::tempdir_in(attempt.program.log.parent().unwrap_or(compiler.folder)).map_err(unwritable)?;
+    let flags = &simulation.flags;
+    let given = [compiler.nvcc].into_iter().chain(flags);
+    let mut words: Vec<OsString> = given.map(|word| attempt.with_checkout(word).into()).collect();
     if !flags.iter().any(|flag| names_architecture(flag)) {
-        words.push(format!("-arch={}", sim.device.architecture()).into());
+        words.push(format!("-arch={}", compiler.device.architecture()).into());
     }
     words.extend(["-cubin", "-Xptxas", "-v", "--keep", "--keep-dir"].map(Into::into));
     words.extend([scratch.path().into(), "-o".into(), scratch.path().join("kernels.cubin").into(), source.into()]);
-    let nvcc = Invocation { words, cwd: sim.folder.clone(), ..attempt.program.clone() };
+    let nvcc = Invocation { words, cwd: compiler.folder.to_owned(), ..attempt.program.clone() };
     nvcc.run().map_err(|mut failure| {
         if failure.kind == FailureKind::NotFound {
             failure.message += " in `sim.nvcc`. A `.ptx` source needs no compiler";
@@ -39,11 +51,7 @@ pub(super) fn compile(sim: &Sim, source: &Path, attempt: &Attempt) -> Result<Cod
     std::fs::rename(written.ok_or_else(|| nvcc.failure("nvcc wrote no PTX; check `sim.flags`"))?, &ptx)
         .map_err(unwritable)?;
     let assembled = assembled(&read_ptx(&nvcc.log)?);
-    Ok(Code {
-        name: format!("{}, compiled to {}", sim.simulation.source, ptx.display()),
-        text: read_ptx(&ptx)?,
-        assembled,
-    })
+    Ok(Code { name: format!("{}, compiled to {}", simulation.source, ptx.display()), text: read_ptx(&ptx)?, assembled })
 }
 
 fn names_architecture(flag: &str) -> bool {

@@ -18,7 +18,7 @@ enum Join {
     CoreTime(usize),
 }
 
-/// By a column's key, without the `aic_` or `aiv_` that names the kind of core. The factor gives perfgate's unit.
+/// Each entry starts with a column's key, less the `aic_` or `aiv_` that names the kind of core. The factor gives perfgate's unit.
 const COLUMNS: &[(&str, &str, f64, Join)] = &[
     ("cube_time_us", CUBE_TIME, 1e3, Join::Most),
     ("mac_time_us", CUBE_TIME, 1e3, Join::Most),
@@ -66,7 +66,7 @@ impl Wanted {
 
 #[derive(Clone, Default)]
 pub struct Counters {
-    /// With the number of values in a mean.
+    /// Each value comes with the number of values in its mean.
     values: BTreeMap<String, (f64, f64)>,
     core_times: [Vec<f64>; 2],
 }

@@ -72,7 +72,7 @@ pub fn of_trace(mut cores: Intervals) -> Run {
 
 /// Counts the instructions of the one launch of `run`. Their cycles overlap, and so give no time.
 pub fn add_instructions(run: &mut Run, files: &[(String, Box<Open>)], options: &ReadOptions) -> Result<()> {
-    let Some(trace) = run.traces.first_mut().filter(|_| !files.is_empty()) else { return Ok(()) };
+    let (Some(trace), [_, ..]) = (run.traces.first_mut(), files) else { return Ok(()) };
     let (duration_ns, mut all) = (trace.launches.first().map_or(0.0, |launch| launch.duration_ns), 0.0);
     for (name, open) in files {
         let read = |numbers: &mut Numbers| {

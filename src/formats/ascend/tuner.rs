@@ -13,7 +13,7 @@ use crate::kernel::Kind;
 use crate::model::run::{Launch, LaunchConfig, Run};
 use crate::words;
 
-const LISTED: usize = 10;
+const MAX_LISTED: usize = 10;
 
 pub fn recognises(header: &Header) -> bool {
     header.column("case_id").and(header.column("description")).and(header.time(&["task_duration"])).is_some()
@@ -25,7 +25,7 @@ pub fn read(table: &mut Table, numbers: &mut Numbers, options: &ReadOptions) -> 
         header.column("description").zip(header.time(&["task_duration"])).context("not msTuner's table")?;
     let [operation, device, m, n, k, a, b, c, groups] =
         ["operation", "device_id", "m", "n", "k", "a", "b", "c", "group_count"].map(|key| header.column(key));
-    // For each run, the cases of each of its traces.
+    // Each run has the cases of each of its traces.
     let mut tunings = Vec::<BTreeMap<usize, Vec<(f64, String)>>>::new();
     let mut runs = rows::each(table, numbers, options, "mstuner", |row, run| {
         let name = row.name(description)?;
@@ -58,6 +58,6 @@ fn add_best(run: &mut Run, index: usize, mut cases: Vec<(f64, String)>) -> Resul
     let ranked = |(rank, (time, name)): (usize, &(f64, String))| {
         format!("number {} of {of_all}: {}, `{name}`", rank + 1, words::duration(*time))
     };
-    run.notes.extend(cases.iter().take(LISTED).enumerate().map(ranked));
+    run.notes.extend(cases.iter().take(MAX_LISTED).enumerate().map(ranked));
     Ok(())
 }

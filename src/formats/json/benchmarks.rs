@@ -77,7 +77,10 @@ fn add_states(run: &mut Run, benchmarks: &[Benchmark], devices: &[Device]) -> Re
     for (benchmark, state) in states() {
         // The device's number differs between machines, so only its model names a state, and only where there are several.
         let axes = state.name.split(' ').filter(|axis| !axis.starts_with("Device=") && !axis.is_empty());
-        let axes: Vec<_> = axes.chain(model(state).filter(|_| models.len() > 1).map(String::as_str)).collect();
+        let mut axes: Vec<_> = axes.collect();
+        if models.len() > 1 {
+            axes.extend(model(state).map(String::as_str));
+        }
         let name =
             if axes.is_empty() { benchmark.name.clone() } else { format!("{}<{}>", benchmark.name, axes.join(", ")) };
         let value = |tag: &&str| {

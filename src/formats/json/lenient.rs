@@ -5,7 +5,7 @@ use std::io::{self, BufRead, Read};
 
 use crate::formats::lines::LONGEST_LINE;
 
-const DEEPEST: usize = 100;
+const MAX_DEPTH: usize = 100;
 
 /// Turns a bare `NaN` or `Infinity` into `null`, and a control character in a string into a space.
 pub struct Lenient {
@@ -61,8 +61,8 @@ impl Lenient {
         }
         match byte {
             b'"' => self.string = Some(Vec::new()),
-            b'[' | b'{' if self.depth == DEEPEST => {
-                return Err(io::Error::other(format!("it is nested more than {DEEPEST} deep")));
+            b'[' | b'{' if self.depth == MAX_DEPTH => {
+                return Err(io::Error::other(format!("it is nested more than {MAX_DEPTH} deep")));
             }
             b'[' | b'{' => self.depth += 1,
             b']' | b'}' => self.depth = self.depth.saturating_sub(1),

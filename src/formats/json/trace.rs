@@ -39,7 +39,7 @@ pub struct Events {
     run: Run,
     devices: BTreeSet<u64>,
     instructions: Intervals,
-    /// Of the processes and threads that have numbers in their place.
+    /// The names of the processes and threads that events give only by number.
     names: std::collections::HashMap<(String, Option<String>), String>,
 }
 

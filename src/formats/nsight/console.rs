@@ -24,7 +24,8 @@ static LAUNCH: LazyLock<Option<Regex>> = LazyLock::new(|| {
 const ADVICE_INDENT: usize = 10;
 
 fn launch_line(line: &str) -> Option<regex::Captures<'_>> {
-    LAUNCH.as_ref().filter(|_| line.contains(", Context ") || line.contains(", Invocations "))?.captures(line)
+    let may_match = line.contains(", Context ") || line.contains(", Invocations ");
+    if may_match { LAUNCH.as_ref()?.captures(line) } else { None }
 }
 
 fn is_part_of_launch_line(line: &str) -> bool {
@@ -80,7 +81,7 @@ pub fn read(mut lines: Lines, mut is_mcu: bool, numbers: &mut Numbers, options: 
             table = table.take().is_none_or(|table| table.rows == 0).then_some(next);
         } else if let Some((table, launch)) = table.as_mut().zip(launch.as_mut()) {
             // Values end where the rule does, which tells a whole row from a cut one and from the program's own output.
-            let cells = table.columns.split(line).filter(|_| line.chars().count() >= table.columns.length);
+            let cells = if line.chars().count() >= table.columns.length { table.columns.split(line) } else { None };
             if let Some([name, unit, .., value]) = cells.as_deref().filter(|cells| cells[0] != "Metric Name") {
                 launch.take(&Metric::new(name, options), unit, value, number, numbers)?;
                 table.rows += 1;

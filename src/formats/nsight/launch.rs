@@ -16,7 +16,7 @@ use crate::model::run::{Device, Launch, LaunchConfig, Run};
 /// What a metric of ncu's is to perfgate.
 #[derive(Clone, Copy, PartialEq)]
 enum Field {
-    /// Of several, the lowest rank counts.
+    /// If a launch has several durations, the one of the lowest rank counts.
     Duration(u8),
     Blocks,
     Threads,
@@ -157,7 +157,7 @@ impl Pending {
         }
         match metric.field {
             Some(Field::Duration(rank)) if self.duration.is_none_or(|(best, _)| rank < best) => {
-                let scale = nanoseconds_in(unit).filter(|_| value.is_some()).or(value.is_none().then_some(1.0));
+                let scale = if value.is_some() { nanoseconds_in(unit) } else { Some(1.0) };
                 let scale = scale.with_context(|| format!("line {line}: `{unit}` is not a unit of time"))?;
                 let duration =
                     checked_duration(value, scale, text, &self.symbol).with_context(|| format!("line {line}"))?;

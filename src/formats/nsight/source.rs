@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::io::Read;
 
-use crate::model::measurement::SourceLine;
+use crate::model::series::SourceLine;
 
 const MAX_LINES: usize = 3;
 

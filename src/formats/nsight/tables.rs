@@ -65,7 +65,8 @@ fn launch_id(table: &Table) -> Result<Option<u64>> {
     failures::check(table.cell(0)).with_context(|| format!("line {}", table.line()))?;
     let [id, kernel] = [&IDS[..], &NAMES].map(|keys| table.cell(table.header.any(keys)));
     // A spreadsheet may have written `1,024` or `7.0`.
-    let number = id.trim_end_matches(".0").replace([',', '.', ' '], "").parse().ok().filter(|_| !kernel.is_empty());
+    let number =
+        if kernel.is_empty() { None } else { id.trim_end_matches(".0").replace([',', '.', ' '], "").parse().ok() };
     // Only a details row's trailing rule columns are ever left off.
     let is_row = table.width() > table.header.column("metric_value").unwrap_or(table.header.keys.len() - 1);
     if number.is_none() && is_row && !(id.is_empty() && kernel.is_empty()) && !table.repeats_header() {
@@ -82,7 +83,7 @@ pub fn read_details(table: &mut Table, numbers: &mut Numbers, options: &ReadOpti
     // IDs start again on each of mcu's devices, and in each of several captures under one header.
     let owners = ["gpu_id", "process_id"].map(|key| table.header.column(key));
     let (mut captures, mut kernels) = (Captures::default(), HashMap::new());
-    // By ID, since a spreadsheet may have sorted the rows by metric.
+    // Launches go by their ID, since a spreadsheet may have sorted the rows by metric.
     let mut launches = BTreeMap::<(u64, String), Pending>::new();
     loop {
         let more = table.advance()?;
@@ -128,11 +129,10 @@ pub fn read_raw(table: &mut Table, numbers: &mut Numbers, options: &ReadOptions)
         .filter(|(_, name)| is_metric(name))
         .map(|(column, name)| (column, Metric::new(name, options)))
         .collect();
-    let in_titles: Vec<_> = stated
-        .iter()
-        .filter(|_| stated.iter().any(Option::is_some))
-        .map(|unit| unit.unwrap_or_default().to_owned())
-        .collect();
+    let mut in_titles = Vec::new();
+    if stated.iter().any(Option::is_some) {
+        in_titles = stated.iter().map(|unit| unit.unwrap_or_default().to_owned()).collect();
+    }
     let (mut units, mut captures) = (in_titles.clone(), Captures::default());
     table.has_whole_rows = true;
     while table.advance()? {

@@ -6,11 +6,13 @@ use anyhow::Result;
 use minijinja::{Environment, Value};
 use serde_json::{Value as Json, json};
 
+use super::json::{Problem, Report, Row, WorkloadReport};
 use super::lines::{self, Line};
 use super::tuning;
+use crate::diagnose::ChecklistItem;
 use crate::escape::{clean, one_line, plain};
+use crate::gate::Verdict;
 use crate::metric::{self, Pair};
-use crate::model::report::{ChecklistItem, Problem, Report, Row, Verdict, WorkloadReport};
 use crate::words;
 
 pub fn render(report: &Report) -> Result<String> {
@@ -91,7 +93,7 @@ fn row(workload: &WorkloadReport, row: &Row) -> Result<Option<Json>> {
     })))
 }
 
-/// In the order in which one looks for a bottleneck.
+/// The metrics come in the order in which one looks for a bottleneck.
 fn metrics(row: &Row) -> Vec<Json> {
     let mut metrics: Vec<_> = row.metrics.iter().collect();
     metrics.sort_by_key(|(name, _)| metric::position(name));

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use plotters::prelude::*;
 
-use crate::model::diagnosis::RooflinePoint;
+use crate::diagnose::RooflinePoint;
 use crate::words;
 
 /// Stand-ins for the page's own colours, which follow its theme.
@@ -18,7 +18,7 @@ fn themed(svg: &str) -> String {
     })
 }
 
-/// A dot a run: the base's above, head's below.
+/// There is a dot per run, with the base's above and head's below.
 pub fn runs(base: &[f64], head: &[f64]) -> Result<String> {
     let all = || base.iter().chain(head).copied();
     let (low, high) = (all().fold(f64::INFINITY, f64::min), all().fold(0.0, f64::max));
@@ -76,7 +76,7 @@ pub fn roofline(kernels: &[(Option<RooflinePoint>, Option<RooflinePoint>)]) -> R
             .label_style(text.clone())
             .x_label_formatter(&label)
             .y_label_formatter(&label)
-            .x_desc("FLOP a byte of DRAM traffic")
+            .x_desc("FLOP per byte of DRAM traffic")
             .y_desc("FLOP/s")
             .draw()?;
         // A roof for each kind of arithmetic in use.

@@ -3,10 +3,12 @@
 use anyhow::Result;
 use serde::Serialize;
 
-use super::{details, sentence, value};
+use super::json::{Finding, SeriesReport, TrendReport};
+use super::pages::{details, sentence, value};
 use crate::escape::{one_line, plain};
-use crate::model::history::{History, Night};
-use crate::model::trend::{Finding, SeriesReport, Status, TrendReport};
+use crate::model::history::Timeline;
+use crate::report::wording::trend as wording;
+use crate::trend::{self, Analysis, SeriesTrend, Status};
 use crate::words;
 
 #[derive(Serialize)]
@@ -55,8 +57,8 @@ struct Mark {
     command: Option<String>,
 }
 
-fn chart<'a>(report: &'a SeriesReport, history: &History) -> Chart<'a> {
-    let series = &history.timelines[report.place[0]].series[report.place[1]];
+fn chart<'a>(report: &SeriesReport, trend: &'a SeriesTrend, analysis: &Analysis) -> Chart<'a> {
+    let series = analysis.points_of(trend);
     let mark = |finding: &Finding| Mark {
         from: if finding.is_drift { finding.from_index } else { finding.index - 1 },
         to: finding.index,
@@ -78,30 +80,41 @@ fn chart<'a>(report: &'a SeriesReport, history: &History) -> Chart<'a> {
         latest: value(report, report.latest),
         is_time: report.workload.is_some(),
         noise: report.noise as f32,
-        timeline: report.place[0],
+        timeline: trend.timeline,
         nights: series.points.iter().map(|point| i64::from(point.night)).map(distance).collect(),
         values: series.points.iter().map(|point| point.value as f32).collect(),
-        level: &report.level,
-        renamed: series.renamed.iter().map(|(at, old)| (*at, one_line(old))).collect(),
+        level: &trend.level,
+        renamed: series.renamed.iter().map(|(at, old)| (*at, one_line(old.symbol()))).collect(),
         marks,
     }
 }
 
-/// `remarks` has those of each timeline's nights.
-pub fn dashboard(report: &TrendReport, history: &History, remarks: &[Vec<Vec<String>>]) -> Result<String> {
-    let label = |(night, remarks): (&Night, &Vec<String>)| Label {
-        commit: night.commit.as_deref().map(|commit| one_line(words::short_commit(commit))),
-        seconds: night.measured_at.map(|time| time.as_second()),
-        remark: plain(&remarks.join("; ")),
-    };
-    let timelines = history.timelines.iter().zip(remarks);
+fn labels(timeline: &Timeline) -> Vec<Label> {
+    let mut labels = Vec::new();
+    for (night, events) in timeline.nights.iter().zip(trend::events_of_nights(timeline)) {
+        labels.push(Label {
+            commit: night.commit.as_deref().map(|commit| one_line(words::short_commit(commit))),
+            seconds: night.measured_at.map(|time| time.as_second()),
+            remark: plain(&wording::events(&events)),
+        });
+    }
+    labels
+}
+
+/// `report` is that of `analysis`, so their series are in the same order.
+pub fn dashboard(report: &TrendReport, analysis: &Analysis) -> Result<String> {
     let page = Page {
         headline: &report.headline,
         verdict: report.verdict.word(),
         problems: report.problems.iter().map(|problem| plain(problem)).collect(),
         notes: report.notes.iter().map(|note| plain(note)).collect(),
-        timelines: timelines.map(|(timeline, own)| timeline.nights.iter().zip(own).map(label).collect()).collect(),
-        charts: report.series.iter().map(|series| chart(series, history)).collect(),
+        timelines: analysis.timelines.iter().map(labels).collect(),
+        charts: report
+            .series
+            .iter()
+            .zip(&analysis.series)
+            .map(|(series, trend)| chart(series, trend, analysis))
+            .collect(),
     };
     // No name can end the script element, and the script sets only text.
     let data = serde_json::to_string(&page)?.replace('<', "\\u003c");

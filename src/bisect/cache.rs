@@ -1,0 +1,116 @@
+//! Keeps commits checked out and built, and compares any two of them.
+
+use std::collections::BTreeMap;
+
+use anyhow::Result;
+
+use crate::failure::Failure;
+use crate::gate::{Focus, Problem, ProblemKind};
+use crate::git::Commit;
+use crate::interrupt;
+use crate::manifest::Workload;
+use crate::measure::{self, Base, Goal, Measured, Sides, Workspace};
+use crate::revisions::{self, ManifestSource, RevisionCopy, Side};
+use crate::terminal::Progress;
+
+/// The result of comparing two commits.
+pub struct Compared(pub Measured);
+
+impl Compared {
+    /// What makes the whole comparison unfit to go by. A kernel that is no longer launched spoils only its own row.
+    pub fn problem(&self) -> Option<&Problem> {
+        self.0.judgement.problems.iter().find(|problem| problem.kind() != ProblemKind::OutdatedBaseline)
+    }
+}
+
+/// Commits go by their position in `commits`, which runs from the good end to the bad one.
+pub struct RevisionCache<'a> {
+    workspace: &'a Workspace,
+    source: &'a ManifestSource,
+    pub commits: &'a [Commit],
+    focus: Option<&'a Focus>,
+    copies: BTreeMap<usize, RevisionCopy>,
+    /// The workload that each copy was last built for, since two workloads' builds may write the same file.
+    built: BTreeMap<usize, String>,
+}
+
+impl<'a> RevisionCache<'a> {
+    /// Checks out both ends.
+    pub fn new(
+        workspace: &'a Workspace,
+        source: &'a ManifestSource,
+        commits: &'a [Commit],
+        focus: Option<&'a Focus>,
+    ) -> Result<Self> {
+        let mut cache = Self { workspace, source, commits, focus, copies: BTreeMap::new(), built: BTreeMap::new() };
+        cache.check_out(0)?;
+        cache.check_out(cache.last())?;
+        Ok(cache)
+    }
+
+    pub(super) fn last(&self) -> usize {
+        self.commits.len() - 1
+    }
+
+    fn check_out(&mut self, position: usize) -> Result<()> {
+        if !self.copies.contains_key(&position) {
+            let revision = self.source.revision(&self.commits[position].id)?;
+            self.copies.insert(position, RevisionCopy::check_out(revision, self.source)?);
+        }
+        Ok(())
+    }
+
+    /// Removes all copies but these and those of the ends.
+    pub(super) fn keep(&mut self, positions: [usize; 2]) {
+        let ends = [0, self.last()];
+        self.copies.retain(|position, _| positions.contains(position) || ends.contains(position));
+        self.built.retain(|position, _| self.copies.contains_key(position));
+    }
+
+    pub fn compare_ends(&mut self, workload: &Workload) -> Result<Compared> {
+        self.compare_times(workload, self.last())
+    }
+
+    /// Compares a commit with the good end.
+    pub(super) fn compare_times(&mut self, workload: &Workload, position: usize) -> Result<Compared> {
+        self.compare(workload, [0, position], Goal { focus: self.focus, wants_causes: false })
+    }
+
+    pub(super) fn compare_with_causes(&mut self, workload: &Workload, pair: [usize; 2]) -> Result<Compared> {
+        self.compare(workload, pair, Goal { focus: self.focus, wants_causes: true })
+    }
+
+    /// This fails only when it is interrupted.
+    fn compare(&mut self, workload: &Workload, pair: [usize; 2], goal: Goal) -> Result<Compared> {
+        let measured = self.measure(workload, pair, goal);
+        interrupt::check()?;
+        Ok(Compared(measured.unwrap_or_else(|failure| Measured::unmeasured(&workload.name, Problem::Failed(failure)))))
+    }
+
+    fn measure(&mut self, workload: &Workload, pair: [usize; 2], goal: Goal) -> Result<Measured, Failure> {
+        for position in pair {
+            self.check_out(position).map_err(|error| Failure::new(format!("{error:#}")))?;
+        }
+        let [base_name, head_name] = pair.map(|position| self.commits[position].short());
+        let folder = format!("{base_name}-{head_name}");
+        let workspace = self.workspace;
+        let base = self.copies[&pair[0]].side(base_name, workload, workspace, workspace.base_logs().join(&folder))?;
+        let head = self.copies[&pair[1]].side(head_name, workload, workspace, workspace.logs().join(&folder))?;
+        let sides: [(usize, &Side); 2] = [(pair[0], &base), (pair[1], &head)];
+        for (position, side) in sides {
+            side.is_built.set(self.built.remove(&position).is_some_and(|name| name == workload.name));
+        }
+        let progress = Progress::new(&workload.name);
+        let ready = revisions::set_up(&base, &head, &progress);
+        for (position, side) in sides {
+            if side.is_built.get() {
+                self.built.insert(position, workload.name.clone());
+            }
+        }
+        let ready = ready?;
+        let sides = Sides { base: Base::Interleaved(Box::new(ready.base?)), head: ready.head };
+        let mut measured = measure::sample_until_decided(sides, &head.workload, goal, &progress)?;
+        measured.warnings.extend(base.warning().or(head.warning()));
+        Ok(measured)
+    }
+}

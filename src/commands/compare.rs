@@ -1,0 +1,184 @@
+//! `compare`: judges what was measured earlier, by perfgate or by a profiler.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, anyhow, bail};
+
+use super::output;
+use crate::failure::Failure;
+use crate::formats::ReadOptions;
+use crate::gate::{self, Judgement, MissingBaseline, Options, Outdated, Problem};
+use crate::manifest::{self, Layer};
+use crate::measure::Measured;
+use crate::model::measurement::Measurement;
+use crate::model::run::Run;
+use crate::policy::{self, Policy};
+use crate::reduce::{self, ReduceOptions};
+use crate::report::{self, Job};
+use crate::store::measurements::{self, Measurements};
+use crate::{input, secrets, terminal, words};
+
+/// Runs that `run --out` keeps in this folder are found by their name alone.
+const KEPT_RUNS: &str = "perf-reports/optimization";
+
+pub struct Compare<'a> {
+    pub base: &'a [PathBuf],
+    pub head: &'a [PathBuf],
+    pub workloads: &'a [String],
+    pub flags: Layer,
+    pub out: &'a Path,
+}
+
+pub(super) enum Input {
+    Stored(Measurements),
+    Captured(Vec<Run>),
+}
+
+pub(super) fn read(paths: &[PathBuf]) -> Result<Input> {
+    let options = ReadOptions { withheld: secrets::private_variables(), ..ReadOptions::default() };
+    let mut runs = Vec::new();
+    for path in paths {
+        let kept = Path::new(KEPT_RUNS).join(path);
+        let path = if !path.exists() && kept.exists() { &kept } else { path };
+        if !path.exists() {
+            bail!("{} does not exist", path.display());
+        }
+        match measurements::read_stored(path)? {
+            Some(stored) if paths.len() == 1 => return Ok(Input::Stored(stored)),
+            Some(_) => bail!("{} is a whole side by itself; give no other path with it", path.display()),
+            None => runs.extend(input::read_runs(path, &options)?),
+        }
+    }
+    Ok(Input::Captured(runs))
+}
+
+struct Side {
+    stored: Measurements,
+    /// Profilers' files name no workload, so they stand against whichever one the other side has.
+    is_captured: bool,
+}
+
+impl Compare<'_> {
+    pub fn judge(&self) -> Result<Job> {
+        output::claim_folder(self.out)?;
+        let (options, policy) = manifest::without_manifest(&self.flags)?;
+        let [base, head] = self.read_sides(&options, &policy)?;
+        self.check_flags(&base, &head)?;
+        let pairs_by_name = !base.is_captured && !head.is_captured;
+
+        let mut judgements = Vec::new();
+        for fault in &head.stored.unmeasured {
+            judgements.push(Judgement::unmeasured(&fault.workload, Problem::Failed(Failure::new(&fault.reason))));
+        }
+        for measurement in &head.stored.workloads {
+            let is_namesake = |other: &&Measurement| other.workload == measurement.workload;
+            let candidates: Vec<_> =
+                base.stored.workloads.iter().filter(|base| !pairs_by_name || is_namesake(base)).collect();
+            let mut judgement = judge_workload(&candidates, measurement, &policy);
+            if head.stored.workloads.iter().filter(is_namesake).count() > 1 {
+                judgement.workload = format!("{} ({})", judgement.workload, measurement.target);
+            }
+            judgements.push(judgement);
+        }
+        if pairs_by_name {
+            let mut known: BTreeSet<_> = head.stored.names().collect();
+            for left in base.stored.workloads.iter().filter(|left| known.insert(&left.workload)) {
+                judgements.push(Judgement::unmeasured(&left.workload, Problem::Outdated(Outdated::Workload)));
+            }
+        }
+        let reports =
+            judgements.into_iter().map(|judgement| report::workload::measured(&Measured::new(judgement, None, &[])));
+        Ok(Job { workloads: reports.collect(), ..Job::default() })
+    }
+
+    /// Large captures are slow to read, so the sides are read at once.
+    fn read_sides(&self, options: &ReduceOptions, policy: &Policy) -> Result<[Side; 2]> {
+        // Filters apply when judging, so that they treat captures and stored measurements alike.
+        let mut options = ReduceOptions { filter: Default::default(), ..options.clone() };
+        let (base, head) = std::thread::scope(|scope| {
+            let head = scope.spawn(|| read(self.head));
+            let base = read(self.base).and_then(|input| self.side(self.base, input, &options, policy));
+            (base, head.join().unwrap_or_else(|_| Err(anyhow!("reading {} failed", self.head[0].display()))))
+        });
+        let base = base?;
+        // A capture that stands against a baseline is reduced as that baseline was.
+        if let (false, [baseline]) = (base.is_captured, &base.stored.workloads[..]) {
+            options.filter = baseline.filter.clone();
+            options.selection = baseline.selection;
+        }
+        let head = self.side(self.head, head?, &options, policy)?;
+        Ok([base, head])
+    }
+
+    fn side(&self, paths: &[PathBuf], input: Input, options: &ReduceOptions, policy: &Policy) -> Result<Side> {
+        let first = paths[0].display();
+        match input {
+            Input::Stored(mut stored) => {
+                let Layer { warmup_launches, launch_skip, keep_last, .. } = &self.flags;
+                if warmup_launches.is_some() || launch_skip.is_some() || keep_last.is_some() {
+                    bail!("{first} holds means, not launches, so the flags that choose launches cannot apply to it");
+                }
+                manifest::check_names(stored.names(), self.workloads).with_context(|| first.to_string())?;
+                stored.workloads.retain(|measurement| policy::is_chosen(&measurement.workload, self.workloads));
+                stored.unmeasured.retain(|fault| policy::is_chosen(&fault.workload, self.workloads));
+                Ok(Side { stored, is_captured: false })
+            }
+            Input::Captured(runs) => {
+                let measurement = reduce::reduce_for(&policy.filter, &capture_name(paths), &runs, options)
+                    .map_err(|reason| anyhow!("{first}: {reason}"))?;
+                Ok(Side {
+                    stored: Measurements { workloads: vec![measurement], ..Measurements::default() },
+                    is_captured: true,
+                })
+            }
+        }
+    }
+
+    fn check_flags(&self, base: &Side, head: &Side) -> Result<()> {
+        if !base.is_captured && !head.is_captured {
+            if self.flags.stall_threshold.is_some() {
+                terminal::tell("note: `--stall-threshold` is not used, since both sides hold means, not launches");
+            }
+            return Ok(());
+        }
+        if base.is_captured && head.is_captured && !self.workloads.is_empty() {
+            terminal::tell("note: `--workload` is not used, since profilers' files name none; choose with `--kernel`");
+        }
+        for side in [base, head] {
+            let names: BTreeSet<_> = side.stored.workloads.iter().map(|measurement| &measurement.workload).collect();
+            if names.len() > 1 {
+                bail!("a profiler's file is one workload; choose one of {} with `--workload`", words::list(names, 30));
+            }
+        }
+        Ok(())
+    }
+}
+
+fn capture_name(paths: &[PathBuf]) -> String {
+    let file = paths[0].file_name().unwrap_or_default().to_string_lossy();
+    let name =
+        [".gz", ".csv", ".json", ".txt", ".log"].iter().fold(&*file, |name, ending| name.trim_end_matches(ending));
+    if name.is_empty() || paths.len() > 1 { "comparison".to_owned() } else { name.to_owned() }
+}
+
+fn judge_workload(candidates: &[&Measurement], head: &Measurement, policy: &Policy) -> Judgement {
+    let kernels: Vec<_> = head.kernels().map(|series| &*series.key.name).collect();
+    if let Err(reason) = policy.filter.check(&kernels) {
+        return Judgement::unmeasured(&head.workload, Problem::Failed(Failure::new(reason)));
+    }
+    gate::judge(base_for(head, candidates), head, policy, Options::default())
+}
+
+/// A profiler's file may tell only part of its target, so one base that agrees with that part serves too.
+fn base_for<'a>(head: &Measurement, candidates: &[&'a Measurement]) -> Result<&'a Measurement, MissingBaseline> {
+    if let Some(exact) = candidates.iter().find(|base| base.target == head.target) {
+        return Ok(exact);
+    }
+    let agreeing: Vec<_> = candidates.iter().filter(|base| base.target.agrees_with(&head.target)).collect();
+    if let [only] = agreeing[..] {
+        return Ok(only);
+    }
+    let given = candidates.iter().map(|base| base.target.clone()).collect();
+    Err(MissingBaseline::NoFileMatches { head: head.target.clone().into(), given })
+}

@@ -1,0 +1,153 @@
+//! `init`: a first manifest, from one run of the user's command where there is one.
+
+use std::path::Path;
+
+use anyhow::{Result, bail};
+
+use super::show;
+use crate::backends::{self, nvml};
+use crate::escape::one_line;
+use crate::failure::Failure;
+use crate::gate::Outcome;
+use crate::git::Checkout;
+use crate::inspect::Inspection;
+use crate::manifest::{self, BackendKind, Choices, Workload};
+use crate::measure::{Sampler, Workspace};
+use crate::report::DEFAULT_OUT;
+use crate::report::wording::problems;
+use crate::{interrupt, report, store, terminal, words};
+
+const IGNORED: &str =
+    "# Reports are made anew by each job. The history, in production/, is worth keeping.\n/*/\n!/production/\n";
+
+const SIMULATED: &str = r#"# `perfgate record` writes the baseline, and `perfgate run` judges against it. Neither needs a GPU.
+
+[defaults]
+backend = "sim"
+
+[[workload]]
+name = "kernels"
+# build = ["make"]  # if that writes the PTX
+
+[workload.sim]
+device = "h100"  # or h200
+source = "kernels.cu"  # compiled with nvcc; a .ptx file needs no tools
+
+[[workload.sim.launch]]
+kernel = "my_kernel"
+grid = [4096, 1, 1]
+block = [256, 1, 1]
+args = [{ buffer_bytes = 4194304, random = "f32" }, { buffer_bytes = 4194304 }, { i32 = 1048576 }]
+"#;
+
+pub fn init(path: &Path, command: &[String], backend: Option<BackendKind>, out: &Path) -> Result<Outcome> {
+    if path.exists() {
+        bail!("{} exists already; edit it, or name another file with `--manifest`", path.display());
+    }
+    let has_card = || nvml::card_models().next().is_some();
+    let backend = backend
+        .unwrap_or_else(|| if command.is_empty() || has_card() { BackendKind::Cuda } else { BackendKind::Command });
+    let is_modelled = backends::capabilities(backend).is_modelled;
+    if is_modelled && !command.is_empty() {
+        bail!("the simulator runs kernels, not programs; use `perfgate init --backend sim` with no command");
+    }
+    let (written, first) = if is_modelled {
+        (SIMULATED.to_owned(), "fill in the source and the launch, ")
+    } else if command.is_empty() {
+        (text(command, backend, &[]), "fill in the command, ")
+    } else {
+        let Some(hot) = find_hot_kernels(path, command, backend, out)? else {
+            terminal::say("No manifest was written");
+            return Ok(Outcome::Error);
+        };
+        (text(command, backend, &hot), "")
+    };
+    store::write_atomically(path, written.as_bytes())?;
+    let ignored = Path::new(DEFAULT_OUT).with_file_name(".gitignore");
+    if !ignored.exists() {
+        store::write_atomically(&ignored, IGNORED.as_bytes())?;
+    }
+    terminal::say(&format!(
+        "Wrote {} and {}. Next: {first}run `perfgate record`, commit both with baseline/, and have CI run `perfgate \
+         run`",
+        path.display(),
+        ignored.display()
+    ));
+    Ok(Outcome::Pass)
+}
+
+/// Runs the command once, and shows its hot kernels. If it fails, that is shown instead.
+fn find_hot_kernels(path: &Path, command: &[String], backend: BackendKind, out: &Path) -> Result<Option<Vec<String>>> {
+    let folder = manifest::folder_of(path)?;
+    let workloads = manifest::parse("the new manifest", &text(command, backend, &[]), &folder, &Choices::default())?;
+    let tried = run_once(&workloads[0], &Workspace { checkout: Checkout::around(&folder, &[]), out: out.to_owned() });
+    interrupt::check()?;
+    let mut found = match tried {
+        Ok(found) => found,
+        Err(failure) => {
+            show::problem(&workloads[0].name, &problems::failure(failure));
+            return Ok(None);
+        }
+    };
+    let all = found.kernels.len();
+    let wanted_share = manifest::representative_share()?;
+    let (mut hot, mut share) = (0, 0.0);
+    while hot < all && share < wanted_share {
+        share += found.kernels[hot].share;
+        hot += 1;
+    }
+    found.kernels.truncate(hot);
+    found.others.clear();
+    terminal::say(&format!(
+        "Target {}: {:.0}% of the time is in {hot} of {}",
+        found.targets.join(", "),
+        share * 100.0,
+        words::count(all, "kernel")
+    ));
+    terminal::show(&report::inspection::table(&found));
+    Ok(Some(found.kernels.into_iter().map(|kernel| kernel.name).collect()))
+}
+
+fn run_once(workload: &Workload, workspace: &Workspace) -> Result<Inspection, Failure> {
+    let progress = terminal::Progress::new(&workload.name);
+    let (mut sampler, _turn) = Sampler::start(workload, workspace, &progress)?;
+    sampler.add_run(1)?;
+    Ok(Inspection::of_runs(sampler.runs()))
+}
+
+fn text(command: &[String], backend: BackendKind, hot: &[String]) -> String {
+    let placeholder = ["./my-benchmark".to_owned()];
+    let command = if command.is_empty() { &placeholder } else { command };
+    let script = command.iter().find(|word| word.ends_with(".py") || word.ends_with(".sh")).unwrap_or(&command[0]);
+    let name = Path::new(script)
+        .file_stem()
+        .map(|stem| stem.to_string_lossy().into_owned())
+        .filter(|name| !name.trim().is_empty());
+    let kernels = if hot.is_empty() {
+        vec!["my_kernel".to_owned(), "regex:^gemm_".to_owned()]
+    } else {
+        hot.iter().map(|name| one_line(name)).collect()
+    };
+    format!(
+        r#"# `perfgate record` writes the baseline, and `perfgate run` judges against it.
+
+[defaults]
+backend = "{backend}"  # `perfgate run --help` lists the others
+# runs = 5  # more are added while a verdict is open
+# threshold = "2%"  # `perfgate calibrate` shows what this machine allows
+
+[[workload]]
+name = {name}
+command = {command}  # no shell is involved
+# build = ["make"]  # once before the runs
+# check = ["./my-tests"]  # a kernel that got faster by being wrong is an error
+# gate = "total"  # for library kernels, whose names change with each upgrade
+# Every kernel is gated, unless you choose:
+# kernels = {kernels}
+"#,
+        backend = backend.name(),
+        name = toml::Value::from(name.unwrap_or_else(|| "benchmark".to_owned())),
+        command = toml::Value::from(command.to_vec()),
+        kernels = toml::Value::from(kernels),
+    )
+}

@@ -1,0 +1,153 @@
+//! `record`: measures each workload and stores its baseline. One that fails keeps its old baseline.
+
+use std::path::Path;
+
+use anyhow::Result;
+
+use super::checkpoints::Checkpoints;
+use super::show;
+use super::workspace::Settings;
+use crate::failure::Failure;
+use crate::gate::{self, Outcome, ProblemKind};
+use crate::manifest::Workload;
+use crate::measure::{self, Note, Sampler, Workspace};
+use crate::model::measurement::Measurement;
+use crate::reduce::{cards, pooling};
+use crate::report::json::Problem;
+use crate::report::wording::{notes, problems};
+use crate::store::measurements::{self, Fault, Measurements};
+use crate::store::{baseline, lock};
+use crate::terminal::Progress;
+use crate::{interrupt, terminal, words};
+
+pub fn record(settings: &Settings, append: bool) -> Result<Outcome> {
+    let workloads = settings.chosen_workloads()?;
+    // A damaged baseline is refused before anything runs.
+    for workload in &workloads {
+        baseline::read_all(&settings.baseline, &workload.name)?;
+    }
+    let workspace = settings.open_workspace()?;
+    let mut recorder =
+        Recorder { workspace: &workspace, folder: &settings.baseline, append, stored: Measurements::default() };
+    let mut outcome = Outcome::Pass;
+    let mut checkpoints = Checkpoints::default();
+    let recorded = show::unskipped(&workloads)?.into_iter().try_for_each(|workload| {
+        outcome = outcome.max(recorder.record(workload)?);
+        checkpoints.after_workload(|| recorder.save())
+    });
+    // What was measured is saved even if the job ends early.
+    let saved = checkpoints.finish(|| recorder.save());
+    recorded.and(saved).map(|()| outcome)
+}
+
+struct Recorder<'a> {
+    workspace: &'a Workspace,
+    folder: &'a Path,
+    append: bool,
+    stored: Measurements,
+}
+
+impl Recorder<'_> {
+    fn save(&self) -> Result<()> {
+        measurements::write(&self.workspace.out, &self.stored)
+    }
+
+    fn record(&mut self, workload: &Workload) -> Result<Outcome> {
+        let measured = measure(self.workspace, workload, workload.schedule.runs, Counters::Taken);
+        interrupt::check()?;
+        let problem = match measured {
+            Ok(measurement) => {
+                self.stored.workloads.push(measurement.clone());
+                self.store(measurement, workload)?
+            }
+            Err(problem) => Some(problem),
+        };
+        let Some(problem) = problem else { return Ok(Outcome::Pass) };
+        show::problem(&workload.name, &problem);
+        terminal::say("  its baseline is left as it was");
+        if problem.kind != ProblemKind::OutdatedBaseline {
+            self.stored.unmeasured.push(Fault { workload: workload.name.clone(), reason: problem.message });
+        }
+        Ok(problem.kind.outcome())
+    }
+
+    /// Writes the baseline, or returns the problem that keeps it as it was.
+    fn store(&self, measurement: Measurement, workload: &Workload) -> Result<Option<Problem>> {
+        // Jobs that append at once must each see the others' runs.
+        let target = self.folder.join(baseline::target_folder(&measurement.target));
+        let mut _turn = None;
+        if self.append && std::fs::create_dir_all(&target).is_ok() {
+            _turn = Some(lock::folder(&target, || terminal::tell("waiting for another job to append its runs"))?);
+        }
+        let is_modelled = measurement.target.is_modelled();
+        let baseline = match baseline::read_previous(self.folder, &measurement)? {
+            // The file stays as it is, so that recording again leaves nothing to commit.
+            Some(previous) if is_modelled && previous.has_figures_of(&measurement) => {
+                announce("Recorded", &previous, &baseline::path(self.folder, &previous));
+                return Ok(None);
+            }
+            Some(previous) if self.append && !is_modelled => match pooling::pool(&previous, &measurement) {
+                Ok(pooled) => pooled,
+                Err(mismatch) => return Ok(Some(problems::mismatch(&mismatch))),
+            },
+            _ => measurement,
+        };
+        announce("Recorded", &baseline, &baseline::write(self.folder, &baseline)?);
+        if let Some(note) = gate::noisy_baseline(&baseline, &workload.policy) {
+            terminal::say(&format!("  warning: {}", notes::gate_note(&note)));
+        }
+        Ok(None)
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Counters {
+    Taken,
+    Skipped,
+}
+
+/// Makes runs that are fit to be compared with: on a quiet card, and with all that the rules need.
+pub(super) fn measure(
+    workspace: &Workspace,
+    workload: &Workload,
+    runs: usize,
+    counters: Counters,
+) -> Result<Measurement, Problem> {
+    let progress = Progress::new(&workload.name);
+    if let Some(note) = Note::unused_keys(workload) {
+        progress.note(&notes::measuring_note(&note));
+    }
+    let (mut sampler, _turn) = Sampler::start(workload, workspace, &progress).map_err(problems::failure)?;
+    let measurement = quiet_runs(&mut sampler, runs).map_err(problems::failure)?;
+    if let Some(problem) = problems::joined(&gate::unfit_as_baseline(&measurement, &workload.policy)) {
+        return Err(Problem { log: sampler.last_log(), ..problem });
+    }
+    if counters == Counters::Taken
+        && let Err(note) = sampler.take_counters(measure::kernels_for_baseline(&measurement))
+    {
+        progress.note(&format!("{}. Causes will come from launch configurations alone", notes::measuring_note(&note)));
+    }
+    Ok(sampler.with_profiles(measurement))
+}
+
+fn quiet_runs(sampler: &mut Sampler, runs: usize) -> Result<Measurement, Failure> {
+    sampler.extend_to(runs, None)?;
+    if sampler.discard_if_busy() {
+        sampler.extend_to(runs, None)?;
+    }
+    sampler.measurement()
+}
+
+pub(super) fn announce(verb: &str, baseline: &Measurement, file: &Path) {
+    let kernels = words::count(baseline.kernels().count(), "kernel");
+    let runs = words::count(baseline.runs.len(), "run");
+    let cards = match baseline.cards().len() {
+        0 | 1 => String::new(),
+        cards => format!(" on {cards} cards"),
+    };
+    terminal::say(&format!("{verb} {} ({kernels}, {runs}{cards}) in {}", baseline.workload, file.display()));
+    if let Some((series, range)) = cards::widest_spread(baseline) {
+        let name = series.key.name.short();
+        terminal::say(&format!("  the widest margin for another card is {}, for `{name}`", words::percent(range)));
+    }
+}

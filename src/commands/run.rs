@@ -1,0 +1,158 @@
+//! `run`: measures each workload, and keeps the reports up to date.
+
+use std::path::Path;
+use std::time::Instant;
+
+use anyhow::Result;
+
+use super::checkpoints::Checkpoints;
+use super::output;
+use super::workspace::Settings;
+use crate::failure::Failure;
+use crate::gate::{Problem, ProblemKind};
+use crate::guard::{Entry, Request};
+use crate::interrupt;
+use crate::manifest::Workload;
+use crate::measure::{self, Base, Goal, Measured, Sampler, Sides, Workspace};
+use crate::model::measurement::{self, Measurement};
+use crate::model::shard::Shard;
+use crate::report::json::{Commands, Place, ShardOf, WorkloadReport};
+use crate::report::wording::{edits, problems};
+use crate::report::{self, Context, Job};
+use crate::revisions::MergeBase;
+use crate::store::measurements::{self, Fault, Measurements};
+use crate::terminal::Progress;
+
+pub struct Run<'a> {
+    pub settings: Settings,
+    pub baseline_ref: Option<&'a str>,
+    pub allow_gate_changes: bool,
+    /// The merge base with this revision is measured, in place of a stored baseline.
+    pub against: Option<&'a str>,
+    pub shard: Option<Shard>,
+    pub commands: Commands,
+}
+
+impl Run<'_> {
+    pub fn run(&self, context: &Context) -> Result<Job> {
+        let settings = &self.settings;
+        output::claim_folder(&settings.out)?;
+        let request = Request {
+            source: &settings.source,
+            workloads: &settings.workloads,
+            baseline: if self.against.is_some() { None } else { Some(&settings.baseline) },
+            baseline_ref: self.baseline_ref,
+            allow_gate_changes: self.allow_gate_changes,
+        };
+        let mut plan = request.plan()?;
+        let merge_base = self.against.map(|name| MergeBase::check_out(name, &settings.source)).transpose()?;
+        let workspace = settings.open_workspace()?;
+        let manifest = settings.manifest_within(&workspace.checkout.root)?;
+
+        let mut job = Job {
+            changes: plan.changes.iter().map(edits::gate_change).collect(),
+            commands: Some(self.commands.clone()),
+            ..Job::default()
+        };
+        if let Some(shard) = self.shard {
+            let workloads = plan.names().into_iter().map(str::to_owned).collect();
+            let commit = workspace.checkout.commit.clone();
+            job.shard = Some(ShardOf { shard, workloads, commit, commands: self.commands.clone() });
+            plan.keep_shard(shard);
+        }
+        let mut results = Results::new(job, &plan.entries);
+        results.save(&workspace.out, context)?;
+
+        let mut checkpoints = Checkpoints::default();
+        for (index, entry) in plan.entries.iter().enumerate().filter(|(_, entry)| entry.workload.skip.is_none()) {
+            let began = Instant::now();
+            let measured = measure(entry, merge_base.as_ref(), &workspace);
+            if interrupt::received().is_some() {
+                break;
+            }
+            results.job.workloads[index] = WorkloadReport {
+                seconds: began.elapsed().as_millis() as f64 / 1e3,
+                declared: entry.workload.line.map(|line| Place { file: manifest.clone(), line }),
+                ..report::workload::measured(&measured)
+            };
+            results.stored[index] = Stored::new(measured);
+            checkpoints.after_workload(|| results.save(&workspace.out, context))?;
+        }
+        checkpoints.finish(|| results.save(&workspace.out, context))?;
+        interrupt::check()?;
+        Ok(results.job)
+    }
+}
+
+fn measure(entry: &Entry, merge_base: Option<&MergeBase>, workspace: &Workspace) -> Measured {
+    let progress = Progress::new(&entry.workload.name);
+    let measured = match merge_base {
+        Some(base) => base.judge(&entry.workload, workspace, &progress),
+        None => against_baseline(entry, workspace, &progress),
+    };
+    measured.unwrap_or_else(|failure| Measured::unmeasured(&entry.workload.name, Problem::Failed(failure)))
+}
+
+fn against_baseline(entry: &Entry, workspace: &Workspace, progress: &Progress) -> Result<Measured, Failure> {
+    let (head, _turn) = Sampler::start(&entry.workload, workspace, progress)?;
+    let base = Base::Stored { baselines: &entry.baselines, place: &entry.place };
+    measure::sample_until_decided(Sides { base, head }, &entry.workload, Goal::FULL_REPORT, progress)
+}
+
+/// The job so far. Until a workload has been measured its report says so, however the job ends.
+struct Results {
+    job: Job,
+    /// These are in the order of the job's workloads.
+    stored: Vec<Stored>,
+}
+
+/// What one workload adds to `measurement.json`.
+#[derive(Default)]
+struct Stored {
+    measurement: Option<Measurement>,
+    unmeasured: Option<Fault>,
+    disturbed: Option<Fault>,
+}
+
+impl Stored {
+    fn new(Measured { judgement, head, .. }: Measured) -> Self {
+        let fault = |kind| {
+            let reason = problems::problem(judgement.problem(kind)?).message;
+            Some(Fault { workload: judgement.workload.clone(), reason })
+        };
+        let unmeasured = fault(ProblemKind::NotMeasured);
+        // A disturbed base does not make head unfit to become the baseline.
+        let is_head_disturbed = judgement.head.as_ref().is_some_and(|head| head.disturbed);
+        Self {
+            measurement: if unmeasured.is_some() { None } else { head },
+            unmeasured,
+            disturbed: if is_head_disturbed { fault(ProblemKind::Disturbed) } else { None },
+        }
+    }
+}
+
+impl Results {
+    fn new(job: Job, entries: &[Entry]) -> Self {
+        let (workloads, stored) = entries.iter().map(|entry| Self::pending(&entry.workload)).unzip();
+        Self { job: Job { workloads, ..job }, stored }
+    }
+
+    fn pending(workload: &Workload) -> (WorkloadReport, Stored) {
+        if let Some(reason) = &workload.skip {
+            return (report::workload::skipped(&workload.name, reason), Stored::default());
+        }
+        let measured = Measured::unmeasured(&workload.name, Problem::NotReached);
+        (report::workload::measured(&measured), Stored::new(measured))
+    }
+
+    fn save(&self, out: &Path, context: &Context) -> Result<()> {
+        let mut all = Measurements::default();
+        for stored in &self.stored {
+            all.workloads.extend(stored.measurement.clone());
+            all.unmeasured.extend(stored.unmeasured.clone());
+            all.disturbed.extend(stored.disturbed.clone());
+        }
+        measurements::write(out, &all)?;
+        output::write_reports(out, &report::conclude(self.job.clone(), context, measurement::now()))
+    }
+}

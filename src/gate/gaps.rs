@@ -1,0 +1,114 @@
+//! What the policy asks to be judged, and the measurement or its baseline lacks.
+
+use std::collections::BTreeSet;
+
+use super::paired::PairedRow;
+use crate::kernel::{Kind, Pattern};
+use crate::model::measurement::Measurement;
+use crate::model::series::Series;
+use crate::policy::{Policy, Rule};
+
+/// What the measurement lacks. Rows go by their names.
+#[derive(Clone, Debug)]
+pub enum Gap {
+    EmptyGroup {
+        group: String,
+        seen: Vec<String>,
+    },
+    /// Every launch of these rows took no time.
+    NoTime(Vec<String>),
+    UnmatchedRule {
+        pattern: Pattern,
+        seen: Vec<String>,
+    },
+    MissingMetric {
+        metric: String,
+        rows: Vec<String>,
+        measured: Vec<String>,
+    },
+}
+
+/// What the baseline lacks, apart from the kernels that are no longer launched, which have rows of their own.
+#[derive(Clone, Debug)]
+pub enum Outdated {
+    /// The baseline's filter left these kernels out.
+    Filter(Vec<String>),
+    /// The program reports this time, and did not before.
+    ReportedTime(String),
+    LaunchSelection,
+    /// Rules compare these metrics.
+    Metrics(Vec<String>),
+    /// Only the base has the workload.
+    Workload,
+}
+
+pub fn of_measurement(rows: &[PairedRow], policy: &Policy) -> Vec<Gap> {
+    let measured: Vec<_> = rows.iter().filter_map(|row| Some((row, row.head.as_deref()?))).collect();
+    let below_total = || measured.iter().filter(|(row, _)| row.key.kind != Kind::Total);
+    let seen = || below_total().map(|(row, _)| row.name.clone()).collect();
+    let mut gaps = Vec::new();
+    for row in rows.iter().filter(|row| row.key.kind == Kind::Group && row.head.is_none()) {
+        gaps.push(Gap::EmptyGroup { group: row.name.clone(), seen: seen() });
+    }
+    let timeless = below_total().filter(|(row, head)| row.terms.is_gated() && head.mean_time_ns() == 0.0);
+    let timeless: Vec<_> = timeless.map(|(row, _)| row.name.clone()).collect();
+    if !timeless.is_empty() {
+        gaps.push(Gap::NoTime(timeless));
+    }
+    for rule in policy.rules.iter().filter(|rule| !rule.report_only) {
+        if let Some(pattern) = &rule.kernel
+            && !measured.iter().any(|(row, _)| row.terms.gating_under(rule).is_some())
+        {
+            gaps.push(Gap::UnmatchedRule { pattern: pattern.clone(), seen: seen() });
+        }
+        gaps.extend(missing_metric(rule, &measured));
+    }
+    gaps
+}
+
+fn missing_metric(rule: &Rule, measured: &[(&PairedRow, &Series)]) -> Option<Gap> {
+    let is_gated = |row: &PairedRow| row.terms.gating_under(rule).is_some_and(|gating| gating.is_gated());
+    let lacking: Vec<_> =
+        measured.iter().filter(|(row, head)| is_gated(row) && !head.has_metric(&rule.metric)).collect();
+    let (_, first) = lacking.first()?;
+    Some(Gap::MissingMetric {
+        metric: rule.metric.clone(),
+        rows: lacking.iter().map(|(row, _)| row.name.clone()).collect(),
+        measured: first.metric_names().filter(|name| first.has_metric(name)).map(str::to_owned).collect(),
+    })
+}
+
+pub fn of_baseline(base: &Measurement, head: &Measurement, rows: &[PairedRow]) -> Vec<Outdated> {
+    let mut outdated = Vec::new();
+    let unselected: Vec<_> = rows.iter().filter(|row| row.is_newly_selected).map(|row| row.name.clone()).collect();
+    if !unselected.is_empty() {
+        outdated.push(Outdated::Filter(unselected));
+    }
+    for row in rows.iter().filter(|row| row.key.kind == Kind::Reported && row.terms.is_gated() && row.base.is_none()) {
+        outdated.push(Outdated::ReportedTime(row.name.clone()));
+    }
+    if !base.selection.counts_like(&head.selection) {
+        outdated.push(Outdated::LaunchSelection);
+    }
+    let metrics = unrecorded_metrics(rows);
+    if !metrics.is_empty() {
+        outdated.push(Outdated::Metrics(metrics.into_iter().collect()));
+    }
+    outdated
+}
+
+/// The metrics that a rule compares, and that head has but the baseline lacks.
+fn unrecorded_metrics(rows: &[PairedRow]) -> BTreeSet<String> {
+    let mut lacking = BTreeSet::new();
+    for row in rows {
+        let Some((base, head)) = row.both_sides() else { continue };
+        for applied in row.terms.rules.iter().filter(|applied| applied.rule.is_relative() && applied.gating.is_gated())
+        {
+            let metric = &applied.rule.metric;
+            if head.has_metric(metric) && !base.has_metric(metric) {
+                lacking.insert(metric.clone());
+            }
+        }
+    }
+    lacking
+}

@@ -1,0 +1,185 @@
+//! What a reader must know beside the verdicts: changed conditions and widened margins.
+
+use std::collections::BTreeSet;
+
+use super::allowance::Tolerance;
+use super::decision::{Difference, Evidence, decide};
+use super::paired::{PairedRow, paired_rows};
+use super::problem::Which;
+use super::row::{Finding, Row};
+use super::verdict::{Test, Verdict};
+use crate::kernel::Kind;
+use crate::metric::{self, Pair};
+use crate::model::measurement::Measurement;
+use crate::policy::{Better, Policy};
+use crate::reduce::cards;
+use crate::stats::{self, welch};
+
+/// Faster kernels raise the idle share of a step that takes as long as before, so the span must have grown by this too.
+const MIN_SPAN_GROWTH: f64 = 0.02;
+
+#[derive(Clone, Debug)]
+pub enum Note {
+    OutliersReplaced(usize),
+    /// The collector said this about the capture.
+    Collector(String),
+    Modelled(Vec<SimulatedBlocks>),
+    SingleRun {
+        side: Which,
+        threshold: f64,
+    },
+    /// The baseline's own runs of these rows vary too much for a verdict.
+    NoisyBaseline(Vec<String>),
+    /// Head ran on a card that the baseline has not seen, and the margins come from this many cards.
+    MeasuredCardMargin {
+        cards: usize,
+    },
+    /// Head ran on a card that the baseline has not seen, and the baseline knows only one card.
+    DefaultCardMargin(f64),
+    ToolChanged {
+        tool: String,
+        base: String,
+        head: String,
+    },
+    PowerCapped,
+}
+
+/// How much of a kernel's grid the simulator ran.
+#[derive(Clone, Debug)]
+pub struct SimulatedBlocks {
+    pub kernel: String,
+    pub simulated: f64,
+    pub all: f64,
+}
+
+#[derive(Clone, Debug)]
+pub enum Warning {
+    /// The simulator estimates that these kernels spill registers.
+    LikelySpills(Vec<String>),
+    InputChanged(InputChange),
+    /// The device waits longer than it did, and no rule gates that.
+    TimelineGrew {
+        span: Pair,
+        idle_share: Pair,
+    },
+}
+
+/// How the command or its inputs differ from the baseline's.
+#[derive(Clone, Debug)]
+pub enum InputChange {
+    Command { base: Vec<String>, head: Vec<String> },
+    Variables(Vec<String>),
+    WarmupLaunches { base: usize, head: usize },
+}
+
+/// The notes that need no baseline.
+pub fn about_head(head: &Measurement, rows: &[Row]) -> Vec<Note> {
+    let mut notes = Vec::new();
+    let outliers: usize = head.runs.iter().map(|run| run.outliers).sum();
+    if outliers > 0 {
+        notes.push(Note::OutliersReplaced(outliers));
+    }
+    notes.extend(head.notes.iter().cloned().map(Note::Collector));
+    if head.target.is_modelled() {
+        notes.push(Note::Modelled(rows.iter().filter_map(simulated_blocks).collect()));
+    }
+    notes
+}
+
+fn simulated_blocks(row: &Row) -> Option<SimulatedBlocks> {
+    let simulated = row.metrics.get(metric::SAMPLED_BLOCKS)?.head?;
+    Some(SimulatedBlocks { kernel: row.name.clone(), simulated, all: row.metrics.get(metric::BLOCKS)?.head? })
+}
+
+pub fn single_run(base: &Measurement, head: &Measurement, policy: &Policy) -> Option<Note> {
+    if head.target.is_modelled() || (base.runs.len() > 1 && head.runs.len() > 1) {
+        return None;
+    }
+    let side = if base.runs.len() == 1 { Which::Base } else { Which::Head };
+    Some(Note::SingleRun { side, threshold: policy.single_run_threshold })
+}
+
+/// Names the rows whose noise in the baseline would keep any run from a verdict.
+pub fn noisy_baseline(base: &Measurement, policy: &Policy) -> Option<Note> {
+    let mut rows = paired_rows(None, base, policy);
+    rows.retain(|row| row.terms.is_gated());
+    let confidence = welch::each_of(rows.len(), policy.confidence);
+    rows.retain(|row| is_too_noisy(row, base, policy, confidence));
+    if rows.is_empty() { None } else { Some(Note::NoisyBaseline(rows.into_iter().map(|row| row.name).collect())) }
+}
+
+/// Whether even runs that hit the row's mean exactly would be inconclusive against it.
+fn is_too_noisy(row: &PairedRow, base: &Measurement, policy: &Policy, confidence: f64) -> bool {
+    let Some(series) = &row.head else { return false };
+    let runs = cards::centred(base, &series.duration_ns);
+    let steady = [stats::mean(&runs).unwrap_or(0.0); 2];
+    let duration = metric::lookup(metric::DURATION);
+    let Some(difference) = Difference::new(duration, &runs, &steady, confidence, Better::Lower) else { return false };
+    let mut tolerance = Tolerance::new(row.terms.duration.threshold, policy, false);
+    tolerance.floor = policy.floors.for_target(&base.target);
+    let allowance = tolerance.allowance(difference.base).total;
+    let (verdict, _) =
+        decide(Evidence::Change { difference, allowance, added_runs: None, is_only_the_mix: false }, false);
+    verdict == Verdict::Inconclusive
+}
+
+pub fn card_margin(base: &Measurement, policy: &Policy) -> Note {
+    match base.series.iter().filter_map(|series| cards::spread(base, series)).map(|spread| spread.cards).max() {
+        Some(cards) => Note::MeasuredCardMargin { cards },
+        None => Note::DefaultCardMargin(policy.card_margin),
+    }
+}
+
+pub fn changed_conditions(base: &Measurement, head: &Measurement) -> Vec<Note> {
+    let mut notes = Vec::new();
+    for (tool, now) in &head.tools {
+        if let Some(before) = base.tools.get(tool).filter(|before| *before != now) {
+            notes.push(Note::ToolChanged { tool: tool.clone(), base: before.clone(), head: now.clone() });
+        }
+    }
+    let was_capped = |side: &Measurement| side.runs.iter().any(|run| run.health.power_capped);
+    if was_capped(head) && !was_capped(base) {
+        notes.push(Note::PowerCapped);
+    }
+    notes
+}
+
+pub fn likely_spills(rows: &[Row]) -> Option<Warning> {
+    let spills = |row: &&Row| row.metrics.get(metric::SPILLED_REGISTERS).and_then(|pair| pair.head) > Some(0.0);
+    let names: Vec<_> = rows.iter().filter(spills).map(|row| row.name.clone()).collect();
+    if names.is_empty() { None } else { Some(Warning::LikelySpills(names)) }
+}
+
+pub fn changed_inputs(base: &Measurement, head: &Measurement) -> Vec<InputChange> {
+    let mut changes = Vec::new();
+    if base.command != head.command {
+        changes.push(InputChange::Command { base: base.command.clone(), head: head.command.clone() });
+    }
+    let variables = base.env.keys().chain(head.env.keys());
+    let differing: BTreeSet<_> = variables.filter(|name| base.env.get(*name) != head.env.get(*name)).cloned().collect();
+    if !differing.is_empty() {
+        changes.push(InputChange::Variables(differing.into_iter().collect()));
+    }
+    let (base, head) = (base.selection.warmup_launches, head.selection.warmup_launches);
+    if base != head {
+        changes.push(InputChange::WarmupLaunches { base, head });
+    }
+    changes
+}
+
+/// This warns only where the device waits longer. Slower kernels lengthen the span too, and are reported as such.
+pub fn timeline(rows: &[Row]) -> Option<Warning> {
+    let total = rows.iter().rfind(|row| row.key.kind == Kind::Total)?;
+    let change_of = |name| total.findings.iter().find(|finding| finding.metric == name && finding.test == Test::Change);
+    let (span, idle) = (change_of(metric::SPAN)?, change_of(metric::IDLE_SHARE)?);
+    let grew = |finding: &Finding| finding.verdict == Verdict::Regressed && !finding.gating.is_gated();
+    let kernels_explain_it = total.verdict() == Verdict::Regressed && !grew(idle);
+    if span.gating.is_gated() || kernels_explain_it {
+        return None;
+    }
+    let is_longer = span.change.is_some_and(|change| change > MIN_SPAN_GROWTH);
+    if grew(span) || (grew(idle) && is_longer) {
+        return Some(Warning::TimelineGrew { span: span.values, idle_share: idle.values });
+    }
+    None
+}

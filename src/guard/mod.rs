@@ -1,0 +1,13 @@
+//! Chooses the rules and baselines that judge a run, and holds a change to the gate that its target branch agreed on.
+
+mod baselines;
+mod change;
+mod entry;
+mod measuring;
+mod plan;
+mod reconcile;
+
+pub use self::baselines::Rewrite;
+pub use self::change::{Edit, GateChange};
+pub use self::entry::Entry;
+pub use self::plan::Request;

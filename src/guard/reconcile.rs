@@ -1,0 +1,107 @@
+//! Holds a change to the gate that its target branch agreed on, unless loosening it has been allowed.
+
+use super::change::Edit;
+use super::entry::{Entry, Plan};
+use super::{baselines, measuring};
+use crate::manifest::Workload;
+use crate::policy::{self, Policy};
+
+pub fn reconcile(mut agreed: Vec<Entry>, proposed: Vec<Entry>, is_allowed: bool) -> Plan {
+    agreed.retain(|old| old.workload.skip.is_none());
+    let mut entries = Vec::new();
+    let mut changes = Vec::new();
+    let mut note = |entry: &Entry, edit: Edit, loosens| {
+        changes.push(edit.into_change(Some(&entry.workload.name), loosens, is_allowed));
+    };
+    for new in proposed {
+        let is_skipped = new.workload.skip.is_some();
+        let old = agreed.extract_if(.., |old| old.workload.name == new.workload.name).next();
+        match old {
+            None if is_skipped => entries.push(new),
+            None => {
+                note(&new, Edit::WorkloadAdded, false);
+                entries.push(new);
+            }
+            Some(old) if is_skipped => {
+                note(&new, Edit::WorkloadSkipped { kernels: kernel_count(&old) }, true);
+                entries.push(if is_allowed { new } else { kept(old) });
+            }
+            Some(old) => {
+                for (edit, loosens) in edits(&old, &new) {
+                    note(&new, edit, loosens);
+                }
+                entries.push(if is_allowed { new } else { held_to(old, new) });
+            }
+        }
+    }
+    for old in agreed {
+        note(&old, Edit::WorkloadRemoved { kernels: kernel_count(&old) }, true);
+        if !is_allowed {
+            entries.push(kept(old));
+        }
+    }
+    changes.sort_by_key(|change| !change.loosens);
+    Plan { entries, changes }
+}
+
+/// Each edit comes with whether it loosens the gate.
+fn edits(old: &Entry, new: &Entry) -> Vec<(Edit, bool)> {
+    let mut edits = measuring::between(&old.workload, &new.workload);
+    for change in policy::changes::between(&old.workload.policy, &new.workload.policy) {
+        edits.push((Edit::Setting(change.edit), change.loosens));
+    }
+    for before in &old.baselines {
+        match new.baselines.iter().find(|after| after.target == before.target) {
+            None => edits.push((Edit::BaselineRemoved(before.target.clone()), true)),
+            Some(after) if after == before => {}
+            Some(after) => {
+                let rewrite = baselines::rewrite(before, after, &old.workload.policy);
+                let loosens = rewrite.loosens;
+                edits.push((Edit::BaselineRewritten(rewrite), loosens));
+            }
+        }
+    }
+    for after in &new.baselines {
+        if old.baselines.iter().all(|before| before.target != after.target) {
+            edits.push((Edit::BaselineAdded(after.target.clone()), false));
+        }
+    }
+    edits
+}
+
+fn kernel_count(entry: &Entry) -> Option<usize> {
+    entry.baselines.iter().map(|baseline| baseline.kernels().count()).max()
+}
+
+/// A workload that the change dropped still runs, but has no line in the change's manifest.
+fn kept(old: Entry) -> Entry {
+    let agreed = &old.workload.policy;
+    let policy = Policy { rules: policy::binding_rules(agreed, agreed), ..agreed.clone() };
+    Entry { workload: Workload { line: None, policy, ..old.workload }, ..old }
+}
+
+/// The new program is measured and judged the old way.
+fn held_to(old: Entry, new: Entry) -> Entry {
+    let (agreed, proposed) = (old.workload, new.workload);
+    let mut workload =
+        Workload { line: proposed.line, program: proposed.program, cuda: proposed.cuda, ..agreed.clone() };
+    workload.policy.rules = policy::binding_rules(&agreed.policy, &proposed.policy);
+    workload.schedule.timeout = proposed.schedule.timeout;
+    workload.tool_paths = proposed.tool_paths;
+    workload.sim.nvcc = proposed.sim.nvcc;
+    workload.sim.max_instructions = proposed.sim.max_instructions;
+
+    let program = &mut workload.program;
+    if program.simulation.is_none() {
+        program.simulation = agreed.program.simulation;
+    }
+    if program.command.is_empty() {
+        program.command = agreed.program.command;
+        program.launcher_words = agreed.program.launcher_words;
+    }
+    if program.check.is_empty() {
+        program.check = agreed.program.check;
+    }
+    program.shared.retain(|path| agreed.program.shared.contains(path));
+    if old.baselines.is_empty() { Entry { workload, ..new } } else { Entry { workload, ..old } }
+}

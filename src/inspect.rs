@@ -1,0 +1,130 @@
+//! What a capture holds: every launch of each kernel, summed over all runs, with no warm-up dropped.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::Serialize;
+
+use crate::diagnose::{self, Tuning};
+use crate::gate;
+use crate::kernel::{KernelName, Kind, short_names};
+use crate::model::measurement::Measurement;
+use crate::model::run::Run;
+use crate::model::series::ConfigTimes;
+use crate::policy::Policy;
+
+/// This is what `inspect --json` prints.
+#[derive(Clone, Debug, Serialize)]
+pub struct Inspection {
+    pub targets: Vec<String>,
+    pub runs: usize,
+    /// The kernel with the largest share of the time comes first.
+    pub kernels: Vec<InspectedKernel>,
+    /// Transfers, and times that the program reported.
+    pub others: Vec<InspectedKernel>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub notes: Vec<String>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct InspectedKernel {
+    pub name: String,
+    pub symbol: String,
+    pub kind: Kind,
+    pub launches: u64,
+    pub mean_duration_ns: f64,
+    /// The kernel's share of all kernels' time.
+    pub share: f64,
+    /// The grid and block, in words.
+    pub launch: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tuning: Option<Tuning>,
+}
+
+#[derive(Default)]
+struct Sum {
+    launches: u64,
+    time_ns: f64,
+    configs: BTreeSet<String>,
+}
+
+/// A capture is listed symbol by symbol, as the profiler saw it.
+type Sums<'a> = BTreeMap<(Kind, &'a str), Sum>;
+
+impl Inspection {
+    pub fn of_runs(runs: &[Run]) -> Self {
+        let mut sums = Sums::new();
+        for run in runs {
+            for trace in &run.traces {
+                let sum = sums.entry((trace.kind, trace.symbol.as_str())).or_default();
+                sum.launches += trace.launches.len() as u64;
+                sum.time_ns += trace.launches.iter().map(|launch| launch.duration_ns).sum::<f64>();
+                let indices: BTreeSet<_> = trace.launches.iter().map(|launch| launch.config).collect();
+                sum.configs.extend(indices.into_iter().map(|index| config_label(run, index as usize)));
+            }
+        }
+        let mut inspection = Self::new(runs.iter().map(|run| run.target().to_string()).collect(), runs.len(), sums);
+        if let Some(last) = runs.last() {
+            inspection.notes = last.notes.iter().chain(&last.health.disturbance).cloned().collect();
+        }
+        inspection
+    }
+
+    /// A stored measurement has only the means after warm-up.
+    pub fn of_measurements(measurements: &[Measurement]) -> Self {
+        let mut sums = Sums::new();
+        for series in measurements.iter().flat_map(|measurement| &measurement.series) {
+            let sum = sums.entry((series.key.kind, series.key.symbol())).or_default();
+            sum.launches = series.launches.iter().fold(sum.launches, |sum, &launches| sum.saturating_add(launches));
+            sum.time_ns += series.mean_time_ns() * series.launches.len() as f64;
+            sum.configs.extend(series.configs.iter().map(ConfigTimes::label));
+        }
+        let targets = measurements.iter().map(|measurement| measurement.target.to_string()).collect();
+        Self::new(targets, measurements.iter().map(|measurement| measurement.runs.len()).sum(), sums)
+    }
+
+    /// Gives the hot kernels of these measurements their checklists.
+    pub fn with_checklists(mut self, measurements: &[Measurement], policy: &Policy) -> Self {
+        for measurement in measurements {
+            let judgement = gate::judge_alone(measurement, policy);
+            for (row, diagnosis) in judgement.rows.iter().zip(diagnose::explain(&judgement, &[]).rows) {
+                if diagnosis.tuning.is_some()
+                    && let Some(kernel) = self.kernels.iter_mut().find(|kernel| kernel.symbol == row.key.symbol())
+                {
+                    kernel.tuning = diagnosis.tuning;
+                }
+            }
+        }
+        self
+    }
+
+    fn new(targets: BTreeSet<String>, runs: usize, sums: Sums) -> Self {
+        let names: Vec<_> = sums.keys().map(|(_, symbol)| KernelName::parse(symbol)).collect();
+        let kernel_ns: f64 =
+            sums.iter().filter(|((kind, _), _)| *kind == Kind::Kernel).map(|(_, sum)| sum.time_ns).sum();
+        let mut rows = Vec::new();
+        for (((kind, symbol), mut sum), name) in sums.into_iter().zip(short_names(names.iter())) {
+            rows.push(InspectedKernel {
+                name,
+                symbol: symbol.to_owned(),
+                kind,
+                launches: sum.launches,
+                mean_duration_ns: sum.time_ns / sum.launches.max(1) as f64,
+                share: if kernel_ns > 0.0 { sum.time_ns / kernel_ns } else { 0.0 },
+                launch: match sum.configs.len() {
+                    0 | 1 => sum.configs.pop_first().unwrap_or_default(),
+                    count => format!("{count} configurations"),
+                },
+                tuning: None,
+            });
+        }
+        rows.sort_by(|a, b| b.share.total_cmp(&a.share));
+        let (kernels, others) = rows.into_iter().partition(|row| row.kind == Kind::Kernel);
+        Self { targets: targets.into_iter().collect(), runs, kernels, others, notes: Vec::new() }
+    }
+}
+
+fn config_label(run: &Run, index: usize) -> String {
+    let config = run.configs[index];
+    let inputs = config.inputs.and_then(|key| run.labels.get(&key)).cloned();
+    ConfigTimes { grid: config.grid, block: config.block, inputs, ..ConfigTimes::default() }.label()
+}

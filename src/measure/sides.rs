@@ -1,0 +1,119 @@
+//! The two sides of a comparison. Head is always measured, and the base is either stored or measured in turns with it.
+
+use std::time::Instant;
+
+use super::measured::Note;
+use super::sampler::Sampler;
+use crate::failure::Failure;
+use crate::gate::{self, Judgement, MissingBaseline, Options, Row};
+use crate::model::measurement::Measurement;
+use crate::policy::Policy;
+
+pub struct Sides<'a> {
+    pub base: Base<'a>,
+    pub head: Sampler<'a>,
+}
+
+pub enum Base<'a> {
+    /// These are the baselines for all targets, and where they were looked for.
+    Stored { baselines: &'a [Measurement], place: &'a str },
+    /// Another revision runs on the same card.
+    Interleaved(Box<Sampler<'a>>),
+}
+
+/// The runs so far, with their judgement.
+pub(super) struct Judged {
+    pub judgement: Judgement,
+    /// This is `None` for a stored base.
+    pub base: Option<Measurement>,
+    pub head: Measurement,
+}
+
+impl Sides<'_> {
+    pub(super) fn runs(&self) -> usize {
+        self.head.runs().len()
+    }
+
+    /// Adds runs until head has `count`, or until `deadline` has passed.
+    pub(super) fn extend_to(&mut self, count: usize, deadline: Option<Instant>) -> Result<(), Failure> {
+        let Base::Interleaved(base) = &mut self.base else { return self.head.extend_to(count, deadline) };
+        let (base, head) = (&mut **base, &mut self.head);
+        while head.runs().len() < count && deadline.is_none_or(|deadline| Instant::now() < deadline) {
+            // The order is base, head, head, base and so on, so that a steady drift falls on both alike.
+            let pair = head.runs().len() + 1;
+            let order = if pair % 2 == 1 { [&mut *base, &mut *head] } else { [&mut *head, &mut *base] };
+            for side in order {
+                if side.runs().len() < pair {
+                    side.add_run(count)?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Forgets the runs if the card turns out to be busy.
+    pub(super) fn discard_if_busy(&mut self) -> bool {
+        let is_busy = self.head.discard_if_busy();
+        if is_busy && let Base::Interleaved(base) = &mut self.base {
+            base.discard();
+        }
+        is_busy
+    }
+
+    pub(super) fn judge(&self, policy: &Policy, options: Options) -> Result<Judged, Failure> {
+        match &self.base {
+            Base::Stored { baselines, place } => {
+                let head = self.head.measurement()?;
+                let judgement = gate::judge(baseline_for(&head, baselines, place), &head, policy, options);
+                Ok(Judged { judgement, base: None, head })
+            }
+            Base::Interleaved(base) => {
+                let base = base.measurement()?;
+                let head = self.head.measurement()?;
+                let comparable = if base.target == head.target {
+                    Ok(&base)
+                } else {
+                    Err(MissingBaseline::BaseRanElsewhere {
+                        head: head.target.clone().into(),
+                        base: base.target.clone().into(),
+                    })
+                };
+                let judgement = gate::judge(comparable, &head, policy, options);
+                Ok(Judged { judgement, base: Some(base), head })
+            }
+        }
+    }
+
+    /// Takes counters for these kernels, on each side that is measured.
+    pub(super) fn take_counters(&mut self, kernels: &[&Row]) -> Result<(), Note> {
+        self.head.take_counters(kernels.iter().map(|row| &row.key))?;
+        match &mut self.base {
+            Base::Stored { .. } => Ok(()),
+            Base::Interleaved(base) => base.take_counters(kernels.iter().filter_map(|row| row.base_key.as_ref())),
+        }
+    }
+
+    /// Adds the counters that were taken after the verdict.
+    pub(super) fn with_profiles(&self, judged: Judged) -> Judged {
+        let head = self.head.with_profiles(judged.head);
+        let base = match (&self.base, judged.base) {
+            (Base::Interleaved(sampler), Some(base)) => Some(sampler.with_profiles(base)),
+            _ => None,
+        };
+        let mut judgement = judged.judgement;
+        judgement.add_profiles(base.as_ref(), &head);
+        Judged { judgement, base, head }
+    }
+}
+
+fn baseline_for<'a>(
+    head: &Measurement,
+    baselines: &'a [Measurement],
+    place: &str,
+) -> Result<&'a Measurement, MissingBaseline> {
+    baselines.iter().find(|base| base.target == head.target).ok_or_else(|| MissingBaseline::NotRecorded {
+        place: place.to_owned(),
+        head: head.target.clone().into(),
+        recorded: baselines.iter().map(|base| base.target.clone()).collect(),
+    })
+}

@@ -1,0 +1,17 @@
+//! The manifest's rules, the terms that they hold each row to, and the edits that loosen them.
+//!
+//! The gate and the trend both take their terms from [`resolve`], so they agree on what is gated.
+
+pub mod changes;
+mod edit;
+mod resolve;
+mod rule_changes;
+mod settings;
+mod terms;
+pub mod trend;
+
+pub use self::edit::{Change, Edit};
+pub use self::resolve::{RowTimes, Sum, resolve};
+pub use self::rule_changes::binding_rules;
+pub use self::settings::{Better, Floors, GateLevel, Group, OnInconclusive, Policy, Rule, is_chosen};
+pub use self::terms::{AppliedRule, Check, Gating, Terms, Threshold};

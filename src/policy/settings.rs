@@ -1,0 +1,119 @@
+//! What the manifest holds a workload to.
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+
+use crate::kernel::{KernelFilter, Pattern, RowKey};
+use crate::model::target::Target;
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Policy {
+    pub filter: KernelFilter,
+    pub threshold: f64,
+    /// This applies where a side has one noisy run. It equals `threshold` where the user gave that.
+    pub single_run_threshold: f64,
+    pub confidence: f64,
+    pub card_margin: f64,
+    pub floors: Floors,
+    pub gate: GateLevel,
+    pub min_share: f64,
+    pub on_inconclusive: OnInconclusive,
+    pub groups: Vec<Group>,
+    /// Where several set one kernel's threshold, the last wins.
+    pub rules: Vec<Rule>,
+}
+
+impl Policy {
+    /// Whether the row is a kernel that the filter lets through.
+    pub fn selects_kernel(&self, key: &RowKey) -> bool {
+        key.is_kernel() && self.filter.selects(&key.name)
+    }
+}
+
+/// The smallest change of one launch that counts, in nanoseconds, by collector.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Floors {
+    pub given: Option<f64>,
+    pub by_collector: BTreeMap<String, f64>,
+}
+
+impl Floors {
+    pub fn for_target(&self, target: &Target) -> f64 {
+        let collector = if target.is_wall_time() { "wall_time" } else { &target.backend };
+        self.given.or(self.by_collector.get(collector).copied()).unwrap_or(0.0)
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(rename_all = "snake_case")]
+pub enum GateLevel {
+    #[default]
+    Kernels,
+    Total,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(rename_all = "snake_case")]
+pub enum OnInconclusive {
+    #[default]
+    Fail,
+    Warn,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(rename_all = "snake_case")]
+pub enum Better {
+    #[default]
+    Lower,
+    Higher,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Group {
+    pub name: String,
+    pub kernels: Vec<Pattern>,
+}
+
+impl Group {
+    pub fn contains(&self, kernel: &RowKey) -> bool {
+        self.kernels.iter().any(|pattern| pattern.matches(&kernel.name))
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Rule {
+    /// Without one, the rule is for every kernel, or for the total if its metric is one of the whole workload.
+    pub kernel: Option<Pattern>,
+    pub metric: String,
+    pub max: Option<f64>,
+    pub min: Option<f64>,
+    pub threshold: Option<f64>,
+    pub better: Better,
+    /// The least gain that satisfies the rule; 0 asks for any clear one.
+    pub expect_improvement: Option<f64>,
+    pub report_only: bool,
+}
+
+impl Rule {
+    /// Whether both rules are on the same metric of the same choice of kernels.
+    pub fn has_key_of(&self, other: &Self) -> bool {
+        self.kernel == other.kernel && self.metric == other.metric
+    }
+
+    /// Whether the metric is compared with the baseline. A rule of limits alone is not.
+    pub fn is_relative(&self) -> bool {
+        self.threshold.is_some() || self.expect_improvement.is_some() || (self.max.is_none() && self.min.is_none())
+    }
+}
+
+/// Whether `wanted` names a workload, or is empty. The name of a matrix stands for all its combinations.
+pub fn is_chosen(workload: &str, wanted: &[String]) -> bool {
+    let is_named_by = |wanted: &String| {
+        workload.strip_prefix(wanted.as_str()).is_some_and(|rest| rest.is_empty() || rest.starts_with('['))
+    };
+    wanted.is_empty() || wanted.iter().any(is_named_by)
+}

@@ -1,0 +1,167 @@
+//! What one row is held to.
+
+use super::settings::{Better, Policy, Rule};
+use crate::kernel::{Kind, RowKey};
+use crate::metric::{self, Scope};
+
+/// The timeline depends on the host, which is far noisier than the device. Without a rule it only warns, from here on.
+const TIMELINE_WARNING_THRESHOLD: f64 = 0.10;
+
+#[derive(Clone, Debug)]
+pub struct Terms<'a> {
+    /// The row's share of the workload's kernel time. Only kernels and groups have one.
+    pub share: Option<f64>,
+    pub duration: Check<'a>,
+    /// The other metrics that are compared with the baseline.
+    pub other_checks: Vec<Check<'a>>,
+    /// Every rule that reaches the row, in the manifest's order.
+    pub rules: Vec<AppliedRule<'a>>,
+}
+
+/// One metric to compare with the baseline.
+#[derive(Clone, Copy, Debug)]
+pub struct Check<'a> {
+    pub metric: &'a str,
+    pub threshold: Threshold,
+    pub better: Better,
+    pub gating: Gating,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct AppliedRule<'a> {
+    pub rule: &'a Rule,
+    pub gating: Gating,
+}
+
+/// Whether a finding can fail the job.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Gating {
+    Gated,
+    /// A rule asks for the finding, but keeps it from failing. Such a duration also stays out of the sums.
+    ReportOnly,
+    /// The finding is shown, as for a transfer, a minor kernel or a group's member.
+    Informational,
+}
+
+/// Where a check's threshold comes from.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Threshold {
+    /// The workload's `threshold` or `single_run_threshold` applies.
+    Usual,
+    Rule(f64),
+    /// A sum leaves room for what rules allow its members. This never tightens the usual threshold.
+    Members(f64),
+    /// No rule names this metric of the timeline. This never tightens the usual threshold either.
+    TimelineWarning(f64),
+}
+
+impl Gating {
+    pub fn is_gated(self) -> bool {
+        self == Self::Gated
+    }
+}
+
+impl Threshold {
+    /// The threshold, unless it is the usual one.
+    pub fn given(self) -> Option<f64> {
+        match self {
+            Self::Usual => None,
+            Self::Rule(threshold) | Self::Members(threshold) | Self::TimelineWarning(threshold) => Some(threshold),
+        }
+    }
+}
+
+impl<'a> Terms<'a> {
+    /// The terms of a row that no rule has reached yet.
+    pub(super) fn new(share: Option<f64>, gating: Gating, threshold: Threshold) -> Self {
+        let duration = Check { metric: metric::DURATION, threshold, better: Better::Lower, gating };
+        Self { share, duration, other_checks: Vec::new(), rules: Vec::new() }
+    }
+
+    /// Applies the rules that reach the row. Only a rule that names a minor kernel can gate it.
+    pub(super) fn under_rules(mut self, policy: &'a Policy, key: &RowKey, is_minor: bool) -> Self {
+        for rule in policy.rules.iter().filter(|rule| reaches(rule, key)) {
+            let gating = if rule.report_only {
+                Gating::ReportOnly
+            } else if is_minor && rule.kernel.is_none() {
+                Gating::Informational
+            } else {
+                Gating::Gated
+            };
+            self.rules.push(AppliedRule { rule, gating });
+            if rule.metric == metric::DURATION {
+                self.apply_to_duration(rule);
+            } else if rule.is_relative() {
+                let threshold = rule.threshold.map_or(Threshold::Usual, Threshold::Rule);
+                self.other_checks.retain(|check| check.metric != rule.metric);
+                self.other_checks.push(Check { metric: &rule.metric, threshold, better: rule.better, gating });
+            }
+        }
+        if key.kind == Kind::Total {
+            self.add_timeline_warnings();
+        }
+        self
+    }
+
+    /// The last rule wins.
+    fn apply_to_duration(&mut self, rule: &Rule) {
+        let duration = &mut self.duration;
+        if let Some(threshold) = rule.threshold {
+            duration.threshold = Threshold::Rule(threshold);
+        }
+        if rule.is_relative() {
+            duration.better = rule.better;
+        }
+        if rule.report_only {
+            // A limit that is only reported leaves the comparison with the baseline as it is.
+            if rule.is_relative() {
+                duration.gating = Gating::ReportOnly;
+            }
+        } else if rule.is_relative() && rule.kernel.is_some() {
+            duration.gating = Gating::Gated;
+        } else if duration.gating == Gating::ReportOnly {
+            duration.gating = Gating::Informational;
+        }
+    }
+
+    fn add_timeline_warnings(&mut self) {
+        for metric in [metric::SPAN, metric::IDLE_SHARE] {
+            if self.other_checks.iter().all(|check| check.metric != metric) {
+                let threshold = Threshold::TimelineWarning(TIMELINE_WARNING_THRESHOLD);
+                self.other_checks.push(Check {
+                    metric,
+                    threshold,
+                    better: Better::Lower,
+                    gating: Gating::Informational,
+                });
+            }
+        }
+    }
+
+    /// The duration comes first.
+    pub fn checks(&self) -> impl Iterator<Item = &Check<'a>> {
+        std::iter::once(&self.duration).chain(&self.other_checks)
+    }
+
+    /// This is `None` if the rule, which is one of the policy's own, does not reach the row.
+    pub fn gating_under(&self, rule: &Rule) -> Option<Gating> {
+        self.rules.iter().find(|applied| std::ptr::eq(applied.rule, rule)).map(|applied| applied.gating)
+    }
+
+    pub fn is_gated(&self) -> bool {
+        self.duration.gating.is_gated()
+    }
+
+    pub fn is_report_only(&self) -> bool {
+        self.duration.gating == Gating::ReportOnly
+    }
+}
+
+/// A rule that names no kernel reaches every kernel, or the total if its metric is one of the whole workload.
+fn reaches(rule: &Rule, key: &RowKey) -> bool {
+    match &rule.kernel {
+        Some(pattern) => pattern.matches_row(key),
+        None if metric::lookup(&rule.metric).scope == Scope::Workload => key.kind == Kind::Total,
+        None => key.is_kernel(),
+    }
+}

@@ -1,0 +1,102 @@
+//! The job's verdict in one line.
+
+use super::context::Job;
+use super::json::{Row, WorkloadReport};
+use crate::gate::{Outcome, Outcomes, ProblemKind, Verdict};
+use crate::kernel::Kind;
+use crate::words;
+
+pub fn headline(job: &Job, outcomes: Outcomes) -> String {
+    let text = if job.is_all_skipped() && job.shard.is_none() {
+        "Not measured: every workload is skipped".to_owned()
+    } else if job.is_all_skipped() && outcomes.found == Outcome::Pass {
+        "Nothing to measure".to_owned()
+    } else {
+        format!("{}: {}", first_word(outcomes), parts(job, outcomes.found).join("; "))
+    };
+    match &job.shard {
+        Some(of) => format!("{text} (shard {}/{})", of.shard.index, of.shard.count),
+        None => text,
+    }
+}
+
+fn first_word(outcomes: Outcomes) -> &'static str {
+    match outcomes.found {
+        Outcome::Pass => "Pass",
+        Outcome::Regression => "Regression",
+        Outcome::Error => "Error",
+        Outcome::Inconclusive if outcomes.blocks() => "Inconclusive",
+        Outcome::Inconclusive => "Inconclusive (a warning only)",
+    }
+}
+
+fn parts(job: &Job, verdict: Outcome) -> Vec<String> {
+    let rows = GatedRows::new(&job.workloads);
+    let count_with = |kind| job.workloads.iter().filter(|workload| workload.has_problem(kind)).count();
+    let mut parts = Vec::from_iter(rows.that(Verdict::Regressed, "regressed"));
+    if job.needs_approval() {
+        parts.push("the gate was loosened without approval".to_owned());
+    }
+    for (kind, what) in [
+        (ProblemKind::NotMeasured, "no measurement"),
+        (ProblemKind::NoBaseline, "no baseline"),
+        (ProblemKind::OutdatedBaseline, "an outdated baseline"),
+    ] {
+        if count_with(kind) > 0 {
+            parts.push(format!("{what} for {}", words::count(count_with(kind), "workload")));
+        }
+    }
+    let is_disturbed = count_with(ProblemKind::Disturbed) > 0;
+    if is_disturbed {
+        parts.push("the device was disturbed".to_owned());
+    }
+    parts.extend(rows.that(Verdict::Missing, "no longer launched, so the baseline is out of date"));
+    if !is_disturbed {
+        parts.extend(rows.that(Verdict::Inconclusive, "could not be decided"));
+    }
+    if verdict == Outcome::Pass {
+        parts.push(rows.passed());
+    }
+    parts.extend(rows.that(Verdict::Improved, "improved"));
+    let skipped = job.workloads.iter().filter(|workload| workload.skipped.is_some()).count();
+    if skipped > 0 {
+        parts.push(format!("{} skipped", words::count(skipped, "workload")));
+    }
+    parts
+}
+
+/// The gated rows that were compared with a base.
+struct GatedRows<'a> {
+    kernels: Vec<&'a Row>,
+    totals: Vec<&'a Row>,
+}
+
+impl<'a> GatedRows<'a> {
+    fn new(workloads: &'a [WorkloadReport]) -> Self {
+        let rows =
+            workloads.iter().flat_map(WorkloadReport::rows).filter(|row| row.gated && row.verdict != Verdict::New);
+        let (totals, kernels) = rows.partition(|row| row.kind == Kind::Total);
+        Self { kernels, totals }
+    }
+
+    /// The totals are named only where no kernel has the verdict.
+    fn that(&self, verdict: Verdict, what: &str) -> Option<String> {
+        let count = |rows: &[&Row]| rows.iter().filter(|row| row.verdict == verdict).count();
+        match (count(&self.kernels), count(&self.totals)) {
+            (0, 0) => None,
+            (0, 1) => Some(format!("the total {what}")),
+            (0, totals) => Some(format!("{totals} totals {what}")),
+            (kernels, _) => Some(format!("{kernels} of {} {what}", words::count(self.kernels.len(), "kernel"))),
+        }
+    }
+
+    fn passed(&self) -> String {
+        if !self.kernels.is_empty() {
+            format!("no regression in {}", words::count(self.kernels.len(), "kernel"))
+        } else if !self.totals.is_empty() {
+            "no regression in the total".to_owned()
+        } else {
+            "nothing was gated against a base".to_owned()
+        }
+    }
+}

@@ -1,0 +1,241 @@
+//! The records of `report.json`. Scripts read these fields, so a name or a meaning never changes.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::diagnose::{Cause, ChecklistItem, Tuning};
+use crate::failure::LogTail;
+use crate::gate::{Allowance, Outcome, Outcomes, ProblemKind, Side, Test, Verdict};
+use crate::kernel::Kind;
+use crate::metric::{self, Pair};
+use crate::model::series::SourceLine;
+use crate::model::shard::Shard;
+
+pub const FORMAT: u32 = 1;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub struct Report {
+    pub format: u32,
+    pub verdict: Outcome,
+    pub exit_code: u8,
+    pub headline: String,
+    #[cfg_attr(test, schemars(with = "String"))]
+    pub created_at: jiff::Timestamp,
+    pub perfgate_version: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub shard: Option<ShardOf>,
+    pub gate_changes: Vec<GateChange>,
+    pub workloads: Vec<WorkloadReport>,
+    pub checklist: Vec<ChecklistItem>,
+    pub next_steps: Vec<NextStep>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub struct WorkloadReport {
+    pub name: String,
+    /// Where the manifest declares the workload.
+    pub declared: Option<Place>,
+    pub verdict: Outcome,
+    /// What the workload adds to the exit code. That is less than `verdict` under `on_inconclusive = "warn"`.
+    #[serde(rename = "binding")]
+    pub effective_outcome: Outcome,
+    pub inconclusive_blocks: bool,
+    /// Why the manifest leaves this workload out.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub skipped: Option<String>,
+    pub problems: Vec<Problem>,
+    pub warnings: Vec<String>,
+    pub notes: Vec<String>,
+    pub base: Option<Side>,
+    pub head: Option<Side>,
+    /// The confidence level of each interval, corrected for multiple comparisons.
+    pub confidence: Option<f64>,
+    /// The share of the kernels' time that is gated.
+    pub coverage: Option<f64>,
+    /// How the command or its inputs differ from the baseline's.
+    pub differences: Vec<String>,
+    pub commands_known: bool,
+    pub seconds: f64,
+    pub total: Option<Row>,
+    pub kernels: Vec<Row>,
+}
+
+impl WorkloadReport {
+    pub fn rows(&self) -> impl Iterator<Item = &Row> {
+        self.kernels.iter().chain(&self.total)
+    }
+
+    pub fn is_modelled(&self) -> bool {
+        self.head.as_ref().is_some_and(|head| head.target.is_modelled())
+    }
+
+    pub fn has_problem(&self, kind: ProblemKind) -> bool {
+        self.problems.iter().any(|problem| problem.kind == kind)
+    }
+
+    pub fn outcomes(&self) -> Outcomes {
+        Outcomes { found: self.verdict, effective: self.effective_outcome }
+    }
+
+    /// Whether a row is a reason for a non-zero exit code.
+    pub fn blocks(&self, row: &Row) -> bool {
+        row.gated && row.verdict.outcomes(self.inconclusive_blocks).blocks()
+    }
+
+    pub fn problem_blocks(&self, problem: &Problem) -> bool {
+        problem.kind.outcomes(self.inconclusive_blocks).blocks()
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub struct Problem {
+    pub kind: ProblemKind,
+    pub message: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub log: Option<LogTail>,
+}
+
+/// A kernel, a group, the total, a transfer or a time that the program reported.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub struct Row {
+    pub name: String,
+    pub symbol: String,
+    pub kind: Kind,
+    pub verdict: Verdict,
+    /// This is false for a row that is shown for information and cannot fail the job.
+    pub gated: bool,
+    /// The change of the duration, where 0.05 is +5%.
+    pub change: Option<f64>,
+    pub interval: Option<[f64; 2]>,
+    /// The row's share of the workload's kernel time.
+    pub share: Option<f64>,
+    pub metrics: BTreeMap<String, Pair>,
+    /// Each thing that was judged. The duration comes first.
+    pub findings: Vec<Finding>,
+    /// The likeliest cause comes first.
+    pub causes: Vec<Cause>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub hot_lines: Vec<SourceLine>,
+    /// The kernel is among the few that make up most of the time.
+    #[serde(default)]
+    pub hot: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tuning: Option<Tuning>,
+    /// The durations that were compared, with one value per run.
+    #[serde(default)]
+    pub base_runs: Vec<f64>,
+    #[serde(default)]
+    pub head_runs: Vec<f64>,
+}
+
+impl Row {
+    /// The most urgent verdict on the duration, of the whole row or of one launch configuration.
+    pub fn time_verdict(&self) -> Option<Verdict> {
+        let of_time =
+            self.findings.iter().filter(|finding| finding.metric == metric::DURATION && finding.test == Test::Change);
+        of_time.map(|finding| finding.verdict).min()
+    }
+
+    /// The findings that explain the verdict. For an unchanged row, that is the first one.
+    pub fn deciding(&self) -> Vec<&Finding> {
+        let decides = |finding: &&Finding| finding.verdict == self.verdict && finding.gated == self.gated;
+        let mut deciding: Vec<_> = self.findings.iter().filter(decides).collect();
+        if self.verdict == Verdict::Unchanged {
+            deciding.truncate(1);
+        }
+        deciding
+    }
+
+    /// The broken `report_only` rules that the row's verdict does not show.
+    pub fn broken_report_only(&self) -> Vec<&Finding> {
+        if !self.gated && self.verdict == Verdict::Regressed {
+            return Vec::new();
+        }
+        self.findings.iter().filter(|finding| finding.report_only && finding.verdict == Verdict::Regressed).collect()
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub struct Finding {
+    pub metric: String,
+    /// The grid and block, where the finding is about one launch configuration.
+    #[serde(rename = "size", skip_serializing_if = "Option::is_none")]
+    pub config: Option<String>,
+    pub test: Test,
+    pub verdict: Verdict,
+    pub gated: bool,
+    /// A `report_only` rule asks for the finding.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub report_only: bool,
+    pub base: Option<f64>,
+    pub head: Option<f64>,
+    pub change: Option<f64>,
+    pub interval: Option<[f64; 2]>,
+    /// The sum of those parts of the allowance that are fractions of the base.
+    pub threshold: Option<f64>,
+    /// How much worse than `base` the value may be, and why.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub allowance: Option<Allowance>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub struct NextStep {
+    pub purpose: String,
+    /// There is one command per line, or none at all.
+    pub command: String,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub struct Place {
+    /// The path is relative to the root of the repository.
+    pub file: String,
+    pub line: usize,
+}
+
+/// A difference between this change's manifest or baseline and those of the baseline's revision.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub struct GateChange {
+    pub workload: String,
+    pub description: String,
+    /// It could let a regression through.
+    pub loosens: bool,
+    /// It loosens the gate, and that has not been allowed.
+    pub blocks: bool,
+}
+
+/// What the commands that act on a job's baseline need.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub struct Commands {
+    /// The job's `-C`.
+    pub directory: Option<String>,
+    /// The flags for `accept`, and those for `record`.
+    pub accept: Vec<String>,
+    pub record: Vec<String>,
+    pub has_baseline: bool,
+    /// A new baseline merges only with `--allow-gate-changes`.
+    pub needs_approval: bool,
+}
+
+/// A shard's place in its job.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub struct ShardOf {
+    #[serde(flatten)]
+    pub shard: Shard,
+    /// The workloads of all shards, in the manifest's order.
+    pub workloads: Vec<String>,
+    pub commit: Option<String>,
+    pub commands: Commands,
+}

@@ -1,0 +1,7 @@
+//! The sentences for typed reasons, notes, problems and edits. Each is worded once, here.
+
+pub mod edits;
+pub mod notes;
+pub mod problems;
+pub mod reasons;
+pub mod trend;

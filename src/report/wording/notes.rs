@@ -1,0 +1,141 @@
+//! The notes and warnings beside a workload's verdicts.
+
+use crate::backends::CounterSource;
+use crate::gate::{self, InputChange, SimulatedBlocks, Which};
+use crate::metric::{self, Pair};
+use crate::{diagnose, measure, words};
+
+const MAX_SIMULATED_KERNELS: usize = 8;
+
+pub fn gate_note(note: &gate::Note) -> String {
+    use gate::Note;
+    match note {
+        Note::OutliersReplaced(count) => format!(
+            "{} took far longer than in the other runs, and counted at the usual time",
+            words::count(*count, "outlier launch")
+        ),
+        Note::Collector(text) => text.clone(),
+        Note::Modelled(kernels) => format!("times are modelled, not measured. Blocks simulated: {}", blocks(kernels)),
+        Note::SingleRun { side, threshold } => format!(
+            "{} has one run, so the spread is unknown: changes have no interval, and are judged against {}",
+            if *side == Which::Base { "the baseline" } else { "this measurement" },
+            words::percent(*threshold)
+        ),
+        Note::NoisyBaseline(rows) => format!(
+            "the baseline's own runs of {} vary too much for a verdict; record it with more `--runs`, or see \
+             `perfgate calibrate`",
+            words::list(rows, 5)
+        ),
+        Note::MeasuredCardMargin { cards } => format!(
+            "the baseline is from other cards of this model, so each threshold has a margin of that kernel's spread \
+             over {cards} cards"
+        ),
+        Note::DefaultCardMargin(margin) => format!(
+            "the baseline is from another card of this model, so each threshold has a margin of {}; `perfgate record \
+             --append` on more cards measures the real spread",
+            words::percent(*margin)
+        ),
+        Note::ToolChanged { tool, base, head } => format!("{tool} changed from {base} to {head}"),
+        Note::PowerCapped => "the card reached its power cap, which it did not for the baseline".to_owned(),
+    }
+}
+
+fn blocks(kernels: &[SimulatedBlocks]) -> String {
+    let mut parts = Vec::new();
+    for SimulatedBlocks { kernel, simulated, all } in kernels.iter().take(MAX_SIMULATED_KERNELS) {
+        parts.push(format!("{simulated:.0} of {all:.0} for `{kernel}`"));
+    }
+    if kernels.len() > MAX_SIMULATED_KERNELS {
+        parts.push("the others in report.json".to_owned());
+    }
+    parts.join(", ")
+}
+
+pub fn gate_warning(warning: &gate::Warning) -> String {
+    use gate::Warning;
+    match warning {
+        Warning::LikelySpills(kernels) => format!(
+            "ptxas will probably spill registers of {}, which may cost far more than is modelled; with a `.cu` source \
+             its own counts are used",
+            words::list(kernels, 5)
+        ),
+        Warning::InputChanged(change) => input_change(change),
+        Warning::TimelineGrew { span, idle_share } => format!(
+            "the span after warm-up went {} and the device's idle share {}. Look for an added sync or copy, or a lost \
+             graph; a rule on `span_ns` gates this",
+            from_to(metric::SPAN, *span),
+            from_to(metric::IDLE_SHARE, *idle_share)
+        ),
+    }
+}
+
+fn from_to(name: &str, values: Pair) -> String {
+    let shown = |value: Option<f64>| value.map_or("-".to_owned(), |value| metric::format(name, value));
+    format!("from {} to {}", shown(values.base), shown(values.head))
+}
+
+pub fn input_change(change: &InputChange) -> String {
+    match change {
+        InputChange::Command { base, head } => format!("the command changed {}", words::command_change(base, head)),
+        InputChange::Variables(names) => {
+            format!("the environment differs from the baseline's in {}", words::list(names, 10))
+        }
+        InputChange::WarmupLaunches { base, head } => format!("`warmup_launches` changed from {base} to {head}"),
+    }
+}
+
+pub fn measuring_note(note: &measure::Note) -> String {
+    use measure::Note;
+    match note {
+        Note::OutOfTime => {
+            "`time_budget` left no time for the runs that would confirm or settle the verdict".to_owned()
+        }
+        Note::NoCounters { side, failure } => {
+            let side = side.as_ref().map(|side| format!("{side}: ")).unwrap_or_default();
+            format!("{side}no counters were taken: {}", failure.message)
+        }
+        Note::CheckSkipped => "`check` was not run, since it needs the device".to_owned(),
+        Note::UnusedKeys { backend, keys } => {
+            let case = if keys.contains(&"sim.flags") { " for a PTX source" } else { "" };
+            format!("the `{}` backend does not use {}{case}", backend.name(), words::list(keys, usize::MAX))
+        }
+    }
+}
+
+pub fn measuring_warning(warning: &measure::Warning) -> String {
+    use measure::Warning;
+    match warning {
+        Warning::PartlyWatched => {
+            "not all of the working tree could be watched, so the base may have loaded head's code unnoticed".to_owned()
+        }
+        Warning::SameCode(name) => {
+            format!("HEAD is the merge base with `{name}` and has no local changes, so both sides are the same code")
+        }
+        Warning::BaseCannotRun(failure) => format!(
+            "the workload is new and the base cannot run it, so it was measured but not compared ({})",
+            failure.message
+        ),
+    }
+}
+
+pub fn diagnosis_note(note: &diagnose::Note) -> String {
+    match note {
+        diagnose::Note::NoCounters { kernels, source } => {
+            let remedy = match source {
+                CounterSource::NcuPass => {
+                    "With Nsight Compute (`ncu`) on PATH and access to the counters, for `record` and for `run`, they \
+                     would say more"
+                }
+                CounterSource::NcuCapture => "Captures of both sides by `ncu --set full` would say more",
+                CounterSource::McuCapture => "Captures of both sides by mcu would say more",
+            };
+            format!("causes for {} come from launch configurations alone. {remedy}", words::list(kernels, 3))
+        }
+        diagnose::Note::FewCounters(kernels) => {
+            format!(
+                "no cause is clear for {}. The raw page of `ncu --set full` has more counters",
+                words::list(kernels, 3)
+            )
+        }
+    }
+}

@@ -1,0 +1,30 @@
+//! Why a finding has its verdict.
+
+use crate::gate::Reason;
+use crate::{metric, words};
+
+pub fn reason(reason: &Reason, metric: &str) -> String {
+    match reason {
+        Reason::Disturbed => "the device was disturbed".to_owned(),
+        Reason::NotClearOfNoise => "above the threshold, but not clear of the noise".to_owned(),
+        Reason::TooNoisy => "too noisy to rule out a regression".to_owned(),
+        Reason::NotConfirmed => "the added runs did not confirm it".to_owned(),
+        Reason::OnlyTheMixChanged => "no launch configuration is slower; their mix changed".to_owned(),
+        Reason::LaunchesChanged { base, head } => format!("launches went from {base:.0} to {head:.0}"),
+        Reason::NoLongerLaunched { successor: None } => "no longer launched".to_owned(),
+        Reason::NoLongerLaunched { successor: Some(name) } => format!("no longer launched; probably now `{name}`"),
+        Reason::AboveLimit(limit) => format!("above the limit of {}", metric::format(metric, *limit)),
+        Reason::BelowLimit(limit) => format!("below the limit of {}", metric::format(metric, *limit)),
+        Reason::ImprovementReached { gain } => format!("{} was expected, and reached", improvement(*gain)),
+        Reason::ImprovementHidden { gain } => {
+            format!("{} is expected, and the noise hides whether it was reached", improvement(*gain))
+        }
+        Reason::ImprovementMissed { gain } => {
+            format!("{} is expected; if the baseline has it already, remove `expect_improvement`", improvement(*gain))
+        }
+    }
+}
+
+fn improvement(gain: f64) -> String {
+    if gain > 0.0 { format!("an improvement of {}", words::percent(gain)) } else { "an improvement".to_owned() }
+}

@@ -1,0 +1,120 @@
+//! Turns what was measured and judged for one workload into its record in the report.
+
+use super::json::{Finding, Problem, Row, WorkloadReport};
+use super::lines::Line;
+use super::wording::{notes, problems, reasons};
+use crate::diagnose::RowDiagnosis;
+use crate::gate::{self, ProblemKind, Test, Warning};
+use crate::kernel::Kind;
+use crate::measure::Measured;
+use crate::metric::{self, Scope};
+use crate::policy::Gating;
+
+/// A `report_only` rule may reach thousands of kernels.
+const MAX_REPORT_ONLY_WARNINGS: usize = 10;
+
+pub fn skipped(name: &str, reason: &str) -> WorkloadReport {
+    WorkloadReport { name: name.to_owned(), skipped: Some(reason.to_owned()), ..WorkloadReport::default() }
+}
+
+pub fn measured(measured: &Measured) -> WorkloadReport {
+    let Measured { judgement, diagnosis, .. } = measured;
+    let outcomes = judgement.outcomes();
+    let mut kernels: Vec<_> = judgement.rows.iter().zip(&diagnosis.rows).map(|(own, why)| row(own, why)).collect();
+    let mut report = WorkloadReport {
+        name: judgement.workload.clone(),
+        verdict: outcomes.found,
+        effective_outcome: outcomes.effective,
+        inconclusive_blocks: judgement.inconclusive_blocks,
+        problems: judgement.problems.iter().map(|own| problem(own, measured)).collect(),
+        base: judgement.base.clone(),
+        head: judgement.head.clone(),
+        confidence: judgement.confidence,
+        coverage: judgement.coverage,
+        commands_known: judgement.commands_known,
+        total: kernels.pop_if(|row| row.kind == Kind::Total),
+        kernels,
+        ..WorkloadReport::default()
+    };
+    for warning in &judgement.warnings {
+        report.warnings.push(notes::gate_warning(warning));
+        if let Warning::InputChanged(change) = warning {
+            report.differences.push(notes::input_change(change));
+        }
+    }
+    let has_timeline_warning = judgement.warnings.iter().any(|warning| matches!(warning, Warning::TimelineGrew { .. }));
+    report.warnings.extend(report_only_warnings(&report, has_timeline_warning));
+    report.warnings.extend(measured.warnings.iter().map(notes::measuring_warning));
+    report.notes.extend(judgement.notes.iter().map(notes::gate_note));
+    report.notes.extend(measured.notes.iter().map(notes::measuring_note));
+    report.notes.extend(diagnosis.notes.iter().map(notes::diagnosis_note));
+    report
+}
+
+/// Where a measurement lacks something, the end of its last log may say why.
+pub fn problem(problem: &gate::Problem, measured: &Measured) -> Problem {
+    let mut worded = problems::problem(problem);
+    if worded.kind == ProblemKind::NotMeasured && worded.log.is_none() {
+        worded.log.clone_from(&measured.last_log);
+    }
+    worded
+}
+
+fn row(row: &gate::Row, diagnosis: &RowDiagnosis) -> Row {
+    Row {
+        name: row.name.clone(),
+        symbol: row.key.symbol().to_owned(),
+        kind: row.key.kind,
+        verdict: row.verdict(),
+        gated: row.is_gated(),
+        change: row.change(),
+        interval: row.interval(),
+        share: row.share,
+        metrics: row.metrics.clone(),
+        findings: row.findings.iter().map(finding).collect(),
+        causes: diagnosis.causes.clone(),
+        hot_lines: row.hot_lines.clone(),
+        hot: diagnosis.is_hot,
+        tuning: diagnosis.tuning.clone(),
+        base_runs: row.base_runs.clone(),
+        head_runs: row.head_runs.clone(),
+    }
+}
+
+fn finding(finding: &gate::Finding) -> Finding {
+    Finding {
+        metric: finding.metric.clone(),
+        config: finding.config.clone(),
+        test: finding.test,
+        verdict: finding.verdict,
+        gated: finding.gating.is_gated(),
+        report_only: finding.gating == Gating::ReportOnly,
+        base: finding.values.base,
+        head: finding.values.head,
+        change: finding.change,
+        interval: finding.interval,
+        threshold: finding.threshold,
+        allowance: finding.allowance.clone(),
+        reason: finding.reason.as_ref().map(|reason| reasons::reason(reason, &finding.metric)),
+    }
+}
+
+/// A broken `report_only` rule fails nothing, so its row's verdict would not show it.
+fn report_only_warnings(workload: &WorkloadReport, has_timeline_warning: bool) -> Vec<String> {
+    let mut warnings = Vec::new();
+    for row in workload.rows() {
+        for finding in row.broken_report_only() {
+            let is_of_timeline =
+                finding.test == Test::Change && metric::lookup(&finding.metric).scope == Scope::Workload;
+            if !(is_of_timeline && has_timeline_warning) {
+                warnings.push(Line { workload, row, finding }.report_only_sentence());
+            }
+        }
+    }
+    if warnings.len() > MAX_REPORT_ONLY_WARNINGS {
+        let more = warnings.len() - MAX_REPORT_ONLY_WARNINGS;
+        warnings.truncate(MAX_REPORT_ONLY_WARNINGS);
+        warnings.push(format!("report.json has {more} more that broke a `report_only` rule"));
+    }
+    warnings
+}

@@ -1,0 +1,50 @@
+//! Summaries of a sample.
+
+pub fn mean(values: &[f64]) -> Option<f64> {
+    // Summing differences from the first value makes the mean of equal values exact.
+    let first = *values.first()?;
+    Some(first + values.iter().map(|value| value - first).sum::<f64>() / values.len() as f64)
+}
+
+/// The sample variance needs at least two values.
+pub fn variance(values: &[f64]) -> Option<f64> {
+    if values.len() < 2 {
+        return None;
+    }
+    let mean = mean(values)?;
+    Some(values.iter().map(|value| (value - mean).powi(2)).sum::<f64>() / (values.len() - 1) as f64)
+}
+
+/// The standard deviation as a fraction of the mean.
+pub fn relative_spread(values: &[f64]) -> Option<f64> {
+    Some(variance(values)?.sqrt() / mean(values).filter(|mean| *mean != 0.0)?.abs())
+}
+
+/// The least value that `share` of the values do not exceed. This reorders them.
+pub fn quantile(values: &mut [f64], share: f64) -> Option<f64> {
+    let last = values.len().checked_sub(1)?;
+    let rank = ((values.len() as f64 * share).ceil() as usize).saturating_sub(1).min(last);
+    Some(*values.select_nth_unstable_by(rank, f64::total_cmp).1)
+}
+
+/// This takes the lower of two middle values, since what disturbs a timing makes it longer.
+pub fn median(values: &mut [f64]) -> Option<f64> {
+    quantile(values, 0.5)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn summaries_of_few_values() {
+        assert_eq!(mean(&[]), None);
+        assert_eq!(mean(&[0.1, 0.1, 0.1]), Some(0.1));
+        assert_eq!(variance(&[3.0]), None);
+        assert_eq!(variance(&[0.1, 0.1, 0.1]), Some(0.0));
+        assert_eq!(variance(&[1.0, 2.0, 6.0]), Some(7.0));
+        assert_eq!(median(&mut [4.0, 1.0, 3.0, 2.0]), Some(2.0));
+        assert_eq!(median(&mut [9.0, 1.0, 3.0]), Some(3.0));
+        assert_eq!(quantile(&mut [9.0, 1.0, 3.0], 0.95), Some(9.0));
+    }
+}
