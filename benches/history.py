@@ -83,9 +83,7 @@ def main() -> int:
     drifts = sum(bool(own["drift"]) for own in series)
     print(f"{len(series)} kernels over {nights} nights: {seconds:.1f} s, {megabytes:.0f} MB")
     print(f"found {steps} steps and {drifts} drifts")
-    return int(
-        os.waitstatus_to_exitcode(status) > 1 or seconds > MAX_SECONDS or megabytes > MAX_MB
-    )
+    return int(os.waitstatus_to_exitcode(status) > 1 or seconds > MAX_SECONDS or megabytes > MAX_MB)
 
 
 if __name__ == "__main__":
