@@ -165,7 +165,9 @@ fn read_launch(table: &Table, columns: &Columns, numbers: &mut Numbers, run: &mu
         Some(setup) => *setup,
         None => {
             let setup = read_setup(table, columns, numbers, run, &mut seen.contexts)?;
-            seen.setups.extend((seen.setups.len() < MAX_SETUPS).then(|| (seen.key.clone(), setup)));
+            if seen.setups.len() < MAX_SETUPS {
+                seen.setups.insert(seen.key.clone(), setup);
+            }
             setup
         }
     };

@@ -59,7 +59,9 @@ const NCU_AS_CSV: &[&str] =
 fn export_for(path: &Path) -> Option<Export> {
     let mut start = Vec::new();
     // A pipe can be read only once.
-    let _ = path.is_file().then(|| File::open(path).and_then(|file| file.take(32).read_to_end(&mut start)));
+    if path.is_file() {
+        let _ = File::open(path).and_then(|file| file.take(32).read_to_end(&mut start));
+    }
     [NCU, NSYS, MCU, MSYS].into_iter().find(|export| {
         has_extension(path, export.extensions) || export.magic.is_some_and(|magic| start.starts_with(magic))
     })

@@ -42,7 +42,9 @@ fn checklist(kernel: &InspectedKernel) -> Option<String> {
         .map(|item| vec![item.status.word().to_owned(), format!("{}: {}", item.item, item.evidence)])
         .collect();
     let names: Vec<_> = unknown.iter().map(|item| item.item.as_str()).collect();
-    rows.extend((!names.is_empty()).then(|| vec![Status::NotMeasured.word().to_owned(), names.join("; ")]));
+    if !names.is_empty() {
+        rows.push(vec![Status::NotMeasured.word().to_owned(), names.join("; ")]);
+    }
     Some(
         for_log(&format!("\nKernel {}\n  bottleneck {}", one_line(&kernel.name), tuning::bottleneck(Some(found))))
             + &columns::aligned(&rows, &[]),

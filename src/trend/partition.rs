@@ -13,7 +13,9 @@ pub fn optimal(values: &[f64], penalty: f64, shortest: usize) -> Vec<usize> {
     let (mut costs, mut starts) = (vec![0.0; sums.len()], vec![0; sums.len()]);
     let mut candidates: Vec<(f64, usize)> = vec![(0.0, 0)];
     for end in shortest..sums.len() {
-        candidates.extend((end >= 2 * shortest).then_some((0.0, end - shortest)));
+        if end >= 2 * shortest {
+            candidates.push((0.0, end - shortest));
+        }
         let mut best = (f64::INFINITY, 0);
         for (cost, start) in &mut candidates {
             *cost = costs[*start] - (sums[end] - sums[*start]).powi(2) / (end - *start) as f64;

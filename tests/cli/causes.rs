@@ -49,8 +49,8 @@ fn the_first_cause_is_the_planted_mistake_or_none() {
             for kernel in kernels {
                 let name = kernel["name"].as_str().unwrap();
                 // A change that is just over 10% one way is under it the other.
-                let expected =
-                    planted(name).filter(|_| !unexplained.contains(&name) && kernel["verdict"] != "unchanged");
+                let has_cause = !unexplained.contains(&name) && kernel["verdict"] != "unchanged";
+                let expected = if has_cause { planted(name) } else { None };
                 assert_eq!(kernel["causes"][0]["code"].as_str(), expected, "{set} {page} {name}");
                 assert_eq!(kernel["causes"][0]["advice"].is_string(), expected.is_some() && order[1] == "bad");
             }

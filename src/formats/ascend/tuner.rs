@@ -32,7 +32,9 @@ pub fn read(table: &mut Table, numbers: &mut Numbers, options: &ReadOptions) -> 
         let [m, n, k] = [m, n, k].map(|column| row.count(column).unwrap_or(0));
         let types = [a, b, c].map(|column| row.table.cell(column).replace(':', "_")).join("_");
         let groups = row.count(groups).map(|count| format!(", {count} groups")).unwrap_or_default();
-        tunings.extend(run.traces.is_empty().then(BTreeMap::new));
+        if run.traces.is_empty() {
+            tunings.push(BTreeMap::new());
+        }
         // The name stays when another configuration becomes the best.
         let problem = format!("{}<{m}x{n}x{k}, {types}{groups}>", row.table.cell(operation));
         let tuning = tunings.last_mut().context("there is no run")?;

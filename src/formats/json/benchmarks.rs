@@ -54,8 +54,9 @@ pub(super) fn read(benchmarks: &[Benchmark], devices: &[Device]) -> Result<Run> 
     if run.traces.is_empty() && !left_out.is_empty() {
         bail!("every benchmark failed or was skipped: {reasons}");
     }
-    run.notes
-        .extend((!left_out.is_empty()).then(|| format!("these failed or were skipped, and have no time: {reasons}")));
+    if !left_out.is_empty() {
+        run.notes.push(format!("these failed or were skipped, and have no time: {reasons}"));
+    }
     Ok(run)
 }
 

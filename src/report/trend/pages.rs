@@ -137,7 +137,9 @@ fn markdown_of(report: &TrendReport, max_detailed: usize, max_rows: usize) -> St
         blocks.push(format!("### Changes that do not fail the job\n\n{header}\n{rows}"));
         blocks.extend(rest(others.len(), max_rows, "are").map(|line| line + ".\n"));
     }
-    blocks.extend((!report.notes.is_empty()).then(|| format!("### Notes\n\n{}", list(&report.notes))));
+    if !report.notes.is_empty() {
+        blocks.push(format!("### Notes\n\n{}", list(&report.notes)));
+    }
     blocks.retain(|block| !block.is_empty());
     blocks.join("\n")
 }
