@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use crate::gate::{self, NOISE_LIMIT_FACTOR, Options, Outcome, Round, Row};
-use crate::kernel::{Kind, RowKey};
+use crate::kernel::{Activity, Kind, RowKey};
 use crate::model::measurement::Measurement;
-use crate::model::series::{ConfigTimes, PerRun, Series};
 use crate::model::target::Target;
 use crate::policy::Policy;
+use crate::reduce::window;
 use crate::{metric, stats};
 
 const MAX_TRIALS: usize = 400;
@@ -53,11 +53,15 @@ pub fn calibrate(all: &Measurement, runs: usize, policy: &Policy, round: Round) 
     let mut outcomes = Vec::new();
     let mut rows = BTreeMap::<RowKey, Vec<Row>>::new();
     for (base, head) in window_pairs(all.runs.len(), runs) {
-        let options = Options { round, focus: None };
+        let options = Options { round, ..Options::default() };
         let judgement = gate::judge(Ok(&window(all, base)), &window(all, head), policy, options);
         outcomes.push(judgement.outcomes().found);
         for row in judgement.rows {
-            if row.is_gated() && row.change().is_some() {
+            if row.is_gated()
+                && row.change().is_some()
+                && !Activity::of(&row.key).waits()
+                && !row.key.kind.is_built_in()
+            {
                 rows.entry(row.key.clone()).or_default().push(row);
             }
         }
@@ -100,7 +104,7 @@ fn sensitivity(trials: &[Row], floor_ns: f64) -> Option<Sensitivity> {
     let durations: Vec<_> = trials.iter().filter_map(|row| row.metrics.get(metric::DURATION)?.head).collect();
     let mean_ns = stats::mean(&durations).filter(|mean| *mean > 0.0)?;
     let floor = floor_ns / mean_ns;
-    let mut needed: Vec<_> = trials.iter().filter_map(|row| slowdown_needed(row, floor)).collect();
+    let mut needed: Vec<_> = trials.iter().filter_map(slowdown_needed).collect();
     let largest_difference = trials.iter().filter_map(Row::change).map(f64::abs).fold(0.0, f64::max);
     let highest_bound = trials.iter().filter_map(Row::interval).map(|[_, high]| high).fold(0.0, f64::max);
     let least = (HEADROOM_FACTOR * largest_difference).max(highest_bound / NOISE_LIMIT_FACTOR);
@@ -117,36 +121,9 @@ fn sensitivity(trials: &[Row], floor_ns: f64) -> Option<Sensitivity> {
     })
 }
 
-/// A slowdown is caught once it lifts the estimate over the threshold and the floor, and the interval over zero.
-fn slowdown_needed(row: &Row, floor: f64) -> Option<f64> {
-    let threshold = row.findings.first()?.threshold?;
-    Some((threshold.max(floor) - row.change()?).max(row.interval().map_or(0.0, |[low, _]| -low)))
-}
-
-fn window(all: &Measurement, runs: Range<usize>) -> Measurement {
-    let mut kept = Vec::new();
-    for series in &all.series {
-        let launches = series.launches[runs.clone()].to_vec();
-        if launches.iter().all(|&launches| launches == 0) {
-            continue;
-        }
-        let config =
-            |config: &ConfigTimes| ConfigTimes { duration_ns: part(&config.duration_ns, &runs), ..config.clone() };
-        kept.push(Series {
-            launches,
-            duration_ns: part(&series.duration_ns, &runs),
-            metrics: parts(&series.metrics, &runs),
-            configs: series.configs.iter().map(config).collect(),
-            ..series.clone()
-        });
-    }
-    Measurement { metrics: parts(&all.metrics, &runs), runs: all.runs[runs].to_vec(), series: kept, ..all.clone() }
-}
-
-fn part(column: &PerRun, runs: &Range<usize>) -> PerRun {
-    column.get(runs.clone()).unwrap_or_default().to_vec()
-}
-
-fn parts(columns: &BTreeMap<String, PerRun>, runs: &Range<usize>) -> BTreeMap<String, PerRun> {
-    columns.iter().map(|(name, column)| (name.clone(), part(column, runs))).collect()
+/// A slowdown is caught once it lifts the estimate over the allowance, and the interval over zero.
+fn slowdown_needed(row: &Row) -> Option<f64> {
+    let finding = row.findings.first()?;
+    let allowed = finding.allowance.as_ref()?.total / finding.values.base?;
+    Some((allowed - row.change()?).max(row.interval().map_or(0.0, |[low, _]| -low)))
 }

@@ -3,7 +3,11 @@
 use serde::{Deserialize, Serialize};
 
 use self::Unit::{Bytes, Count, Hertz, Nanoseconds, PerSecond, Share};
+use crate::kernel::Kind;
 use crate::{stats, words};
+
+/// Smaller amounts, such as a block's shared memory, matter to the byte.
+const MIN_ROUNDED_BYTES: f64 = 1024.0 * 1024.0;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Metric {
@@ -32,8 +36,8 @@ pub enum Unit {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Scope {
     Kernel,
-    /// The workload as a whole. The total's row carries such metrics.
-    Workload,
+    /// The workload as a whole. The row of this kind carries the metric.
+    Workload(Kind),
 }
 
 /// How several launches, and then several runs, become one value.
@@ -42,6 +46,8 @@ pub enum Aggregate {
     Mean,
     /// A limit on a resource is about the launch that takes the most.
     Max,
+    /// One run with a cold cache must not move what the others agree on.
+    Median,
 }
 
 /// The smallest change that counts.
@@ -78,7 +84,11 @@ const fn launch_resource(unit: Unit) -> Metric {
 }
 
 const fn timeline(unit: Unit, floor: Floor) -> Metric {
-    Metric { scope: Scope::Workload, floor, ..plain(unit, Source::Launches) }
+    Metric { scope: Scope::Workload(Kind::Total), floor, ..plain(unit, Source::Launches) }
+}
+
+const fn built_in(row: Kind, unit: Unit, floor: Floor) -> Metric {
+    Metric { scope: Scope::Workload(row), aggregate: Aggregate::Median, floor, ..plain(unit, Source::Launches) }
 }
 
 const fn counter(unit: Unit) -> Metric {
@@ -107,6 +117,8 @@ macro_rules! table {
 // Reports list metrics in this order, which is the order in which one looks for a bottleneck.
 table! {
     DURATION = "duration_ns": Metric { floor: Floor::Timer, ..plain(Nanoseconds, Source::Launches) },
+    /// A row's time a run: its launches times their mean.
+    TIME = "time_per_run_ns": Metric { floor: Floor::Timer, ..plain(Nanoseconds, Source::Launches) },
     LAUNCHES = "launches": Metric { exact: true, ..plain(Count, Source::Launches) },
     BLOCKS = "grid_blocks": launch_resource(Count),
     BLOCK_THREADS = "block_threads": launch_resource(Count),
@@ -208,6 +220,34 @@ table! {
     SPAN = "span_ns": timeline(Nanoseconds, Floor::Timer),
     /// The share may be near zero, so a relative threshold alone would let noise through.
     IDLE_SHARE = "idle_share": timeline(Share, Floor::Fixed(0.02)),
+
+    // The dots keep these names apart from the columns of users' own files.
+    /// A round that only waits for its launches to be made differs by this much between hosts.
+    STEP = "step.elapsed_ns": built_in(Kind::Step, Nanoseconds, Floor::Fixed(50e3)),
+    SYNCS = "step.syncs": built_in(Kind::Step, Count, Floor::Fixed(0.5)),
+    PEAK_MEMORY = "memory.peak_bytes": built_in(Kind::Memory, Bytes, Floor::Fixed(64.0 * 1024.0 * 1024.0)),
+    CARD_MEMORY = "memory.card_share": built_in(Kind::Memory, Share, Floor::None),
+    SETUP = "setup.time_ns": built_in(Kind::Setup, Nanoseconds, Floor::Fixed(1e6)),
+}
+
+/// The metric that a row is shown and judged by, unless a rule names another.
+pub fn main_of(row: Kind) -> &'static str {
+    match row {
+        Kind::Step => STEP,
+        Kind::Memory => PEAK_MEMORY,
+        Kind::Setup => SETUP,
+        _ => DURATION,
+    }
+}
+
+/// Whether the metric is the time of a row's launches, as their mean or their sum.
+pub fn is_time(name: &str) -> bool {
+    name == DURATION || name == TIME
+}
+
+/// Whether some row is judged by the metric even without a rule.
+pub fn is_main(name: &str) -> bool {
+    [DURATION, STEP, PEAK_MEMORY, SETUP].contains(&name)
 }
 
 /// A metric that the table lacks is a vendor's or the program's own, and the end of its name gives its unit.
@@ -241,6 +281,7 @@ impl Aggregate {
         match self {
             Self::Mean => stats::mean(values),
             Self::Max => values.iter().copied().reduce(f64::max),
+            Self::Median => stats::median(&mut values.to_vec()),
         }
     }
 }
@@ -257,6 +298,7 @@ pub fn format(name: &str, value: f64) -> String {
     match lookup(name).unit {
         Nanoseconds => words::duration(value),
         Share => format!("{:.1}%", value * 100.0),
+        Bytes if value >= MIN_ROUNDED_BYTES => words::memory(value),
         _ if value != 0.0 && value.abs() < 0.01 => format!("{value:.2e}"),
         _ => words::trimmed(value, 3),
     }

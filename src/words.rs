@@ -12,6 +12,16 @@ pub fn duration(ns: f64) -> String {
     format!("{value:.decimals$} {unit}")
 }
 
+/// An amount of device memory.
+pub fn memory(bytes: f64) -> String {
+    const MIB: f64 = 1024.0 * 1024.0;
+    if bytes < 1024.0 * MIB {
+        format!("{} MiB", number(bytes / MIB))
+    } else {
+        format!("{} GiB", number(bytes / MIB / 1024.0))
+    }
+}
+
 /// A share or a threshold, without a sign or trailing zeros.
 pub fn percent(fraction: f64) -> String {
     format!("{}%", trimmed(fraction * 100.0, 2))

@@ -62,7 +62,7 @@ impl Paired {
         let mut rows = vec![None; ends.rows.len()];
         if compared.problem().is_none() {
             let own = &compared.0.judgement.rows;
-            let pairing = Pairing::new(ends.rows.iter().map(|row| &row.key), own.iter().map(|row| &row.key));
+            let pairing = Pairing::by_name(ends.rows.iter().map(|row| &row.key), own.iter().map(|row| &row.key));
             rows = (0..rows.len()).map(|row| pairing.head_of(row)).collect();
         }
         Self { compared, rows }

@@ -36,6 +36,9 @@ pub struct Compare {
     /// The slowdown that fails the job, as in 3%
     #[arg(long, value_name = "PERCENT")]
     threshold: Option<Percent>,
+    /// Count every launch, and do not tell the repeated work from set-up
+    #[arg(long)]
+    no_find_step: bool,
     /// First launches of each kernel that stay out of its mean
     #[arg(long, value_name = "N")]
     warmup_launches: Option<Count<0>>,
@@ -62,6 +65,7 @@ impl Compare {
             kernels: patterns(&self.kernels),
             exclude: patterns(&self.exclude),
             threshold: self.threshold,
+            find_step: Some(!self.no_find_step),
             warmup_launches: self.warmup_launches,
             launch_skip: self.launch_skip,
             keep_last: self.keep_last,

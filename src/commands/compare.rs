@@ -11,7 +11,7 @@ use crate::formats::ReadOptions;
 use crate::gate::{self, Judgement, MissingBaseline, Options, Outdated, Problem};
 use crate::manifest::{self, Layer};
 use crate::measure::Measured;
-use crate::model::measurement::Measurement;
+use crate::model::measurement::{Basis, Measurement};
 use crate::model::run::Run;
 use crate::policy::{self, Policy};
 use crate::reduce::{self, ReduceOptions};
@@ -106,6 +106,7 @@ impl Compare<'_> {
         if let (false, [baseline]) = (base.is_captured, &base.stored.workloads[..]) {
             options.filter = baseline.filter.clone();
             options.selection = baseline.selection;
+            options.find_step = baseline.basis() != Some(Basis::NotSought);
         }
         let head = self.side(self.head, head?, &options, policy)?;
         Ok([base, head])
@@ -115,8 +116,12 @@ impl Compare<'_> {
         let first = paths[0].display();
         match input {
             Input::Stored(mut stored) => {
-                let Layer { warmup_launches, launch_skip, keep_last, .. } = &self.flags;
-                if warmup_launches.is_some() || launch_skip.is_some() || keep_last.is_some() {
+                let Layer { find_step, warmup_launches, launch_skip, keep_last, .. } = &self.flags;
+                if *find_step == Some(false)
+                    || warmup_launches.is_some()
+                    || launch_skip.is_some()
+                    || keep_last.is_some()
+                {
                     bail!("{first} holds means, not launches, so the flags that choose launches cannot apply to it");
                 }
                 manifest::check_names(stored.names(), self.workloads).with_context(|| first.to_string())?;

@@ -61,11 +61,12 @@ impl Publishing<'_> {
     }
 }
 
-/// A total counts only where no kernel explains it.
+/// The rows of a whole workload count only where no kernel explains them.
 fn regressions(report: &Report) -> usize {
     let has_regressed = |row: &&Row| row.gated && row.verdict == Verdict::Regressed;
-    let count = |workload: &WorkloadReport| {
-        workload.kernels.iter().filter(has_regressed).count().max(workload.total.iter().filter(has_regressed).count())
+    let count = |workload: &WorkloadReport| match workload.kernels.iter().filter(has_regressed).count() {
+        0 => workload.own_rows().filter(has_regressed).count(),
+        kernels => kernels,
     };
     report.workloads.iter().map(count).sum()
 }

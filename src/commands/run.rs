@@ -9,7 +9,7 @@ use super::checkpoints::Checkpoints;
 use super::output;
 use super::workspace::Settings;
 use crate::failure::Failure;
-use crate::gate::{Problem, ProblemKind};
+use crate::gate::{self, Problem, ProblemKind};
 use crate::guard::{Entry, Request};
 use crate::interrupt;
 use crate::manifest::Workload;
@@ -123,10 +123,15 @@ impl Stored {
         let unmeasured = fault(ProblemKind::NotMeasured);
         // A disturbed base does not make head unfit to become the baseline.
         let is_head_disturbed = judgement.head.as_ref().is_some_and(|head| head.disturbed);
+        // A single run that the comparison could bear may still be too busy to be compared with.
+        let by_itself = head
+            .as_ref()
+            .and_then(gate::disturbance_of)
+            .map(|problem| Fault { workload: judgement.workload.clone(), reason: problems::problem(&problem).message });
         Self {
             measurement: if unmeasured.is_some() { None } else { head },
             unmeasured,
-            disturbed: if is_head_disturbed { fault(ProblemKind::Disturbed) } else { None },
+            disturbed: if is_head_disturbed { fault(ProblemKind::Disturbed) } else { by_itself },
         }
     }
 }

@@ -7,6 +7,7 @@ use super::types::Cause;
 use super::view::View;
 use super::{gpu, npu};
 use crate::gate::{Row, Verdict};
+use crate::kernel::Kind;
 use crate::metric::{self, *};
 use crate::words::{self, number};
 
@@ -16,10 +17,62 @@ const MORE_WORK: [Rule; 1] = rules! { more_work: "more work", "check the input s
 pub fn of_kernel(row: &Row, verdict: Verdict, clocks: [Option<f64>; 2]) -> Vec<Cause> {
     // Where only one launch configuration moved, its change is the one to account for.
     let finding = row.findings.iter().find(|finding| finding.metric == DURATION && finding.verdict == verdict);
-    let Some((base, head)) = finding.and_then(|finding| finding.values.base.zip(finding.values.head)) else {
-        return Vec::new();
-    };
-    between([View::base(row), View::head(row)], [base, head], clocks)
+    let mut causes = Vec::new();
+    if let Some((base, head)) = finding.and_then(|finding| finding.values.base.zip(finding.values.head)) {
+        causes = between([View::base(row), View::head(row)], [base, head], clocks);
+    }
+    if row.findings.iter().any(|finding| finding.metric == TIME && finding.verdict == Verdict::Regressed) {
+        causes.extend(more_launches(row, 0));
+    }
+    causes
+}
+
+/// Explains a replacement by its longest kernel of each side, and by its launches.
+pub fn of_replacement(row: &Row, rows: &[Row], clocks: [Option<f64>; 2]) -> Vec<Cause> {
+    let mut causes = Vec::new();
+    if let [Some(base), Some(head)] = row.longest_parts(rows)
+        && let Some(times) = View::base(base).get(DURATION).zip(View::head(head).get(DURATION))
+        && (times.1 > times.0) == (row.time_verdict() == Some(Verdict::Regressed))
+    {
+        causes = between([View::base(base), View::head(head)], times.into(), clocks);
+    }
+    if row.time_verdict() == Some(Verdict::Regressed) {
+        causes.extend(more_launches(row, 0));
+    }
+    causes
+}
+
+/// Explains `step`, `memory` or `setup`. A step that its kernels explain needs no cause of its own.
+pub fn of_built_in(row: &Row, kernels_regressed: bool) -> Option<Cause> {
+    let finding = row.findings.first().filter(|finding| finding.verdict == Verdict::Regressed)?;
+    let added = format!("{} more", metric::format(&finding.metric, finding.values.head? - finding.values.base?));
+    match (row.key.kind, both(row, SYNCS).filter(|(base, head)| head > base)) {
+        (Kind::Step, Some((base, head))) => Some(cause(
+            "added_syncs",
+            "the host waits for the device more often",
+            format!("syncs a step {} to {}", number(base), number(head)),
+            "look for an added `.item()`, `.cpu()`, `print` or synchronize, and the host's work after it",
+        )),
+        (Kind::Step, None) if kernels_regressed => None,
+        (Kind::Step, None) => Some(cause(
+            "host_bound",
+            "waiting for the host",
+            format!("{added} a step, with kernels no slower"),
+            "look for added work on the host, a recompilation or a lost graph",
+        )),
+        (Kind::Memory, _) => Some(cause(
+            "more_memory",
+            "more memory held",
+            format!("{added} at the peak"),
+            "look for tensors that outlive their step, a larger intermediate or a wider type",
+        )),
+        _ => Some(cause(
+            "longer_setup",
+            "more one-off work",
+            format!("{added} outside the repeated work"),
+            "look for more autotuning, more initialisation or a longer first launch",
+        )),
+    }
 }
 
 /// Explains a change of one kernel that was found elsewhere, such as in the history.
@@ -77,7 +130,7 @@ fn more_launches(row: &Row, new_kernels: usize) -> Option<Cause> {
 
 fn longer_waits(row: &Row) -> Option<Cause> {
     let mut regressed = row.findings.iter().filter(|finding| finding.verdict == Verdict::Regressed);
-    if !regressed.any(|finding| lookup(&finding.metric).scope == Scope::Workload) {
+    if !regressed.any(|finding| lookup(&finding.metric).scope == Scope::Workload(Kind::Total)) {
         return None;
     }
     let span = both(row, SPAN).filter(|(base, head)| head > base)?;

@@ -41,12 +41,17 @@ pub fn explain(judgement: &Judgement, build: &[String]) -> Diagnosis {
     let clock_hz = |side: &Option<Side>| Some(f64::from(side.as_ref()?.sm_clock_mhz?) * 1e6);
     let clocks_hz = [clock_hz(&judgement.base), clock_hz(&judgement.head)];
     let new_kernels = judgement.rows.iter().filter(|row| row.key.is_kernel() && row.verdict() == Verdict::New).count();
+    let kernels_regressed = judgement.total().is_some_and(|total| total.time_verdict() == Some(Verdict::Regressed));
     let mut rows = Vec::new();
     for row in &judgement.rows {
         let causes = match (row.key.kind, row.time_verdict()) {
             (Kind::Kernel, Some(verdict @ (Verdict::Regressed | Verdict::Improved))) => {
                 causes::of_kernel(row, verdict, clocks_hz)
             }
+            (Kind::Replacement, Some(Verdict::Regressed | Verdict::Improved)) => {
+                causes::of_replacement(row, &judgement.rows, clocks_hz)
+            }
+            (Kind::Step | Kind::Memory | Kind::Setup, _) => Vec::from_iter(causes::of_built_in(row, kernels_regressed)),
             (Kind::Group | Kind::Total, _) => causes::of_sum(row, new_kernels),
             _ => Vec::new(),
         };

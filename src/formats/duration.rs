@@ -22,3 +22,22 @@ pub fn checked_duration(value: Option<f64>, scale: f64, text: &str, kernel: &str
         _ => bail!("the duration of `{kernel}` is `{text}`, which is not a time; capture it again"),
     }
 }
+
+/// Exact, where a double would lose the nanoseconds. It is absent where a spreadsheet has rounded it.
+pub fn timestamp(text: &str, scale: f64) -> Option<u64> {
+    if let Ok(whole) = text.parse::<u64>() {
+        return whole.checked_mul(scale as u64);
+    }
+    // Before three digits, a separator in nanoseconds is grouping.
+    let is_decimal = |(whole, fraction): &(&str, &str)| {
+        let is_repeated = text.get(whole.len()..=whole.len()).is_some_and(|mark| whole.contains(mark));
+        !is_repeated && (scale > 1.0 || fraction.len() != 3)
+    };
+    let (whole, fraction) = text.rsplit_once(['.', ',']).filter(is_decimal).unwrap_or((text, ""));
+    let whole: u64 = whole.replace([',', '.', ' '], "").parse().ok()?;
+    if !fraction.bytes().all(|byte| byte.is_ascii_digit()) {
+        return None;
+    }
+    let fraction: f64 = format!("0.{fraction}").parse().ok()?;
+    whole.checked_mul(scale as u64)?.checked_add((fraction * scale).round() as u64)
+}

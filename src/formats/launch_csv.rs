@@ -6,10 +6,11 @@ use anyhow::{Context, Result, bail};
 use rustc_hash::FxHashMap;
 
 use super::dimensions::dimensions;
-use super::duration::{checked_duration, nanoseconds_in};
+use super::duration::{checked_duration, nanoseconds_in, timestamp};
 use super::header::{Header, Layout};
 use super::number::Numbers;
 use super::options::ReadOptions;
+use super::streams::Streams;
 use super::table::Table;
 use crate::kernel::Kind;
 use crate::metric;
@@ -35,6 +36,10 @@ struct Columns {
     resources: [Option<usize>; 3],
     device_name: Option<usize>,
     device_uuid: Option<usize>,
+    kind: Option<usize>,
+    start: Option<usize>,
+    stream: Option<usize>,
+    memory: Option<usize>,
     metrics: Vec<usize>,
     /// The number of columns up to the last one with a title.
     width: usize,
@@ -52,8 +57,11 @@ const KNOWN: [&str; 9] = [
     "device_uuid",
 ];
 
+/// A rule may still name one of these as a metric, as it may any other column.
+const FACTS: [&str; 7] = ["kind", "start_ns", "stream", "device_memory_bytes", "scope", "source", "code"];
+
 impl Columns {
-    fn new(header: &Header) -> Result<Self> {
+    fn new(header: &Header, options: &ReadOptions) -> Result<Self> {
         let keys = || header.keys.iter().enumerate().filter(|(_, key)| !key.is_empty());
         if let Some((_, key)) = keys().find(|&(column, key)| header.column(key) != Some(column)) {
             bail!("the header has the column `{key}` twice; remove one");
@@ -66,7 +74,11 @@ impl Columns {
         };
         let [kernel, run, grid, block, registers, static_shared, dynamic_shared, device_name, device_uuid] =
             KNOWN.map(|key| header.column(key));
-        let others = keys().filter(|&(column, key)| column != duration && !KNOWN.contains(&key.as_str()));
+        let [kind, start, stream, memory, ..] = FACTS.map(|key| header.column(key));
+        let is_fact =
+            |column: usize, key: &str| FACTS.contains(&key) && !options.vendor_metrics.contains(&header.titles[column]);
+        let others = keys()
+            .filter(|&(column, key)| column != duration && !KNOWN.contains(&key.as_str()) && !is_fact(column, key));
         Ok(Self {
             kernel: kernel.context("the header has no column `kernel`")?,
             duration,
@@ -77,6 +89,10 @@ impl Columns {
             resources: [registers, static_shared, dynamic_shared],
             device_name,
             device_uuid,
+            kind,
+            start,
+            stream,
+            memory,
             metrics: others.map(|(column, _)| column).collect(),
             width: keys().next_back().map_or(0, |(column, _)| column + 1),
         })
@@ -84,7 +100,7 @@ impl Columns {
 }
 
 pub fn read(table: &mut Table, numbers: &mut Numbers, options: &ReadOptions) -> Result<Vec<Run>> {
-    let mut columns = Columns::new(&table.header)?;
+    let mut columns = Columns::new(&table.header, options)?;
     if options.one_run {
         columns.run = None;
     }
@@ -112,7 +128,11 @@ pub fn read(table: &mut Table, numbers: &mut Numbers, options: &ReadOptions) -> 
         let (run, seen) = &mut runs[current.1];
         read_launch(table, &columns, numbers, run, seen).with_context(|| format!("line {}", table.line()))?;
     }
-    Ok(runs.into_iter().map(|(run, _)| run).collect())
+    let mut runs: Vec<_> = runs.into_iter().map(|(run, _)| run).collect();
+    if columns.start.is_some() {
+        runs.iter_mut().for_each(Run::sort_by_start);
+    }
+    Ok(runs)
 }
 
 /// A launch's trace, config and context.
@@ -125,6 +145,7 @@ const MAX_SETUPS: usize = 4096;
 #[derive(Default)]
 struct Seen {
     contexts: Contexts,
+    streams: Streams,
     setups: FxHashMap<Vec<u8>, Setup>,
     /// The latest row's cells that make its setup.
     key: Vec<u8>,
@@ -156,7 +177,8 @@ fn read_launch(table: &Table, columns: &Columns, numbers: &mut Numbers, run: &mu
     }
     table.check_width()?;
     seen.key.clear();
-    let of_launch = [Some(columns.kernel), columns.grid, columns.block, columns.device_name, columns.device_uuid];
+    let of_launch =
+        [Some(columns.kernel), columns.grid, columns.block, columns.device_name, columns.device_uuid, columns.kind];
     for column in of_launch.into_iter().chain(columns.resources) {
         seen.key.extend_from_slice(table.raw(column).as_bytes());
         seen.key.push(0);
@@ -173,13 +195,37 @@ fn read_launch(table: &Table, columns: &Columns, numbers: &mut Numbers, run: &mu
     };
     let (text, line) = (table.cell(columns.duration), table.line());
     let duration_ns = checked_duration(numbers.read(text, line), columns.scale, text, &run.traces[index].symbol)?;
-    let trace = run.push(index, config, Launch { duration_ns, context, ..Launch::default() });
+    if columns.memory.is_some()
+        && let Some(bytes) = held_memory(table.cell(columns.memory), numbers, line)?
+    {
+        run.contexts.entry(context).or_default().hold_memory(bytes);
+    }
+    let start_ns = start_ns(table.cell(columns.start));
+    let stream = seen.streams.number(table.cell(columns.stream));
+    let trace = run.push(index, config, Launch { duration_ns, start_ns, context, stream, ..Launch::default() });
     for &column in &columns.metrics {
         if let Some(value) = numbers.read(table.cell(column), line) {
             trace.set_metric(&table.header.titles[column], value);
         }
     }
     Ok(())
+}
+
+/// A clock may start at 0, which stands for no time in a launch, so every start is moved by one.
+fn start_ns(text: &str) -> u64 {
+    if text.is_empty() {
+        return 0;
+    }
+    timestamp(text, 1.0).map_or(0, |start| start.saturating_add(1))
+}
+
+fn held_memory(text: &str, numbers: &mut Numbers, line: u64) -> Result<Option<f64>> {
+    match numbers.read_whole(text, line) {
+        Some(bytes) if bytes < 0.0 => {
+            bail!("`{text}` is not an amount of memory; correct `device_memory_bytes` or leave it empty")
+        }
+        bytes => Ok(bytes.filter(|bytes| bytes.is_finite())),
+    }
 }
 
 fn read_setup(
@@ -216,5 +262,6 @@ fn read_setup(
         inputs: None,
     };
     let context = contexts.index(table.cell(columns.device_name), table.cell(columns.device_uuid), run);
-    Ok((run.trace_index(kernel, Kind::Kernel), config, context))
+    let kind = if table.cell(columns.kind).eq_ignore_ascii_case("transfer") { Kind::Transfer } else { Kind::Kernel };
+    Ok((run.trace_index(kernel, kind), config, context))
 }

@@ -19,6 +19,7 @@ mod options;
 pub mod rocprof;
 mod rows;
 pub mod smi;
+mod streams;
 mod summary;
 mod table;
 pub mod trace;

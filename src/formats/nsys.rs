@@ -7,6 +7,7 @@ use super::header::Header;
 use super::number::Numbers;
 use super::options::ReadOptions;
 use super::rows::{self, Row};
+use super::streams::Streams;
 use super::table::Table;
 use crate::kernel::Kind;
 use crate::model::run::{Device, Launch, LaunchConfig, Run};
@@ -44,6 +45,7 @@ pub fn read(table: &mut Table, numbers: &mut Numbers, options: &ReadOptions) -> 
         ["gridxyz", "blockxyz", "reg_trd", "device"].map(|key| header.column(key));
     let contexts = [header.any(&["device", "devid"]), header.any(&["pid", "ctx"])];
     let [static_shared, dynamic_shared] = ["stcsmem", "dymsmem"].map(|stem| size_column(header, stem));
+    let (stream, mut streams) = (header.column("strm"), Streams::default());
     rows::each(table, numbers, options, "nsys", |row, run| {
         let symbol = row.name(name)?;
         let config = LaunchConfig {
@@ -58,6 +60,7 @@ pub fn read(table: &mut Table, numbers: &mut Numbers, options: &ReadOptions) -> 
             duration_ns: row.duration(duration, &symbol)?,
             start_ns: start.and_then(|start| row.timestamp(start)).unwrap_or(0),
             context: row.context(&contexts),
+            stream: streams.number(row.table.cell(stream)),
             ..Launch::default()
         };
         // The cell reads like `NVIDIA L20 (0)`.

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use anyhow::{Context, Result, bail};
 
-use super::duration::checked_duration;
+use super::duration::{checked_duration, timestamp};
 use super::header::Layout;
 use super::number::Numbers;
 use super::options::ReadOptions;
@@ -94,21 +94,8 @@ impl Row<'_> {
         checked_duration(value, scale, self.table.cell(column), kernel)
     }
 
-    /// Exact, where a double would lose the nanoseconds. Absent where a spreadsheet has rounded it.
-    pub fn timestamp(&mut self, (column, scale): (usize, f64)) -> Option<u64> {
-        let text = self.table.cell(column);
-        // Before three digits, a separator in nanoseconds is grouping.
-        let is_decimal = |(whole, fraction): &(&str, &str)| {
-            let is_repeated = text.get(whole.len()..=whole.len()).is_some_and(|mark| whole.contains(mark));
-            !is_repeated && (scale > 1.0 || fraction.len() != 3)
-        };
-        let (whole, fraction) = text.rsplit_once(['.', ',']).filter(is_decimal).unwrap_or((text, ""));
-        let whole: u64 = whole.replace([',', '.', ' '], "").parse().ok()?;
-        if !fraction.bytes().all(|byte| byte.is_ascii_digit()) {
-            return None;
-        }
-        let fraction: f64 = format!("0.{fraction}").parse().ok()?;
-        whole.checked_mul(scale as u64)?.checked_add((fraction * scale).round() as u64)
+    pub fn timestamp(&self, (column, scale): (usize, f64)) -> Option<u64> {
+        timestamp(self.table.cell(column), scale)
     }
 
     /// Learns the file's way of writing numbers from a cell whose value is not needed.

@@ -35,6 +35,10 @@ pub enum PartName {
     MemberThresholds,
     /// The threshold from which the timeline warns.
     WarningThreshold,
+    /// The default for `step`, `memory`, `setup`, a collective or a copy to or from the host.
+    WideThreshold,
+    /// The growth of device time that the manifest allows or leaves out, which lengthens the step too.
+    UngatedWork,
     /// Head ran on a card that the baseline has not seen.
     CardMargin,
     /// One launch configuration is a smaller sample than its kernel.
@@ -43,6 +47,8 @@ pub enum PartName {
     SubFloorChange,
     /// What lifts the other parts to the smallest change that counts.
     Floor,
+    /// What lifts them to a material part of the work.
+    Materiality,
 }
 
 /// An allowance, before it is applied to a base.
@@ -52,6 +58,7 @@ pub struct Tolerance {
     pub relative: Vec<(PartName, f64)>,
     pub sub_floor_change: f64,
     pub floor: f64,
+    pub materiality: f64,
 }
 
 impl Tolerance {
@@ -66,6 +73,7 @@ impl Tolerance {
             Threshold::Rule(threshold) => (PartName::RuleThreshold, threshold),
             Threshold::Members(threshold) if threshold > usual.1 => (PartName::MemberThresholds, threshold),
             Threshold::TimelineWarning(threshold) if threshold > usual.1 => (PartName::WarningThreshold, threshold),
+            Threshold::Wide(threshold) if threshold > usual.1 => (PartName::WideThreshold, threshold),
             _ => usual,
         };
         Self { relative: vec![part], ..Self::default() }
@@ -86,6 +94,9 @@ impl Tolerance {
         }
         if self.floor > allowance.total {
             allowance.add(PartName::Floor, self.floor - allowance.total);
+        }
+        if self.materiality > allowance.total {
+            allowance.add(PartName::Materiality, self.materiality - allowance.total);
         }
         allowance
     }

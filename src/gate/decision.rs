@@ -3,7 +3,7 @@
 use super::verdict::Verdict;
 use crate::metric::{Aggregate, Metric};
 use crate::policy::Better;
-use crate::stats::welch;
+use crate::stats::{self, welch};
 
 /// An interval must rule out this many times the allowance for a value to count as unchanged.
 pub const NOISE_LIMIT_FACTOR: f64 = 5.0;
@@ -28,8 +28,7 @@ pub enum Evidence {
         allowance: f64,
         /// The value in the runs that this round added.
         added_runs: Option<f64>,
-        /// The kernel's launch count changed, and each of its configurations is as fast as before.
-        is_only_the_mix: bool,
+        circumstances: Circumstances,
     },
     /// A `gain` of zero asks for any clear improvement.
     ExpectedImprovement {
@@ -44,6 +43,19 @@ pub enum Evidence {
     },
 }
 
+/// What bears on a change beside its size.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Circumstances {
+    /// The kernel's launch count changed, and each of its configurations is as fast as before.
+    pub is_only_the_mix: bool,
+    /// The time that was removed as outliers grew by more than the allowance.
+    pub has_new_tail: bool,
+    /// Even the worst that its runs show would not matter to the workload.
+    pub is_immaterial: bool,
+    /// The row is noisy by its nature, so only an estimate over the allowance needs explaining.
+    pub is_noisy: bool,
+}
+
 /// What a reader needs beside the numbers to understand a verdict.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Reason {
@@ -53,7 +65,13 @@ pub enum Reason {
     NotConfirmed,
     OnlyTheMixChanged,
     LaunchesChanged { base: f64, head: f64 },
-    NoLongerLaunched { successor: Option<String> },
+    SyncsChanged { base: f64, head: f64 },
+    NewTail,
+    Immaterial { is_above_threshold: bool },
+    Renamed(String),
+    NoLongerLaunched,
+    Replaced,
+    NotCompared,
     AboveLimit(f64),
     BelowLimit(f64),
     ImprovementReached { gain: f64 },
@@ -69,6 +87,7 @@ impl Difference {
         let mut interval = match metric.aggregate {
             Aggregate::Mean => welch::interval(base, head, confidence),
             Aggregate::Max => None,
+            Aggregate::Median => stats::quartile_interval(base, head),
         };
         let (base, head) = (metric.aggregate.apply(base)?, metric.aggregate.apply(head)?);
         if metric.exact && interval.is_none() {
@@ -100,6 +119,11 @@ impl Difference {
         if self.better == Better::Lower { [low, estimate, high] } else { [-high, -estimate, -low] }
     }
 
+    /// Whether even the lower bound is worse than this share of the base.
+    pub fn is_surely_worse_by(&self, share: f64) -> bool {
+        self.worsening()[0] > share * self.base.abs()
+    }
+
     /// Whether the estimate is worse than the allowance, however noisy it is.
     pub fn exceeds(&self, allowance: f64) -> bool {
         self.worsening()[1] > allowance * (1.0 + ROUNDING)
@@ -112,8 +136,14 @@ pub fn decide(evidence: Evidence, is_disturbed: bool) -> Decision {
         return (Verdict::Inconclusive, Some(Reason::Disturbed));
     }
     match evidence {
-        Evidence::Change { difference, allowance, added_runs, is_only_the_mix } => {
-            decide_change(difference, allowance, added_runs, is_only_the_mix)
+        Evidence::Change { difference, allowance, added_runs, circumstances } => {
+            match decide_change(difference, allowance, added_runs, circumstances) {
+                (Verdict::Inconclusive, reason) if circumstances.is_immaterial => {
+                    let is_above_threshold = reason == Some(Reason::NotClearOfNoise);
+                    (Verdict::Unchanged, Some(Reason::Immaterial { is_above_threshold }))
+                }
+                decision => decision,
+            }
         }
         Evidence::ExpectedImprovement { difference, allowance, gain } => {
             decide_improvement(difference, allowance, gain)
@@ -128,23 +158,30 @@ pub fn decide(evidence: Evidence, is_disturbed: bool) -> Decision {
     }
 }
 
-fn decide_change(difference: Difference, allowance: f64, added_runs: Option<f64>, is_only_the_mix: bool) -> Decision {
+fn decide_change(
+    difference: Difference,
+    allowance: f64,
+    added_runs: Option<f64>,
+    circumstances: Circumstances,
+) -> Decision {
     let [low, estimate, high] = difference.worsening();
     if difference.exceeds(allowance) {
         return if low <= 0.0 {
             (Verdict::Inconclusive, Some(Reason::NotClearOfNoise))
         } else if added_runs.is_some_and(|head| !Difference { head, ..difference }.exceeds(allowance)) {
             (Verdict::Inconclusive, Some(Reason::NotConfirmed))
-        } else if is_only_the_mix {
+        } else if circumstances.is_only_the_mix {
             (Verdict::Unchanged, Some(Reason::OnlyTheMixChanged))
         } else {
             (Verdict::Regressed, None)
         };
     }
     let allowance = allowance * (1.0 + ROUNDING);
-    if estimate < -allowance && high < 0.0 {
+    if circumstances.has_new_tail {
+        (Verdict::Inconclusive, Some(Reason::NewTail))
+    } else if estimate < -allowance && high < 0.0 {
         (Verdict::Improved, None)
-    } else if high > NOISE_LIMIT_FACTOR * allowance {
+    } else if high > NOISE_LIMIT_FACTOR * allowance && !circumstances.is_noisy {
         (Verdict::Inconclusive, Some(Reason::TooNoisy))
     } else {
         (Verdict::Unchanged, None)
@@ -174,7 +211,7 @@ mod tests {
     /// The threshold is 2%, and the floor 100.
     fn verdict(base: &[f64], head: &[f64], better: Better) -> Verdict {
         let difference = Difference::new(lookup(DURATION), base, head, 0.9, better).unwrap();
-        decide_change(difference, (0.02 * difference.base).max(100.0), None, false).0
+        decide_change(difference, (0.02 * difference.base).max(100.0), None, Circumstances::default()).0
     }
 
     #[test]

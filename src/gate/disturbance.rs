@@ -2,6 +2,7 @@
 //!
 //! The driver's word comes first. Where it could not vouch for a run, the signs are sought in the data.
 
+use super::decision::Difference;
 use super::paired::PairedRow;
 use crate::model::measurement::Measurement;
 use crate::model::series::Series;
@@ -18,6 +19,9 @@ const MIN_RUNS_FOR_SPREAD: usize = 3;
 /// Stalled runs and slower kernels are widespread from this count and this share on.
 const MIN_WIDESPREAD_COUNT: usize = 2;
 const MIN_WIDESPREAD_SHARE: f64 = 0.25;
+
+/// A kernel under this length fits into its process's turn on a shared card, so it is seldom interrupted.
+const MAX_UNINTERRUPTED_NS: f64 = 500e3;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Disturbance {
@@ -57,6 +61,36 @@ pub fn find(base: Option<&Measurement>, head: &Measurement, rows: &[PairedRow]) 
     }
 }
 
+/// The kernels that a disturbance left much as they were.
+pub struct Witnesses {
+    are_most: bool,
+    longest_ns: f64,
+}
+
+impl Witnesses {
+    pub fn new(rows: &[PairedRow]) -> Self {
+        let (mut all, mut calm_ns) = (0, Vec::new());
+        for (base, head) in rows.iter().filter(|row| row.key.is_kernel()).filter_map(PairedRow::both_sides) {
+            all += 1;
+            if head.mean_duration_ns() < MAX_SLOWDOWN_RATIO * base.mean_duration_ns() {
+                calm_ns.push(base.mean_duration_ns());
+            }
+        }
+        Self { are_most: 2 * calm_ns.len() >= all, longest_ns: calm_ns.into_iter().fold(0.0, f64::max) }
+    }
+
+    /// Whether a kernel slowed by more than another process can explain. Such a process slows all kernels, or stalls
+    /// single launches, or takes turns with the long ones.
+    pub fn rule_out_disturbance(&self, row: &PairedRow, difference: &Difference) -> bool {
+        let Some((base, head)) = row.both_sides().filter(|_| row.key.is_kernel()) else { return false };
+        let is_short = base.mean_duration_ns() < MAX_UNINTERRUPTED_NS.max(2.0 * self.longest_ns);
+        self.are_most
+            && is_short
+            && head.outliers.stalls == 0
+            && difference.is_surely_worse_by(MAX_SLOWDOWN_RATIO - 1.0)
+    }
+}
+
 impl Sample<'_> {
     fn disturbance(&self, other: Option<&Self>, one_stall_counts: bool) -> Option<Disturbance> {
         let runs = &self.measurement.runs;
@@ -71,11 +105,13 @@ impl Sample<'_> {
         if is_widespread(stalled_runs, runs.len()) {
             return Some(stalls);
         }
-        let other = other?;
         if runs.len() == 1 {
-            let other_is_calm = matches!(&other.measurement.runs[..], [single] if single.stalls == 0);
+            // A long launch that the other side has too may be the workload's own.
+            let other_is_calm =
+                other.is_none_or(|other| matches!(&other.measurement.runs[..], [single] if single.stalls == 0));
             return if stalled_runs > 0 && other_is_calm { Some(stalls) } else { None };
         }
+        let other = other?;
         // One stall, or some noise, happens on a quiet card too. A broad slowdown with neither is a regression.
         if !self.is_broadly_slower_than(other) {
             return None;

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use super::paired::PairedRow;
 use crate::kernel::{Kind, Pattern};
+use crate::metric::{self, Scope};
 use crate::model::measurement::Measurement;
 use crate::model::series::Series;
 use crate::policy::{Policy, Rule};
@@ -20,6 +21,11 @@ pub enum Gap {
     UnmatchedRule {
         pattern: Pattern,
         seen: Vec<String>,
+    },
+    /// A rule is on a metric of a built-in row, for which the collector has no facts.
+    NoRow {
+        row: &'static str,
+        metric: String,
     },
     MissingMetric {
         metric: String,
@@ -44,7 +50,7 @@ pub enum Outdated {
 
 pub fn of_measurement(rows: &[PairedRow], policy: &Policy) -> Vec<Gap> {
     let measured: Vec<_> = rows.iter().filter_map(|row| Some((row, row.head.as_deref()?))).collect();
-    let below_total = || measured.iter().filter(|(row, _)| row.key.kind != Kind::Total);
+    let below_total = || measured.iter().filter(|(row, _)| row.key.kind != Kind::Total && !row.key.kind.is_built_in());
     let seen = || below_total().map(|(row, _)| row.name.clone()).collect();
     let mut gaps = Vec::new();
     for row in rows.iter().filter(|row| row.key.kind == Kind::Group && row.head.is_none()) {
@@ -57,9 +63,15 @@ pub fn of_measurement(rows: &[PairedRow], policy: &Policy) -> Vec<Gap> {
     }
     for rule in policy.rules.iter().filter(|rule| !rule.report_only) {
         if let Some(pattern) = &rule.kernel
-            && !measured.iter().any(|(row, _)| row.terms.gating_under(rule).is_some())
+            && !measured.iter().any(|(row, _)| row.terms.applied(rule).is_some())
         {
             gaps.push(Gap::UnmatchedRule { pattern: pattern.clone(), seen: seen() });
+        }
+        if let Scope::Workload(kind) = metric::lookup(&rule.metric).scope
+            && rule.kernel.is_none()
+            && measured.iter().all(|(row, _)| row.key.kind != kind)
+        {
+            gaps.push(Gap::NoRow { row: kind.fixed_name().unwrap_or_default(), metric: rule.metric.clone() });
         }
         gaps.extend(missing_metric(rule, &measured));
     }
@@ -67,9 +79,10 @@ pub fn of_measurement(rows: &[PairedRow], policy: &Policy) -> Vec<Gap> {
 }
 
 fn missing_metric(rule: &Rule, measured: &[(&PairedRow, &Series)]) -> Option<Gap> {
-    let is_gated = |row: &PairedRow| row.terms.gating_under(rule).is_some_and(|gating| gating.is_gated());
-    let lacking: Vec<_> =
-        measured.iter().filter(|(row, head)| is_gated(row) && !head.has_metric(&rule.metric)).collect();
+    let lacks_it = |(row, head): &&(&PairedRow, &Series)| {
+        row.terms.applied(rule).is_some_and(|applied| applied.gating.is_gated() && !head.has_metric(applied.metric))
+    };
+    let lacking: Vec<_> = measured.iter().filter(lacks_it).collect();
     let (_, first) = lacking.first()?;
     Some(Gap::MissingMetric {
         metric: rule.metric.clone(),
@@ -104,9 +117,9 @@ fn unrecorded_metrics(rows: &[PairedRow]) -> BTreeSet<String> {
         let Some((base, head)) = row.both_sides() else { continue };
         for applied in row.terms.rules.iter().filter(|applied| applied.rule.is_relative() && applied.gating.is_gated())
         {
-            let metric = &applied.rule.metric;
+            let metric = applied.metric;
             if head.has_metric(metric) && !base.has_metric(metric) {
-                lacking.insert(metric.clone());
+                lacking.insert(metric.to_owned());
             }
         }
     }

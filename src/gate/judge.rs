@@ -1,18 +1,19 @@
 //! Judges one workload.
 
-use super::cards::CardMatch;
-use super::disturbance::{self, Disturbances};
+use super::disturbance::{self, Disturbances, Witnesses};
+use super::doubts;
 use super::findings::RowJudge;
 use super::gaps;
 use super::judgement::{Judgement, Side};
 use super::notes::{self, Note, Warning};
 use super::options::Options;
-use super::paired::{PairedRow, paired_rows};
+use super::paired::{self, PairedRow};
 use super::problem::{MissingBaseline, Problem, Which};
 use super::row::Row;
+use super::tolerances::Tolerances;
 use super::verdict::Verdict;
 use crate::kernel::Kind;
-use crate::metric;
+use crate::metric::{self, Aggregate, Metric};
 use crate::model::measurement::Measurement;
 use crate::policy::{OnInconclusive, Policy};
 use crate::stats::welch;
@@ -37,12 +38,17 @@ pub fn judge_alone(head: &Measurement, policy: &Policy) -> Judgement {
 
 /// What keeps a measurement from serving as a baseline. The problems are all of one kind.
 pub fn unfit_as_baseline(measurement: &Measurement, policy: &Policy) -> Vec<Problem> {
-    let rows = paired_rows(None, measurement, policy);
+    let rows = paired::pair(None, measurement, policy, false).rows;
     let gaps = gaps::of_measurement(&rows, policy);
     if gaps.is_empty() {
-        return Vec::from_iter(disturbed(disturbance::find(None, measurement, &rows)));
+        return Vec::from_iter(disturbance_of(measurement));
     }
     gaps.into_iter().map(Problem::Gap).collect()
+}
+
+/// The disturbance that a measurement shows with nothing to compare it with.
+pub fn disturbance_of(measurement: &Measurement) -> Option<Problem> {
+    disturbed(disturbance::find(None, measurement, &[]))
 }
 
 fn judge_with(
@@ -52,30 +58,31 @@ fn judge_with(
     policy: &Policy,
     options: Options,
 ) -> Judgement {
-    let paired = paired_rows(base, head, policy);
-    let disturbances = disturbance::find(base, head, &paired);
+    let all = paired::pair(base, head, policy, options.is_interleaved);
+    let paired = &all.rows[..];
+    let disturbances = disturbance::find(base, head, paired);
     let base_side = base.map(|base| Side::new(base, disturbances.base.is_some()));
     let head_side = Side::new(head, disturbances.head.is_some());
     let disturbed = disturbed(disturbances);
+    let confidence = welch::each_of(gated_intervals(paired) * options.round.planned, policy.confidence);
     let judge = RowJudge {
-        policy,
         options,
-        cards: CardMatch::new(base, head),
-        confidence: welch::each_of(gated_intervals(&paired) * options.round.planned, policy.confidence),
-        floor_ns: policy.floors.for_target(&head.target),
-        is_disturbed: disturbed.is_some(),
-        is_modelled: head.target.is_modelled(),
+        tolerances: Tolerances::new(base, head, &all, policy, confidence),
+        disturbance: if disturbed.is_some() { Some(Witnesses::new(paired)) } else { None },
+        counts_differ: base.is_some_and(|base| !base.selection.counts_like(&head.selection)),
     };
     let mut rows: Vec<_> = paired.iter().map(|row| judge.judge(row)).collect();
+    let doubts = base.map(|base| doubts::about(base, head, paired, &rows, &judge.tolerances.materiality, policy));
     rows.sort_by(|a, b| urgency(a).cmp(&urgency(b)).then(a.hottest_first(b)));
 
-    problems.extend(gaps::of_measurement(&paired, policy).into_iter().map(Problem::Gap));
+    problems.extend(gaps::of_measurement(paired, policy).into_iter().map(Problem::Gap));
     problems.extend(disturbed);
     let mut notes = notes::about_head(head, &rows);
-    let mut warnings = Vec::from_iter(notes::likely_spills(&rows));
+    let mut warnings = Vec::from_iter(doubts.into_iter().flatten().chain(notes::likely_spills(&rows)));
     let commands_known = base.is_some_and(|base| !base.command.is_empty()) && !head.command.is_empty();
     if let Some(base) = base {
-        problems.extend(gaps::of_baseline(base, head, &paired).into_iter().map(Problem::Outdated));
+        problems.extend(gaps::of_baseline(base, head, paired).into_iter().map(Problem::Outdated));
+        notes.extend(all.whole_runs.map(Note::WholeRuns));
         notes.extend(notes_on_comparison(base, head, &rows, &judge));
         if commands_known {
             warnings.extend(notes::changed_inputs(base, head).into_iter().map(Warning::InputChanged));
@@ -91,8 +98,9 @@ fn judge_with(
         notes,
         base: base_side,
         head: Some(head_side),
-        confidence: has_intervals.then_some(judge.confidence),
-        coverage: coverage(head, &paired),
+        confidence: if has_intervals { Some(confidence) } else { None },
+        coverage: coverage(head, paired),
+        division: if all.whole_runs.is_some() { None } else { head.division().cloned() },
         commands_known,
         rows,
     }
@@ -110,20 +118,23 @@ fn disturbed(disturbances: Disturbances) -> Option<Problem> {
 /// How many intervals can fail the job. Launch configurations are left out, since their allowance is far beyond noise.
 fn gated_intervals(rows: &[PairedRow]) -> usize {
     let checks = rows.iter().filter(|row| row.base.is_some()).flat_map(|row| row.terms.checks());
-    checks.filter(|check| check.gating.is_gated() && !metric::lookup(check.metric).exact).count()
+    let has_interval = |metric: Metric| !metric.exact && metric.aggregate == Aggregate::Mean;
+    checks.filter(|check| check.gating.is_gated() && has_interval(metric::lookup(check.metric))).count()
 }
 
-fn urgency(row: &Row) -> (bool, bool, Verdict) {
-    (row.key.kind == Kind::Total, !row.is_gated(), row.verdict())
+fn urgency(row: &Row) -> (Option<Kind>, bool, Verdict) {
+    let of_workload = row.key.kind.fixed_name().map(|_| row.key.kind);
+    (of_workload, !row.is_gated(), row.verdict())
 }
 
 fn notes_on_comparison(base: &Measurement, head: &Measurement, rows: &[Row], judge: &RowJudge) -> Vec<Note> {
-    let mut notes = Vec::from_iter(notes::single_run(base, head, judge.policy));
-    if !judge.is_disturbed && rows.iter().any(|row| row.is_gated() && row.verdict() == Verdict::Inconclusive) {
-        notes.extend(notes::noisy_baseline(base, judge.policy));
+    let Tolerances { policy, cards, .. } = &judge.tolerances;
+    let mut notes = Vec::from_iter(notes::single_run(base, head, policy));
+    if judge.disturbance.is_none() && rows.iter().any(|row| row.is_gated() && row.verdict() == Verdict::Inconclusive) {
+        notes.extend(notes::noisy_baseline(base, policy));
     }
-    if judge.cards.is_other_card {
-        notes.push(notes::card_margin(base, judge.policy));
+    if cards.is_other_card {
+        notes.push(notes::card_margin(base, policy));
     }
     notes.extend(notes::changed_conditions(base, head));
     notes

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use serde::{Deserialize, Serialize};
 
+use super::decision::Reason;
 use super::notes::{Note, Warning};
 use super::options::Round;
 use super::problem::Problem;
@@ -11,7 +12,7 @@ use super::row::Row;
 use super::verdict::{Outcomes, ProblemKind, Verdict};
 use crate::kernel::{Kind, RowKey};
 use crate::metric;
-use crate::model::measurement::Measurement;
+use crate::model::measurement::{Division, Measurement};
 use crate::model::series::{DERIVED_METRICS, Profile};
 use crate::model::target::Target;
 
@@ -30,7 +31,9 @@ pub struct Judgement {
     pub coverage: Option<f64>,
     /// Both sides tell their command, which a profiler's file does not.
     pub commands_known: bool,
-    /// The most urgent row comes first, and the total last.
+    /// This is `None` where whole runs were compared.
+    pub division: Option<Division>,
+    /// The most urgent row comes first. The total, `step`, `memory` and `setup` come last, in that order.
     pub rows: Vec<Row>,
 }
 
@@ -70,7 +73,7 @@ impl Judgement {
     }
 
     pub fn total(&self) -> Option<&Row> {
-        self.rows.last().filter(|row| row.key.kind == Kind::Total)
+        self.rows.iter().rfind(|row| row.key.kind == Kind::Total)
     }
 
     pub fn problem(&self, kind: ProblemKind) -> Option<&Problem> {
@@ -85,7 +88,11 @@ impl Judgement {
         let findings = || self.rows.iter().flat_map(Row::gated_findings);
         let regressed: Vec<_> = findings().filter(|finding| finding.verdict == Verdict::Regressed).collect();
         if regressed.is_empty() {
-            return findings().any(|finding| finding.verdict == Verdict::Inconclusive);
+            // A small kernel that may be slower gets one more round, and holds nothing up if that does not settle it.
+            let may_be_slower = Some(Reason::Immaterial { is_above_threshold: true });
+            let is_first = round.first_added_run.is_none();
+            return findings()
+                .any(|own| own.verdict == Verdict::Inconclusive || (is_first && own.reason == may_be_slower));
         }
         let is_certain = regressed.iter().any(|finding| metric::lookup(&finding.metric).exact);
         round.first_added_run.is_none() && !is_certain

@@ -2,12 +2,14 @@
 
 use std::collections::BTreeSet;
 
-use super::allowance::Tolerance;
+use super::circumstances;
 use super::decision::{Difference, Evidence, decide};
-use super::paired::{PairedRow, paired_rows};
+use super::paired::{self, PairedRow};
 use super::problem::Which;
 use super::row::{Finding, Row};
+use super::tolerances::{Comparison, Tolerances};
 use super::verdict::{Test, Verdict};
+use super::view::WholeRuns;
 use crate::kernel::Kind;
 use crate::metric::{self, Pair};
 use crate::model::measurement::Measurement;
@@ -17,6 +19,8 @@ use crate::stats::{self, welch};
 
 /// Faster kernels raise the idle share of a step that takes as long as before, so the span must have grown by this too.
 const MIN_SPAN_GROWTH: f64 = 0.02;
+/// JAX takes three quarters of the card at once, and serving engines take more.
+const MIN_POOL_SHARE: f64 = 0.7;
 
 #[derive(Clone, Debug)]
 pub enum Note {
@@ -42,6 +46,9 @@ pub enum Note {
         head: String,
     },
     PowerCapped,
+    WholeRuns(WholeRuns),
+    /// The process holds this share of the card, which is probably a pool of a fixed size.
+    MemoryPool(f64),
 }
 
 /// How much of a kernel's grid the simulator ran.
@@ -62,6 +69,22 @@ pub enum Warning {
         span: Pair,
         idle_share: Pair,
     },
+    /// These kernels are no longer launched, and nothing took their place.
+    WorkVanished(Vec<String>),
+    /// These rows got at least `ratio` times faster.
+    Collapsed {
+        rows: Vec<String>,
+        ratio: f64,
+    },
+    /// The kernels that the filter leaves out take longer than they did.
+    TimeMovedOutside(Pair),
+}
+
+impl Warning {
+    /// Whether it casts doubt on a speed-up, which should then not be locked in unseen.
+    pub fn doubts_speed_up(&self) -> bool {
+        matches!(self, Self::Collapsed { .. } | Self::TimeMovedOutside(_))
+    }
 }
 
 /// How the command or its inputs differ from the baseline's.
@@ -80,6 +103,8 @@ pub fn about_head(head: &Measurement, rows: &[Row]) -> Vec<Note> {
         notes.push(Note::OutliersReplaced(outliers));
     }
     notes.extend(head.notes.iter().cloned().map(Note::Collector));
+    let card_share = rows.iter().find_map(|row| row.metrics.get(metric::CARD_MEMORY)?.head);
+    notes.extend(card_share.filter(|&share| share >= MIN_POOL_SHARE).map(Note::MemoryPool));
     if head.target.is_modelled() {
         notes.push(Note::Modelled(rows.iter().filter_map(simulated_blocks).collect()));
     }
@@ -101,26 +126,29 @@ pub fn single_run(base: &Measurement, head: &Measurement, policy: &Policy) -> Op
 
 /// Names the rows whose noise in the baseline would keep any run from a verdict.
 pub fn noisy_baseline(base: &Measurement, policy: &Policy) -> Option<Note> {
-    let mut rows = paired_rows(None, base, policy);
-    rows.retain(|row| row.terms.is_gated());
-    let confidence = welch::each_of(rows.len(), policy.confidence);
-    rows.retain(|row| is_too_noisy(row, base, policy, confidence));
-    if rows.is_empty() { None } else { Some(Note::NoisyBaseline(rows.into_iter().map(|row| row.name).collect())) }
+    let paired = paired::pair(Some(base), base, policy, false);
+    let gated: Vec<_> = paired.rows.iter().filter(|row| row.terms.is_gated()).collect();
+    let tolerances = Tolerances::new(None, base, &paired, policy, welch::each_of(gated.len(), policy.confidence));
+    let noisy: Vec<_> =
+        gated.into_iter().filter(|row| is_too_noisy(row, base, &tolerances)).map(|row| row.name.clone()).collect();
+    if noisy.is_empty() { None } else { Some(Note::NoisyBaseline(noisy)) }
 }
 
 /// Whether even runs that hit the row's mean exactly would be inconclusive against it.
-fn is_too_noisy(row: &PairedRow, base: &Measurement, policy: &Policy, confidence: f64) -> bool {
+fn is_too_noisy(row: &PairedRow, base: &Measurement, tolerances: &Tolerances) -> bool {
     let Some(series) = &row.head else { return false };
-    let runs = cards::centred(base, &series.duration_ns);
+    let runs = cards::centred(base, &series.column(metric::DURATION).unwrap_or_default());
     let steady = [stats::mean(&runs).unwrap_or(0.0); 2];
     let duration = metric::lookup(metric::DURATION);
-    let Some(difference) = Difference::new(duration, &runs, &steady, confidence, Better::Lower) else { return false };
-    let mut tolerance = Tolerance::new(row.terms.duration.threshold, policy, false);
-    tolerance.floor = policy.floors.for_target(&base.target);
+    let Some(difference) = Difference::new(duration, &runs, &steady, tolerances.confidence, Better::Lower) else {
+        return false;
+    };
+    let comparison = Comparison { row, check: &row.terms.duration, base: series, head: series };
+    let tolerance = tolerances.of(&comparison, &difference);
+    let circumstances = circumstances::of(&comparison, &difference, &tolerance, tolerances);
     let allowance = tolerance.allowance(difference.base).total;
-    let (verdict, _) =
-        decide(Evidence::Change { difference, allowance, added_runs: None, is_only_the_mix: false }, false);
-    verdict == Verdict::Inconclusive
+    decide(Evidence::Change { difference, allowance, added_runs: None, circumstances }, false).0
+        == Verdict::Inconclusive
 }
 
 pub fn card_margin(base: &Measurement, policy: &Policy) -> Note {
@@ -174,7 +202,9 @@ pub fn timeline(rows: &[Row]) -> Option<Warning> {
     let (span, idle) = (change_of(metric::SPAN)?, change_of(metric::IDLE_SHARE)?);
     let grew = |finding: &Finding| finding.verdict == Verdict::Regressed && !finding.gating.is_gated();
     let kernels_explain_it = total.verdict() == Verdict::Regressed && !grew(idle);
-    if span.gating.is_gated() || kernels_explain_it {
+    let step_says_it =
+        rows.iter().any(|row| row.key.kind == Kind::Step && row.is_gated() && row.verdict() == Verdict::Regressed);
+    if span.gating.is_gated() || kernels_explain_it || step_says_it {
         return None;
     }
     let is_longer = span.change.is_some_and(|change| change > MIN_SPAN_GROWTH);

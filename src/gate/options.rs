@@ -6,6 +6,8 @@ use crate::kernel::{KernelName, RowKey};
 pub struct Options<'a> {
     pub round: Round,
     pub focus: Option<&'a Focus>,
+    /// The sides ran in turns on one host.
+    pub is_interleaved: bool,
 }
 
 /// One round of a sampling plan. A verdict is taken after each.

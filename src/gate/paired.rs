@@ -1,14 +1,29 @@
-//! What gets judged: each row paired with its baseline, then the groups, then the total.
+//! What gets judged: each row paired with its baseline, then the replacements, the groups and the total.
 
 use std::borrow::Cow;
+use std::collections::HashSet;
 
-use crate::kernel::{Kind, Pairing, RowKey, short_names};
+use super::matching::{self, Match};
+use super::view::{View, WholeRuns};
+use crate::kernel::{Kind, RowKey, short_names};
+use crate::metric;
 use crate::model::measurement::Measurement;
 use crate::model::series::Series;
-use crate::policy::{self, Policy, RowTimes, Sum, Terms};
+use crate::policy::{self, Conditions, Policy, RowTimes, Sum, Terms};
+
+/// A replacement is named after this many kernels of each side, cut to this length.
+const MAX_NAMED_KERNELS: usize = 2;
+const MAX_NAME_CHARS: usize = 40;
+
+pub struct Paired<'a> {
+    pub rows: Vec<PairedRow<'a>>,
+    pub whole_runs: Option<WholeRuns>,
+    /// The time of the selected kernels in a run, on the side where it is longer.
+    pub workload_ns: f64,
+}
 
 pub struct PairedRow<'a> {
-    /// No other row has this name.
+    /// No other row of its kind has this name.
     pub name: String,
     /// The key is head's, unless only the base has the row.
     pub key: RowKey,
@@ -17,10 +32,14 @@ pub struct PairedRow<'a> {
     pub terms: Terms<'a>,
     /// The baseline's filter left the kernel out.
     pub is_newly_selected: bool,
-    /// A row that only the base has may have become the row of this name.
-    pub successor: Option<String>,
+    /// The kernel is judged as a part of a replacement.
+    pub is_replaced: bool,
+    /// The time of the loops that launch it, or its members.
+    pub loops_ns: Option<f64>,
     /// A sum lists those of its kernels that both sides have.
     pub members: Vec<Member>,
+    /// A replacement lists all its kernels, by their keys.
+    pub parts: Vec<RowKey>,
 }
 
 /// The mean launch of a sum's kernel on each side, and how often the base launches it.
@@ -35,100 +54,162 @@ impl PairedRow<'_> {
     pub fn both_sides(&self) -> Option<(&Series, &Series)> {
         Some((self.base.as_deref()?, self.head.as_deref()?))
     }
+
+    /// The base's name for the kernel, if head has given it another.
+    pub fn former_name(&self) -> Option<String> {
+        let base = &self.base.as_ref()?.key.name;
+        let is_same = base.qualified.replace(' ', "") == self.key.name.qualified.replace(' ', "");
+        if is_same { None } else { Some(base.short()) }
+    }
 }
 
-/// A row's series on each side, before it has a name and terms.
-struct Sides<'a> {
-    key: &'a RowKey,
-    base: Option<&'a Series>,
-    head: Option<&'a Series>,
-    /// The index of the row that probably took its place.
-    successor: Option<usize>,
-}
+/// `is_interleaved` says that the sides ran in turns on one host.
+pub fn pair<'a>(
+    base: Option<&'a Measurement>,
+    head: &'a Measurement,
+    policy: &'a Policy,
+    is_interleaved: bool,
+) -> Paired<'a> {
+    let view = View::new(base, head, policy);
+    let matches = matching::of(&view, base, head);
+    let conditions = Conditions {
+        counts_differ: base.is_some_and(|base| !base.selection.counts_like(&head.selection)),
+        counts_copies: head.split.is_some() && view.whole_runs.is_none(),
+        holds_step_closely: is_interleaved || matches.rows.iter().any(has_added_syncs),
+        replacements: matches
+            .replacements
+            .iter()
+            .map(|members| (replacement_key(members, &matches.rows), members.clone()))
+            .collect(),
+    };
+    let times: Vec<_> = matches.rows.iter().map(|own| times_of(own, base, head, view.whole_runs)).collect();
+    let resolution = policy::resolve(policy, &times, &conditions);
+    let newly_selected: Vec<_> = times.iter().map(|times| times.is_newly_selected).collect();
+    let kernel_ns = |time: fn(&RowTimes) -> Option<f64>| {
+        times.iter().filter(|row| row.key.is_kernel()).filter_map(time).sum::<f64>()
+    };
+    let workload_ns = kernel_ns(|row| row.base_ns).max(kernel_ns(|row| row.head_ns));
+    let sums: Vec<_> = resolution.sums.into_iter().map(|sum| summed(sum, &matches.rows, base, head)).collect();
+    let replaced: HashSet<_> = matches.replacements.iter().flatten().collect();
 
-pub fn paired_rows<'a>(base: Option<&'a Measurement>, head: &'a Measurement, policy: &'a Policy) -> Vec<PairedRow<'a>> {
-    let sides = pair(&base.map(|base| selected(base, policy)).unwrap_or_default(), &selected(head, policy));
-    let times: Vec<_> = sides.iter().map(|sides| times_of(sides, base)).collect();
-    let sums_are_comparable = base.is_none_or(|base| base.selection.counts_like(&head.selection));
-    let resolution = policy::resolve(policy, &times, sums_are_comparable);
-    let names = short_names(sides.iter().map(|sides| &*sides.key.name));
-
+    let names = names(&matches.rows);
     let mut rows = Vec::new();
-    for (index, terms) in resolution.rows.into_iter().enumerate() {
-        let own = &sides[index];
+    for (index, ((own, terms), name)) in matches.rows.into_iter().zip(resolution.rows).zip(names).enumerate() {
         rows.push(PairedRow {
-            name: names[index].clone(),
-            key: own.key.clone(),
-            base: own.base.map(Cow::Borrowed),
-            head: own.head.map(Cow::Borrowed),
+            name,
+            loops_ns: loops_ns(&own),
+            key: own.key,
+            base: own.base,
+            head: own.head,
             terms,
-            is_newly_selected: times[index].is_newly_selected,
-            successor: own.successor.map(|successor| names[successor].clone()),
+            is_newly_selected: newly_selected[index],
+            is_replaced: replaced.contains(&index),
             members: Vec::new(),
+            parts: Vec::new(),
         });
     }
-    rows.extend(resolution.sums.into_iter().map(|sum| summed(sum, &sides, base, head)));
-    rows
+    rows.extend(sums);
+    Paired { rows, whole_runs: view.whole_runs, workload_ns }
 }
 
-fn selected<'a>(measurement: &'a Measurement, policy: &Policy) -> Vec<&'a Series> {
-    measurement.series.iter().filter(|series| !series.key.is_kernel() || policy.selects_kernel(&series.key)).collect()
-}
-
-/// Head's rows come first and keep their indices. The rows that only the base has follow.
-fn pair<'a>(base: &[&'a Series], head: &[&'a Series]) -> Vec<Sides<'a>> {
-    let pairing = Pairing::new(base.iter().map(|series| &series.key), head.iter().map(|series| &series.key));
-    let timings = |side: &[&Series]| side.iter().map(|series| series.timing()).collect::<Vec<_>>();
-    let successors = pairing.likely_successors(&timings(base), &timings(head));
-    let mut sides = Vec::new();
-    for (index, series) in head.iter().enumerate() {
-        let paired = pairing.base_of(index).map(|paired| base[paired]);
-        sides.push(Sides { key: &series.key, base: paired, head: Some(series), successor: None });
+/// Where numbers shift, a kernel that only the base has may share its name with one of head's.
+fn names(rows: &[Match]) -> Vec<String> {
+    let launched = rows.iter().filter(|row| !row.key.kind.is_built_in());
+    let mut shorts = short_names(launched.map(|row| &*row.key.name)).into_iter();
+    let (mut names, mut seen) = (Vec::new(), HashSet::new());
+    for row in rows {
+        let name = row.key.kind.fixed_name().map(str::to_owned).or_else(|| shorts.next()).unwrap_or_default();
+        names.push(if seen.insert(&row.key) { name } else { format!("{name} (of the base)") });
     }
-    for index in pairing.unpaired_base() {
-        let successor = successors.get(&index).copied();
-        sides.push(Sides { key: &base[index].key, base: Some(base[index]), head: None, successor });
-    }
-    sides
+    names
 }
 
-fn times_of<'a>(sides: &Sides<'a>, base: Option<&Measurement>) -> RowTimes<'a> {
-    let is_new_kernel = sides.key.is_kernel() && sides.base.is_none();
+fn loops_ns(row: &Match) -> Option<f64> {
+    row.base.iter().chain(&row.head).find_map(|series| series.loops_ns())
+}
+
+/// Whether every run of head waits for the device more often than any run of the base.
+fn has_added_syncs(row: &Match) -> bool {
+    let syncs = |series: &Option<Cow<Series>>| -> Vec<f64> {
+        series.iter().filter_map(|series| series.metrics.get(metric::SYNCS)).flatten().flatten().copied().collect()
+    };
+    let most_before = syncs(&row.base).into_iter().reduce(f64::max);
+    let least_now = syncs(&row.head).into_iter().reduce(f64::min);
+    most_before.zip(least_now).is_some_and(|(before, now)| now >= before + 1.0)
+}
+
+fn times_of<'a>(
+    row: &'a Match,
+    base: Option<&Measurement>,
+    head: &Measurement,
+    whole_runs: Option<WholeRuns>,
+) -> RowTimes<'a> {
+    let is_new_kernel = row.key.is_kernel() && row.base.is_none();
+    let is_one_sided = base.is_some() && (row.base.is_none() || row.head.is_none());
+    let is_repeated = |series: &Option<Cow<Series>>| series.as_ref().is_some_and(|series| series.per_round.is_some());
     RowTimes {
-        key: sides.key,
-        base_ns: sides.base.map(Series::mean_time_ns),
-        head_ns: sides.head.map(Series::mean_time_ns),
-        is_newly_selected: is_new_kernel && base.is_some_and(|base| !base.filter.selects(&sides.key.name)),
+        key: &row.key,
+        base_ns: row.base.as_deref().map(Series::mean_time_ns),
+        head_ns: row.head.as_deref().map(Series::mean_time_ns),
+        is_newly_selected: is_new_kernel && base.is_some_and(|base| !base.filter.selects(&row.key.name)),
+        is_repeated: is_repeated(&row.base) && is_repeated(&row.head),
+        is_incomparable: match row.key.kind {
+            Kind::Memory => is_one_sided,
+            Kind::Step => is_one_sided || whole_runs.is_some(),
+            // A single run may be the one that finds the compilers' caches cold.
+            Kind::Setup => is_one_sided || whole_runs.is_some() || head.runs.len() == 1,
+            _ => false,
+        },
     }
 }
 
-fn summed<'a>(sum: Sum<'a>, sides: &[Sides], base: Option<&Measurement>, head: &Measurement) -> PairedRow<'a> {
+fn replacement_key(members: &[usize], rows: &[Match]) -> RowKey {
+    let base = side_name(members.iter().filter_map(|&row| rows[row].base.as_deref()).collect());
+    let head = side_name(members.iter().filter_map(|&row| rows[row].head.as_deref()).collect());
+    RowKey::new(Kind::Replacement, &format!("{base} -> {head}"))
+}
+
+fn side_name(mut kernels: Vec<&Series>) -> String {
+    kernels.sort_by(|a, b| b.mean_time_ns().total_cmp(&a.mean_time_ns()));
+    let cut = |series: &&Series| series.key.name.function.chars().take(MAX_NAME_CHARS).collect::<String>();
+    let mut names: Vec<_> = kernels.iter().take(MAX_NAMED_KERNELS).map(cut).collect();
+    if kernels.len() > MAX_NAMED_KERNELS {
+        names.push(format!("{} more", kernels.len() - MAX_NAMED_KERNELS));
+    }
+    names.join(" + ")
+}
+
+fn summed<'a>(sum: Sum<'a>, rows: &[Match], base: Option<&Measurement>, head: &Measurement) -> PairedRow<'a> {
+    let own = || sum.members.iter().map(|&row| &rows[row]);
     let (mut of_base, mut of_head, mut members) = (Vec::new(), Vec::new(), Vec::new());
-    for member in sum.members.iter().map(|&row| &sides[row]) {
-        of_base.extend(member.base);
-        of_head.extend(member.head);
-        if let (Some(base), Some(head)) = (member.base, member.head) {
+    for member in own() {
+        of_base.extend(member.base.as_deref());
+        of_head.extend(member.head.as_deref());
+        if let (Some(base), Some(head)) = (&member.base, &member.head) {
             let (base_ns, head_ns) = (base.mean_duration_ns(), head.mean_duration_ns());
-            members.push(Member { base_ns, head_ns, launches: base.mean_launches() });
+            members.push(Member { base_ns, head_ns, launches: base.count().mean });
         }
     }
+    let is_replacement = sum.key.kind == Kind::Replacement;
     PairedRow {
         name: sum.key.symbol().to_owned(),
         base: base.and_then(|base| sum_series(&sum.key, &of_base, base)),
         head: sum_series(&sum.key, &of_head, head),
+        is_newly_selected: false,
+        is_replaced: false,
+        loops_ns: own().filter_map(loops_ns).reduce(f64::max),
+        members,
+        parts: if is_replacement { own().map(|row| row.key.clone()).collect() } else { Vec::new() },
         key: sum.key,
         terms: sum.terms,
-        is_newly_selected: false,
-        successor: None,
-        members,
     }
 }
 
-/// The total also carries the metrics of the whole workload.
+/// The total also carries the timeline.
 fn sum_series<'a>(key: &RowKey, members: &[&Series], measurement: &Measurement) -> Option<Cow<'a, Series>> {
     let mut series = Series::sum(key.clone(), members)?;
     if key.kind == Kind::Total {
-        series.metrics.clone_from(&measurement.metrics);
+        series.metrics = measurement.metrics_of(Kind::Total);
     }
     Some(Cow::Owned(series))
 }

@@ -11,14 +11,16 @@ use crate::metric::{self, Pair};
 use crate::model::series::SourceLine;
 use crate::policy::Gating;
 
-/// A kernel, a transfer, a time that the program reported, a group or the total.
+/// A kernel, a transfer, a time that the program reported, a sum of those, or a built-in row.
 #[derive(Clone, Debug)]
 pub struct Row {
     pub name: String,
     /// The key is head's, unless only the base has the row.
     pub key: RowKey,
-    /// A rebuild or a new parameter may have given the base another symbol.
+    /// The base may have done the same work under another symbol.
     pub base_key: Option<RowKey>,
+    /// A replacement lists the keys of its kernels' rows.
+    pub parts: Vec<RowKey>,
     /// The row's share of the workload's kernel time.
     pub share: Option<f64>,
     /// The duration comes first.
@@ -72,15 +74,28 @@ impl Row {
         self.findings.first()?.interval
     }
 
-    /// The most urgent verdict on the duration, of the whole row or of one launch configuration.
+    /// The most urgent verdict on the time, of the whole row or of one launch configuration. Gated findings come first.
     pub fn time_verdict(&self) -> Option<Verdict> {
-        let is_of_time = |finding: &&Finding| finding.metric == metric::DURATION && finding.test == Test::Change;
-        self.findings.iter().filter(is_of_time).map(|finding| finding.verdict).min()
+        let of_time =
+            self.findings.iter().filter(|finding| metric::is_time(&finding.metric) && finding.test == Test::Change);
+        of_time.map(|finding| (!finding.gating.is_gated(), finding.verdict)).min().map(|(_, verdict)| verdict)
     }
 
     /// Whether it got slower or faster.
     pub fn time_changed(&self) -> bool {
         matches!(self.time_verdict(), Some(Verdict::Regressed | Verdict::Improved))
+    }
+
+    /// Of a replacement's kernels among `rows`, the one that takes the most time in the base, and in head.
+    pub fn longest_parts<'a>(&self, rows: &'a [Self]) -> [Option<&'a Self>; 2] {
+        let sides: [fn(&Pair) -> Option<f64>; 2] = [|pair| pair.base, |pair| pair.head];
+        sides.map(|side| {
+            let value = |row: &Self, name: &str| side(row.metrics.get(name)?);
+            let time = |row: &Self| Some(value(row, metric::DURATION)? * value(row, metric::LAUNCHES)?);
+            let parts =
+                rows.iter().filter(|row| self.parts.contains(&row.key)).filter_map(|row| Some((time(row)?, row)));
+            parts.max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, row)| row)
+        })
     }
 
     /// Orders rows by their share of the time, with the largest first.

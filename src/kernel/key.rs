@@ -1,4 +1,4 @@
-//! The key of a row: of a kernel, a transfer, a reported time, a group or the total.
+//! The key of a row: of a kernel, a transfer, a reported time, a sum of those, or the workload as a whole.
 
 use std::cmp::Ordering;
 use std::hash::{Hash, Hasher};
@@ -20,10 +20,16 @@ pub enum Kind {
     /// A time that the program wrote to `PERFGATE_OUTPUT` beside a profiler's kernels.
     Reported,
     Group,
+    /// Kernels that left and kernels that came at one place in the sequence.
+    Replacement,
     Total,
+    /// The elapsed time of one round of the repeated work.
+    Step,
+    /// The peak of device memory.
+    Memory,
+    /// One-off device work.
+    Setup,
 }
-
-const TOTAL: &str = "total";
 
 /// Two keys are equal if they name the same row, even where a rebuild has changed the symbol.
 #[derive(Clone, Debug, Default)]
@@ -37,12 +43,22 @@ pub struct RowKey {
 impl RowKey {
     /// Demangling is slow, so a key is made once and then cloned.
     pub fn new(kind: Kind, symbol: &str) -> Self {
-        let name = if kind.is_sum() { KernelName::verbatim(symbol) } else { KernelName::parse(symbol) };
+        let name =
+            if kind.is_sum() || kind.is_built_in() { KernelName::verbatim(symbol) } else { KernelName::parse(symbol) };
         Self { scope: None, kind, name: Arc::new(name) }
     }
 
     pub fn total() -> Self {
-        Self::new(Kind::Total, TOTAL)
+        Self::of_workload(Kind::Total)
+    }
+
+    /// The rows `step`, `memory` and `setup`.
+    pub fn built_in() -> [Self; 3] {
+        [Kind::Step, Kind::Memory, Kind::Setup].map(Self::of_workload)
+    }
+
+    fn of_workload(kind: Kind) -> Self {
+        Self::new(kind, kind.fixed_name().unwrap_or_default())
     }
 
     pub fn symbol(&self) -> &str {
@@ -59,9 +75,25 @@ impl RowKey {
 }
 
 impl Kind {
-    /// A group or the total adds up the time of other rows.
+    /// The name of the row, if a workload has only one of this kind.
+    pub fn fixed_name(self) -> Option<&'static str> {
+        match self {
+            Self::Total => Some("total"),
+            Self::Step => Some("step"),
+            Self::Memory => Some("memory"),
+            Self::Setup => Some("setup"),
+            _ => None,
+        }
+    }
+
+    /// Whether the row adds up the time of other rows.
     pub fn is_sum(self) -> bool {
-        matches!(self, Self::Group | Self::Total)
+        matches!(self, Self::Group | Self::Replacement | Self::Total)
+    }
+
+    /// Whether the row is `step`, `memory` or `setup`, which hold metrics of the whole workload and no launches.
+    pub fn is_built_in(self) -> bool {
+        matches!(self, Self::Step | Self::Memory | Self::Setup)
     }
 }
 

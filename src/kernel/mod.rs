@@ -1,11 +1,20 @@
 //! Which kernel is which: a name parsed once, the key of a row, patterns, and the pairing of base with head.
 
+mod activity;
 mod key;
 mod name;
 mod pairing;
 mod pattern;
+mod sides;
+mod turnover;
+mod work;
 
+pub use self::activity::{Activity, may_flush_cache};
 pub use self::key::{Kind, RowKey};
 pub use self::name::{KernelName, short_names};
-pub use self::pairing::{Pairing, Timing};
+pub use self::pairing::Pairing;
 pub use self::pattern::{KernelFilter, Pattern};
+pub use self::work::{Count, Work};
+
+#[cfg(test)]
+mod tests;

@@ -41,6 +41,16 @@ impl KernelName {
         Self { symbol: name.clone(), identity: name.clone(), qualified: name.clone(), function: name }
     }
 
+    /// The function without its trailing number, which Inductor and XLA assign anew whenever a graph changes.
+    pub fn stem(&self) -> &str {
+        let function = self.function.as_str();
+        let unnumbered = function.trim_end_matches(|letter: char| letter.is_ascii_digit());
+        match unnumbered.strip_suffix(['_', '.']) {
+            Some(stem) if unnumbered.len() < function.len() && function == self.qualified => stem,
+            _ => function,
+        }
+    }
+
     /// Short enough for a table. A name that had to be cut ends in a hash of the whole.
     pub fn short(&self) -> String {
         static SCOPES: LazyLock<Option<Regex>> = LazyLock::new(|| Regex::new(r"\b\w+::").ok());

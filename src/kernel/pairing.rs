@@ -1,166 +1,159 @@
 //! The one pairing of base's rows with head's.
 //!
+//! A name is evidence of what work a kernel does, and so are its launch configuration and its place in the sequence.
 //! Evidence is tried from the strongest to the weakest, and pairs two rows only where no other could be meant:
 //!
-//! 1. The identity, which survives a rebuild.
-//! 2. The name without its parameters, since a new parameter does not make a new kernel.
-//! 3. On request, the bare function, and then launch count and time. These follow a rename.
+//! 1. Among numbered kernels whose numbers shifted, the name without its number, with the configuration and place.
+//! 2. The identity, which survives a rebuild, then the name without its parameters.
+//! 3. The place. Kernels that left a place pair with those that came to it if all of them do, one for one.
+//!    Otherwise they are a replacement, which is judged as a whole.
 
-use std::collections::HashMap;
-use std::hash::Hash;
+use std::collections::{BTreeMap, BTreeSet};
 
-use super::key::{Kind, RowKey};
-use crate::words;
+use super::key::RowKey;
+use super::sides::{Rows, Side, Sides};
+use super::turnover;
+use super::work::Work;
 
-/// Kernels of different functions count as one only if their times are within this ratio.
-const MAX_TIME_RATIO: f64 = 1.1;
-/// Spelling is compared for every pair of rows, so only this many of each side take part.
-const MAX_SPELLED_ROWS: usize = 100;
-/// Names are alike above this likeness, which runs from 0 to 1.
-const MIN_LIKENESS: f64 = 0.5;
+/// Within this ratio of times, it does no harm if a kernel is paired with another that had its name before.
+const MAX_NAMESAKE_RATIO: f64 = 1.02;
+/// Kernels with nothing else in common pair only if their times are within this ratio.
+const MAX_STRANGER_RATIO: f64 = 1.1;
+/// Times are compared for every pair of rows, so a larger place stays a replacement.
+const MAX_TIMED_ROWS: usize = 100;
 
 /// Rows go by their index in the lists that the pairing was made from.
-#[derive(Clone)]
 pub struct Pairing<'a> {
-    base: Vec<&'a RowKey>,
-    head: Vec<&'a RowKey>,
-    head_of_base: Vec<Option<usize>>,
-    base_of_head: Vec<Option<usize>>,
-}
-
-/// How often a kernel is launched in a run, and its mean time.
-#[derive(Clone, Copy, Debug)]
-pub struct Timing {
-    pub launches: f64,
-    pub duration_ns: f64,
-}
-
-/// The unpaired rows of both sides that have something in common.
-#[derive(Default)]
-struct Candidates {
-    base: Vec<usize>,
-    head: Vec<usize>,
+    sides: Sides<'a>,
+    replacements: Vec<Rows>,
 }
 
 impl<'a> Pairing<'a> {
-    /// Pairs by identity, then by name.
-    pub fn new(base: impl IntoIterator<Item = &'a RowKey>, head: impl IntoIterator<Item = &'a RowKey>) -> Self {
-        let base: Vec<_> = base.into_iter().collect();
-        let head: Vec<_> = head.into_iter().collect();
-        let mut pairing =
-            Self { head_of_base: vec![None; base.len()], base_of_head: vec![None; head.len()], base, head };
-        pairing.pair_by(|key| &key.name.identity);
-        // Demanglers differ in where they put spaces.
-        pairing.pair_by(|key| key.name.qualified.replace(' ', ""));
-        pairing
+    /// Pairs rows of which only the names are known.
+    pub fn by_name(base: impl IntoIterator<Item = &'a RowKey>, head: impl IntoIterator<Item = &'a RowKey>) -> Self {
+        let mut sides =
+            Sides::new(base.into_iter().map(Work::named).collect(), head.into_iter().map(Work::named).collect());
+        pair_by_name(&mut sides, |_, _| true);
+        Self { sides, replacements: Vec::new() }
     }
 
-    /// Also pairs by the bare function, and kernels whose function only one side has by their timing.
-    pub fn with_renames(mut self, base: &[Timing], head: &[Timing]) -> Self {
-        self.pair_by(|key| &key.name.function);
-        let mut renamed = Candidates::default();
-        for candidates in self.candidates(|key| &key.name.function) {
-            if candidates.head.is_empty() {
-                renamed.base.extend(candidates.base);
-            } else if candidates.base.is_empty() {
-                renamed.head.extend(candidates.head);
+    pub fn by_work(base: Vec<Work<'a>>, head: Vec<Work<'a>>) -> Self {
+        let mut sides = Sides::new(base, head);
+        let shifted = shifted_stems(&sides);
+        pair_renumbered(&mut sides, &shifted);
+        pair_by_name(&mut sides, |base, head| !shifted.contains(base.key.name.stem()) || base.config == head.config);
+        let mut replacements = Vec::new();
+        for place in turnover::places(&sides) {
+            match one_for_one(&sides, &place) {
+                Some(pairs) => pairs.into_iter().for_each(|(base, head)| sides.join(base, head)),
+                None => replacements.push(place),
             }
         }
-        // A library's upgrade can rename thousands of kernels at once, so the possible pairs are never listed.
-        for &old in &renamed.base {
-            let are_alike = |old: usize, new: usize| self.are_comparable(old, new) && base[old].is_like(head[new]);
-            let Some(new) = only(&renamed.head, |new| are_alike(old, new)) else { continue };
-            if only(&renamed.base, |rival| are_alike(rival, new)).is_some() {
-                self.join(old, new);
-            }
-        }
-        self
+        // What is left over has nothing at its place, so even a name that cannot be trusted is the best evidence.
+        let is_replaced: BTreeSet<_> = replacements.iter().flat_map(|place| keys_of(&sides, place)).collect();
+        pair_by_name(&mut sides, |base, _| !is_replaced.contains(base.key));
+        Self { sides, replacements }
     }
 
     pub fn base_of(&self, head: usize) -> Option<usize> {
-        self.base_of_head[head]
+        self.sides.head.partners[head]
     }
 
     pub fn head_of(&self, base: usize) -> Option<usize> {
-        self.head_of_base[base]
+        self.sides.base.partners[base]
     }
 
     pub fn unpaired_base(&self) -> impl Iterator<Item = usize> {
-        (0..self.base.len()).filter(|&base| self.head_of(base).is_none())
+        self.sides.base.unpaired()
     }
 
     pub fn unpaired_head(&self) -> impl Iterator<Item = usize> {
-        (0..self.head.len()).filter(|&head| self.base_of(head).is_none())
+        self.sides.head.unpaired()
     }
 
-    /// Maps rows that only the base has to the new rows that probably took their place.
-    ///
-    /// Where no rename can be followed, the nearest spelling serves. That is a hint for a reader, and judges nothing.
-    pub fn likely_successors(&self, base: &[Timing], head: &[Timing]) -> HashMap<usize, usize> {
-        let mut successors = HashMap::new();
-        let gone: Vec<_> = self.unpaired_base().filter(|&old| self.base[old].kind != Kind::Transfer).collect();
-        if gone.is_empty() {
-            return successors;
-        }
-        let renames = self.clone().with_renames(base, head);
-        let arrivals: Vec<_> =
-            self.unpaired_head().take(MAX_SPELLED_ROWS).map(|new| (new, self.head[new].name.short())).collect();
-        for (position, old) in gone.into_iter().enumerate() {
-            let mut successor = renames.head_of(old);
-            if successor.is_none() && position < MAX_SPELLED_ROWS {
-                successor = self.nearest_spelling(old, &arrivals);
-            }
-            successors.extend(successor.map(|new| (old, new)));
-        }
-        successors
-    }
-
-    fn nearest_spelling(&self, old: usize, arrivals: &[(usize, String)]) -> Option<usize> {
-        let arrivals: Vec<_> = arrivals.iter().filter(|(new, _)| self.are_comparable(old, *new)).collect();
-        let names = arrivals.iter().map(|(_, name)| name.as_str());
-        let (nearest, likeness) = words::nearest(&self.base[old].name.short(), names)?;
-        if likeness <= MIN_LIKENESS && arrivals.len() > 1 {
-            return None;
-        }
-        arrivals.iter().find(|(_, name)| name == nearest).map(|(new, _)| *new)
-    }
-
-    fn are_comparable(&self, base: usize, head: usize) -> bool {
-        let (base, head) = (self.base[base], self.head[head]);
-        base.kind == head.kind && base.scope == head.scope
-    }
-
-    fn pair_by<T: Eq + Hash>(&mut self, evidence: impl Fn(&'a RowKey) -> T) {
-        for candidates in self.candidates(evidence) {
-            if let (&[base], &[head]) = (&candidates.base[..], &candidates.head[..]) {
-                self.join(base, head);
-            }
-        }
-    }
-
-    fn candidates<T: Eq + Hash>(&self, evidence: impl Fn(&'a RowKey) -> T) -> Vec<Candidates> {
-        let mut groups = HashMap::<_, Candidates>::new();
-        let group_of = |key: &'a RowKey| (&key.scope, key.kind, evidence(key));
-        for base in self.unpaired_base() {
-            groups.entry(group_of(self.base[base])).or_default().base.push(base);
-        }
-        for head in self.unpaired_head() {
-            groups.entry(group_of(self.head[head])).or_default().head.push(head);
-        }
-        groups.into_values().collect()
-    }
-
-    fn join(&mut self, base: usize, head: usize) {
-        self.head_of_base[base] = Some(head);
-        self.base_of_head[head] = Some(base);
+    /// The kernels of each side that together do the same work. Some of them may be paired too.
+    pub fn replacements(&self) -> &[Rows] {
+        &self.replacements
     }
 }
 
-impl Timing {
-    fn is_like(self, other: Self) -> bool {
-        let ratio = other.duration_ns / self.duration_ns;
-        self.launches == other.launches && ratio.max(1.0 / ratio) <= MAX_TIME_RATIO
+fn keys_of<'a>(sides: &Sides<'a>, rows: &Rows) -> Vec<&'a RowKey> {
+    let base = rows.base.iter().map(|&row| sides.base.rows[row].key);
+    base.chain(rows.head.iter().map(|&row| sides.head.rows[row].key)).collect()
+}
+
+fn pair_by_name(sides: &mut Sides, fits: impl Fn(&Work, &Work) -> bool) {
+    sides.pair_by(|side, row| &side.rows[row].key.name.identity, &fits);
+    // Demanglers differ in where they put spaces.
+    sides.pair_by(|side, row| side.rows[row].key.name.qualified.replace(' ', ""), &fits);
+}
+
+/// The stems whose numbers cannot be trusted, since a kernel may have inherited another's name.
+fn shifted_stems<'a>(sides: &Sides<'a>) -> BTreeSet<&'a str> {
+    let by_key = |side: &Side<'a>, rows: &[usize]| -> BTreeMap<_, _> {
+        rows.iter().map(|&row| (side.rows[row].key, side.rows[row])).collect()
+    };
+    let mut stems = BTreeSet::new();
+    for family in sides.grouped(&sides.unpaired(), Side::stem) {
+        let (base, head) = (by_key(&sides.base, &family.base), by_key(&sides.head, &family.head));
+        let is_numbered =
+            base.keys().chain(head.keys()).any(|key| key.is_kernel() && key.name.stem() != key.name.function);
+        let differs = |work: &&Work| head.get(work.key).is_some_and(|same| !work.is_launched_like(same));
+        // One kernel that is launched in another way has only been retuned.
+        if is_numbered && (base.values().filter(differs).count() > 1 || !base.keys().eq(head.keys())) {
+            stems.extend(sides.base.stems(&family.base));
+        }
     }
+    stems
+}
+
+fn pair_renumbered<'a>(sides: &mut Sides<'a>, shifted: &BTreeSet<&str>) {
+    let fits = |base: &Work, head: &Work| shifted.contains(base.key.name.stem()) && base.is_launched_like(head);
+    let launched = |side: &Side<'a>, row: usize| (side.stem(row), side.rows[row].config);
+    let before = |side: &Side<'a>, row: usize| (launched(side, row), side.stems(&side.before[row]));
+    let after = |side: &Side<'a>, row: usize| (launched(side, row), side.stems(&side.after[row]));
+    pair_by_name(sides, |base, head| fits(base, head) && base.is_timed_within(MAX_NAMESAKE_RATIO, head));
+    sides.pair_by(|side, row| (before(side, row), after(side, row)), fits);
+    sides.pair_by(before, fits);
+    sides.pair_by(after, fits);
+    sides.pair_by(launched, fits);
+}
+
+/// A pair for every row of the place, if there is one. A kernel that is left over may hold a part of any other's work.
+fn one_for_one(sides: &Sides, place: &Rows) -> Option<Vec<(usize, usize)>> {
+    if place.base.len() != place.head.len() || place.head.iter().any(|&row| sides.head.partners[row].is_some()) {
+        return None;
+    }
+    let mut pairs = sides.matches(place, Side::stem, |base, head| base.has_count_of(head));
+    pairs.extend(matches_by_time(sides, &without(place, &pairs)));
+    pairs.extend(sides.matches(&without(place, &pairs), |_, _| (), |base, head| base.has_count_of(head)));
+    if pairs.len() == place.base.len() { Some(pairs) } else { None }
+}
+
+fn without(rows: &Rows, pairs: &[(usize, usize)]) -> Rows {
+    let (base, head): (BTreeSet<_>, BTreeSet<_>) = pairs.iter().copied().unzip();
+    Rows {
+        base: rows.base.iter().copied().filter(|row| !base.contains(row)).collect(),
+        head: rows.head.iter().copied().filter(|row| !head.contains(row)).collect(),
+    }
+}
+
+fn matches_by_time(sides: &Sides, among: &Rows) -> Vec<(usize, usize)> {
+    let are_alike = |base: usize, head: usize| {
+        let (base, head) = (&sides.base.rows[base], &sides.head.rows[head]);
+        base.key.scope == head.key.scope && base.has_count_of(head) && base.is_timed_within(MAX_STRANGER_RATIO, head)
+    };
+    let mut pairs = Vec::new();
+    if among.base.len() <= MAX_TIMED_ROWS {
+        for &base in &among.base {
+            if let Some(head) = only(&among.head, |head| are_alike(base, head))
+                && only(&among.base, |rival| are_alike(rival, head)).is_some()
+            {
+                pairs.push((base, head));
+            }
+        }
+    }
+    pairs
 }
 
 /// The row that fits, if exactly one does.
@@ -168,62 +161,4 @@ fn only(rows: &[usize], fits: impl Fn(usize) -> bool) -> Option<usize> {
     let mut fitting = rows.iter().copied().filter(|&row| fits(row));
     let first = fitting.next()?;
     if fitting.next().is_some() { None } else { Some(first) }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn keys(symbols: &[&str]) -> Vec<RowKey> {
-        symbols.iter().map(|symbol| RowKey::new(Kind::Kernel, symbol)).collect()
-    }
-
-    fn timings(durations: &[f64]) -> Vec<Timing> {
-        durations.iter().map(|&duration_ns| Timing { launches: 10.0, duration_ns }).collect()
-    }
-
-    fn heads(pairing: &Pairing) -> Vec<Option<usize>> {
-        pairing.head_of_base.clone()
-    }
-
-    #[test]
-    fn a_rebuild_or_a_new_parameter_keeps_the_pair() {
-        let base = keys(&["_ZN36_GLOBAL__N__11f7a751_4_a_cu_0c5b6e854scanEPf", "copy(float*)", "gemm<128>(float*)"]);
-        let head =
-            keys(&["gemm<256>(float*)", "copy(float*, int)", "_ZN36_GLOBAL__N__d8ceb000_4_a_cu_0c5b6e854scanEPf"]);
-        assert_eq!(heads(&Pairing::new(&base, &head)), [Some(2), Some(1), None]);
-    }
-
-    #[test]
-    fn ambiguous_overloads_stay_unpaired() {
-        let base = keys(&["fill(float*)", "fill(int*)"]);
-        let head = keys(&["fill(float*, int)", "fill(int*, int)"]);
-        assert_eq!(heads(&Pairing::new(&base, &head)), [None, None]);
-    }
-
-    #[test]
-    fn rows_of_another_kind_or_scope_never_pair() {
-        let base = keys(&["step"]);
-        let head = [RowKey::new(Kind::Reported, "step"), RowKey { scope: Some("test".into()), ..base[0].clone() }];
-        let pairing = Pairing::new(&base, &head).with_renames(&timings(&[1.0]), &timings(&[1.0, 1.0]));
-        assert_eq!(heads(&pairing), [None]);
-    }
-
-    #[test]
-    fn a_rename_is_followed_by_function_then_by_timing() {
-        let base = keys(&["gemm<128>", "softmax", "norm"]);
-        let head = keys(&["fused_a", "gemm<256>", "fused_b", "fused_c"]);
-        let pairing =
-            Pairing::new(&base, &head).with_renames(&timings(&[100.0, 20.0, 5.0]), &timings(&[21.0, 300.0, 5.0, 5.1]));
-        assert_eq!(heads(&pairing), [Some(1), Some(0), None]);
-    }
-
-    #[test]
-    fn spelling_only_hints_at_a_successor() {
-        let base = keys(&["transpose"]);
-        let head = keys(&["reduce", "transpose_tiled"]);
-        let pairing = Pairing::new(&base, &head);
-        assert_eq!(pairing.likely_successors(&timings(&[100.0]), &timings(&[5.0, 50.0])), HashMap::from([(0, 1)]));
-        assert_eq!(heads(&pairing), [None]);
-    }
 }

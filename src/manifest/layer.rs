@@ -64,7 +64,9 @@ layered!(#[cfg_attr(test, schemars(transform = super::schema::add_old_keys))] La
         time_budget: TimeSpan,
         /// Processes that run first and are thrown away.
         warmup_runs: Count<0>,
-        /// Each kernel's first launches, which stay out of its mean.
+        /// Whether the repeated work is told from set-up. Without it, every launch of a run counts.
+        find_step: bool,
+        /// Each kernel's first launches, which stay out of its mean. By default, a longer warm-up is found too.
         warmup_launches: Count<0>,
         /// Each kernel's first launches, which are ignored altogether.
         launch_skip: Count<0>,

@@ -159,6 +159,8 @@ pub fn judging(given: &Layer, built_in: &BuiltIn) -> (ReduceOptions, Policy) {
             launch_count: layer.launch_count.map(|count| count.0),
             keep_last: layer.keep_last.map(|count| count.0),
         },
+        find_step: layer.find_step.unwrap_or_default(),
+        find_warmup: given.warmup_launches.is_none(),
         stall_threshold_ns: layer.stall_threshold.unwrap_or_default().nanoseconds(),
     };
     let policy = Policy {
@@ -249,8 +251,8 @@ fn rule(table: &RuleTable, combination: &Combination) -> Result<Rule, String> {
     if rule.min.zip(rule.max).is_some_and(|(min, max)| min > max) {
         return Err("this rule's `min` is above its `max`, so nothing can meet it".to_owned());
     }
-    if metric::lookup(&rule.metric).scope == metric::Scope::Workload
-        && table.kernel.as_deref().is_some_and(|kernel| kernel != "total")
+    if let metric::Scope::Workload(row) = metric::lookup(&rule.metric).scope
+        && table.kernel.as_deref().is_some_and(|kernel| Some(kernel) != row.fixed_name())
     {
         return Err(format!("`{}` belongs to the whole workload; remove this rule's `kernel`", rule.metric));
     }

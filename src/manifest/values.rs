@@ -165,13 +165,14 @@ impl TryFrom<List> for Patterns {
     }
 }
 
-/// A rule's `max` or `min`: a number in the metric's unit, a time or a percentage.
+/// A rule's `max` or `min`: a number in the metric's unit, a time, a size or a percentage.
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
 #[serde(try_from = "Value")]
 pub enum Limit {
     Plain(f64),
     Time(TimeSpan),
     Share(Percent),
+    Bytes(f64),
 }
 
 impl Limit {
@@ -179,6 +180,7 @@ impl Limit {
         match self {
             Self::Plain(value) => Ok(value),
             Self::Time(time) if crate::metric::lookup(metric).unit == Unit::Nanoseconds => Ok(time.nanoseconds()),
+            Self::Bytes(bytes) if crate::metric::lookup(metric).unit == Unit::Bytes => Ok(bytes),
             Self::Share(share) if crate::metric::lookup(metric).unit == Unit::Share => Ok(share.0),
             _ => Err(format!(
                 "this limit's unit is not that of `{metric}`; write a plain number, or use `threshold` for a change \
@@ -186,6 +188,14 @@ impl Limit {
             )),
         }
     }
+}
+
+fn bytes(text: &str) -> Option<f64> {
+    let units =
+        [("KiB", 1 << 10), ("MiB", 1 << 20), ("GiB", 1 << 30), ("kB", 1_000), ("MB", 1_000_000), ("GB", 1_000_000_000)];
+    let (number, unit) = units.into_iter().find_map(|(name, unit)| Some((text.trim().strip_suffix(name)?, unit)))?;
+    let bytes = number.trim().parse::<f64>().ok()? * f64::from(unit);
+    if bytes.is_finite() && bytes >= 0.0 { Some(bytes) } else { None }
 }
 
 impl TryFrom<Value> for Limit {
@@ -198,9 +208,14 @@ impl TryFrom<Value> for Limit {
             _ => TimeSpan::try_from(value.clone())
                 .map(Self::Time)
                 .or(Percent::try_from(value.clone()).map(Self::Share))
-                .ok(),
+                .ok()
+                .or(value.as_str().and_then(bytes).map(Self::Bytes)),
         };
-        limit.ok_or_else(|| format!("{value} is not a limit; write a finite number, or a time such as \"50us\""))
+        limit.ok_or_else(|| {
+            format!(
+                "{value} is not a limit; write a finite number, a time such as \"50us\", or a size such as \"8GiB\""
+            )
+        })
     }
 }
 

@@ -24,6 +24,9 @@ pub fn for_changes(judgement: &Judgement) -> Vec<&Row> {
             return Vec::new();
         }
         kernels.retain(|row| row.time_changed());
+        for replacement in judgement.rows.iter().filter(|row| !row.parts.is_empty() && row.time_changed()) {
+            kernels.extend(replacement.longest_parts(&judgement.rows).into_iter().flatten());
+        }
     }
     kernels.sort_by(|a, b| a.hottest_first(b));
     kernels
@@ -33,7 +36,7 @@ pub fn for_changes(judgement: &Judgement) -> Vec<&Row> {
 pub fn for_rules<'a>(measurement: &'a Measurement, policy: &Policy) -> Vec<&'a RowKey> {
     let rules: Vec<_> = policy.rules.iter().filter(|rule| metric::lookup(&rule.metric).needs_counters()).collect();
     let mut kernels = Vec::new();
-    for series in measurement.kernels() {
+    for series in measurement.whole_run().iter().filter(|series| series.key.is_kernel()) {
         if rules.iter().any(|rule| rule.kernel.as_ref().is_none_or(|pattern| pattern.matches_row(&series.key))) {
             kernels.push(&series.key);
         }

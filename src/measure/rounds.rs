@@ -55,7 +55,7 @@ fn sample(
 ) -> Result<Judged, Failure> {
     let schedule = workload.schedule;
     let plan = rounds::plan(schedule.runs, schedule.max_runs);
-    let mut options = Options { round: Round::first_of(plan.len()), focus };
+    let mut options = Options { round: Round::first_of(plan.len()), focus, ..Options::default() };
     sides.extend_to(schedule.runs, None)?;
     let mut judged = sides.judge(&workload.policy, options)?;
     // Whatever does not pass may be blamed on the code, or accepted as the baseline.

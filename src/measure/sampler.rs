@@ -1,6 +1,6 @@
 //! Makes one workload's runs: builds, checks and warms up, then adds runs on demand.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::ffi::OsString;
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -149,7 +149,8 @@ impl<'a> Sampler<'a> {
 
     fn profile<'k>(&mut self, kernels: impl IntoIterator<Item = &'k RowKey>, label: &str) -> Result<(), Failure> {
         let mut symbols: Vec<_> = kernels.into_iter().map(RowKey::symbol).collect();
-        symbols.retain(|symbol| !self.profiles.contains_key(*symbol));
+        let mut seen = HashSet::new();
+        symbols.retain(|symbol| !self.profiles.contains_key(*symbol) && seen.insert(*symbol));
         if symbols.is_empty() || self.capabilities.counters != Some(CounterSource::NcuPass) {
             return Ok(());
         }
@@ -261,6 +262,12 @@ impl<'a> Sampler<'a> {
     pub fn with_profiles(&self, mut measurement: Measurement) -> Measurement {
         for series in &mut measurement.series {
             series.profile = self.profiles.get(series.key.symbol()).cloned();
+        }
+        // A rule may hold a kernel to a counter that only set-up launches.
+        for series in measurement.split.iter_mut().flat_map(|split| &mut split.whole_run) {
+            if measurement.series.iter().all(|own| own.key != series.key) {
+                series.profile = self.profiles.get(series.key.symbol()).cloned();
+            }
         }
         measurement
     }

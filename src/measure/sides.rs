@@ -78,7 +78,7 @@ impl Sides<'_> {
                         base: base.target.clone().into(),
                     })
                 };
-                let judgement = gate::judge(comparable, &head, policy, options);
+                let judgement = gate::judge(comparable, &head, policy, Options { is_interleaved: true, ..options });
                 Ok(Judged { judgement, base: Some(base), head })
             }
         }

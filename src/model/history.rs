@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use super::target::Target;
-use crate::kernel::{Kind, RowKey, Timing};
+use crate::kernel::{Kind, RowKey};
 
 /// One workload's run, apart from its kernels. A row of a history CSV has only a commit and a date.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -82,10 +82,6 @@ impl Point {
     /// The time of all of a kernel's launches.
     pub fn time_ns(&self) -> f64 {
         self.value * self.launches
-    }
-
-    pub fn timing(&self) -> Timing {
-        Timing { launches: self.launches, duration_ns: self.value }
     }
 }
 

@@ -6,7 +6,8 @@ use super::run::Health;
 use super::selection::LaunchSelection;
 use super::series::{PerRun, Series};
 use super::target::Target;
-use crate::kernel::KernelFilter;
+use crate::kernel::{KernelFilter, Kind, RowKey};
+use crate::metric::{self, Scope};
 use crate::stats;
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -31,6 +32,58 @@ pub struct Measurement {
     pub metrics: BTreeMap<String, PerRun>,
     /// There is a series for each kernel, transfer and reported time. Sums are made when they are judged.
     pub series: Vec<Series>,
+    /// This is `None` where the series are of whole runs, since they are of format 1 or had no sequence of launches.
+    pub split: Option<Split>,
+}
+
+/// What a measurement knows beside its series, which hold the repeated work.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Split {
+    pub division: Division,
+    /// The timer's resolution, where it is coarser than the collector's usual one.
+    pub tick_ns: Option<f64>,
+    /// The series with nothing set aside, as format 1 has them.
+    pub whole_run: Vec<Series>,
+}
+
+/// How the last run's launches were divided into the repeated work and set-up.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Division {
+    pub basis: Basis,
+    /// The loop that took the most time comes first.
+    pub loops: Vec<LoopFacts>,
+    /// How many kernel launches were set aside.
+    pub setup_launches: u64,
+    /// Kernels of different streams ran at the same time.
+    pub has_overlap: bool,
+}
+
+/// What tells the repeated work from set-up. Only the first two set anything aside.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Basis {
+    Loops,
+    /// The program marked its measured part.
+    Marks,
+    NoRepetition,
+    NoStartTimes,
+    /// Launches overlap, and only their start times tell their order.
+    SeveralStreams,
+    /// The manifest turns the search off, or chooses the launches itself.
+    #[default]
+    NotSought,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct LoopFacts {
+    /// The kernel launches of one round.
+    pub launches: u64,
+    pub rounds: u64,
+}
+
+impl Basis {
+    pub fn sets_aside(self) -> bool {
+        matches!(self, Self::Loops | Self::Marks)
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -48,6 +101,51 @@ pub struct RunFacts {
 impl Measurement {
     pub fn kernels(&self) -> impl Iterator<Item = &Series> + Clone {
         self.series.iter().filter(|series| series.key.is_kernel())
+    }
+
+    pub fn basis(&self) -> Option<Basis> {
+        self.division().map(|division| division.basis)
+    }
+
+    pub fn division(&self) -> Option<&Division> {
+        self.split.as_ref().map(|split| &split.division)
+    }
+
+    /// The series with nothing set aside.
+    pub fn whole_run(&self) -> &[Series] {
+        self.split.as_ref().map_or(&self.series, |split| &split.whole_run)
+    }
+
+    /// The rows `step`, `memory` and `setup`, as far as the collector had their facts.
+    pub fn built_in_rows(&self) -> Vec<Series> {
+        let mut rows = Vec::new();
+        for key in RowKey::built_in() {
+            let row = Series {
+                launches: vec![1; self.runs.len()],
+                duration_ns: vec![None; self.runs.len()],
+                metrics: self.metrics_of(key.kind),
+                key,
+                ..Series::default()
+            };
+            if row.has_metric(metric::main_of(row.key.kind)) {
+                rows.push(row);
+            }
+        }
+        rows
+    }
+
+    /// Those metrics of the whole workload that the row of this kind carries.
+    pub fn metrics_of(&self, kind: Kind) -> BTreeMap<String, PerRun> {
+        let mut metrics = self.metrics.clone();
+        metrics.retain(|name, _| metric::lookup(name).scope == Scope::Workload(kind));
+        metrics
+    }
+
+    /// A run's time in the kernels that its own filter or this one leaves out, if the collector saw them.
+    pub fn unselected_ns(&self, filter: &KernelFilter) -> Option<f64> {
+        let unstored_ns = self.runs.iter().map(|run| run.unselected_ns).sum::<Option<f64>>()? / self.runs.len() as f64;
+        let left_out = self.kernels().filter(|series| !filter.selects(&series.key.name));
+        Some(unstored_ns + left_out.map(Series::mean_time_ns).sum::<f64>())
     }
 
     pub fn cards(&self) -> BTreeSet<&str> {

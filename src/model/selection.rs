@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use crate::kernel::Kind;
+
 /// A selection applies to each kernel, in each process and on each device.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct LaunchSelection {
@@ -12,6 +14,15 @@ pub struct LaunchSelection {
 }
 
 impl LaunchSelection {
+    /// Only kernels are skipped and counted. A reported time has a warm-up, and a transfer has none.
+    pub fn for_kind(self, kind: Kind) -> Self {
+        match kind {
+            Kind::Kernel => self,
+            Kind::Reported => Self { warmup_launches: self.warmup_launches, ..Self::default() },
+            _ => Self::default(),
+        }
+    }
+
     /// Whether both count the same launches towards the total.
     pub fn counts_like(&self, other: &Self) -> bool {
         Self { warmup_launches: other.warmup_launches, ..*self } == *other

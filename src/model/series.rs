@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::kernel::{Kind, RowKey, Timing};
+use crate::hash::stable_hash;
+use crate::kernel::{Count, Kind, RowKey, Work};
 use crate::metric;
 
 /// This keeps a baseline small when every launch has a grid of its own.
@@ -26,6 +27,35 @@ pub struct Series {
     /// What an earlier baseline of several cards showed.
     pub card_spread: Option<CardSpread>,
     pub profile: Option<Profile>,
+    /// This is `None` for a row that is launched in no loop.
+    pub per_round: Option<PerRound>,
+    /// The kernels that are launched just before it. This is `None` where the order of launches is unknown.
+    pub follows: Option<Vec<RowKey>>,
+    pub outliers: Outliers,
+    /// What each run's launches are multiplied by, so that timed loops compare at one count of rounds. It is empty
+    /// where they count as they are, and is never stored.
+    pub scale: Vec<f64>,
+}
+
+/// A row's part of one round of each loop that launches it.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct PerRound {
+    pub launches: Vec<f64>,
+    /// The mean launch, with each loop weighted by one round. It is empty where that is the row's own mean.
+    pub duration_ns: PerRun,
+    /// The row's share of the device time of its loops.
+    pub share: f64,
+}
+
+/// A row's launches that took far longer than in the other runs.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Outliers {
+    /// How many were counted at their usual time.
+    pub replaced: usize,
+    /// The time that was taken out of each run. It is empty where none was.
+    pub removed_ns: Vec<f64>,
+    /// How many took so much too long that another process may have had the card.
+    pub stalls: usize,
 }
 
 /// One launch configuration of a kernel, with the mean time of its launches.
@@ -67,11 +97,12 @@ pub struct SourceLine {
 pub const DERIVED_METRICS: [&str; 4] = [metric::DURATION, metric::LAUNCHES, metric::BLOCKS, metric::BLOCK_THREADS];
 
 impl Series {
-    /// Adds up the time of `members`. A sum of no members is `None`.
+    /// Adds up the time of `members`, and the launches of those that are kernels. A sum of no members is `None`.
     pub fn sum(key: RowKey, members: &[&Self]) -> Option<Self> {
         let mut sum = Self { key, card_spread: weighted_spread(members), ..Self::default() };
         for run in 0..members.first()?.launches.len() {
-            let launches = members.iter().fold(0_u64, |sum, member| sum.saturating_add(member.launches[run]));
+            let kernels = members.iter().filter(|member| member.key.is_kernel());
+            let launches = kernels.map(|member| member.scaled_launches(run)).sum::<f64>().round() as u64;
             let time_ns = members.iter().map(|member| member.time_ns(run)).sum();
             sum.launches.push(launches);
             sum.duration_ns.push(if launches > 0 { Some(time_ns) } else { None });
@@ -82,7 +113,57 @@ impl Series {
     /// All the time that this row took in a run, with warm-up launches counted at the mean.
     pub fn time_ns(&self, run: usize) -> f64 {
         let duration = self.duration_ns[run].unwrap_or(0.0);
-        if self.key.kind.is_sum() { duration } else { duration * self.launches[run] as f64 }
+        if self.key.kind.is_sum() { duration } else { duration * self.scaled_launches(run) }
+    }
+
+    fn scaled_launches(&self, run: usize) -> f64 {
+        self.launches[run] as f64 * self.scale.get(run).copied().unwrap_or(1.0)
+    }
+
+    pub fn count(&self) -> Count {
+        Count::of_runs(&(0..self.launches.len()).map(|run| self.scaled_launches(run)).collect::<Vec<_>>())
+    }
+
+    /// How many rounds of its loop each run has that launches the row.
+    pub fn rounds(&self) -> Option<PerRun> {
+        let counts = self.launches.iter().zip(&self.per_round.as_ref()?.launches);
+        Some(
+            counts
+                .map(|(&all, &each)| if each > 0.0 { Some((all as f64 / each * 1e3).round() / 1e3) } else { None })
+                .collect(),
+        )
+    }
+
+    /// The mean launch of one round, which does not depend on how many rounds each of its loops had.
+    pub fn duration_by_the_round(&self) -> &PerRun {
+        match &self.per_round {
+            Some(per_round) if !per_round.duration_ns.is_empty() => &per_round.duration_ns,
+            _ => &self.duration_ns,
+        }
+    }
+
+    /// The row as it would be if every run had `rounds` rounds.
+    pub fn at_rounds(&self, rounds: f64) -> Self {
+        let own = self.rounds().unwrap_or_default();
+        let scale = own.iter().map(|own| own.map_or(1.0, |own| rounds / own)).collect();
+        Self { scale, duration_ns: self.duration_by_the_round().clone(), ..self.clone() }
+    }
+
+    /// A hash of the largest grid and block, and of the registers. These stay the same whatever the noise.
+    pub fn config_hash(&self) -> u32 {
+        let peak =
+            |name| metric::lookup(name).aggregate.apply(&Vec::from_iter(self.column(name)?.into_iter().flatten()));
+        stable_hash(&format!("{:?}", [metric::BLOCKS, metric::BLOCK_THREADS, metric::REGISTERS].map(peak)))
+    }
+
+    /// Launches are counted by the round on request, so that a loop with more rounds pairs as the same work.
+    pub fn work(&self, by_the_round: bool) -> Work<'_> {
+        let launches = match &self.per_round {
+            Some(per_round) if by_the_round => Count::of_runs(&per_round.launches),
+            _ => self.count(),
+        };
+        let (duration_ns, config) = (self.mean_duration_ns(), self.config_hash());
+        Work { key: &self.key, launches, duration_ns, config, follows: self.follows.as_deref() }
     }
 
     pub fn mean_duration_ns(&self) -> f64 {
@@ -98,8 +179,19 @@ impl Series {
         (0..self.launches.len()).map(|run| self.time_ns(run)).sum::<f64>() / self.launches.len().max(1) as f64
     }
 
-    pub fn timing(&self) -> Timing {
-        Timing { launches: self.mean_launches(), duration_ns: self.mean_duration_ns() }
+    /// The device time of the loops that launch the row, in one run.
+    pub fn loops_ns(&self) -> Option<f64> {
+        let share = self.per_round.as_ref()?.share;
+        if share > 0.0 { Some(self.mean_time_ns() / share) } else { None }
+    }
+
+    /// The count of launches that most runs have, if there is one.
+    pub fn usual_launches(&self) -> Option<u64> {
+        let mut counts = self.launches.clone();
+        counts.sort_unstable();
+        let middle = *counts.get(counts.len() / 2)?;
+        let agreeing = counts.iter().filter(|&&count| count == middle).count();
+        if 2 * agreeing > counts.len() { Some(middle) } else { None }
     }
 
     pub fn is_in_every_run(&self) -> bool {
@@ -110,11 +202,11 @@ impl Series {
     pub fn column(&self, name: &str) -> Option<PerRun> {
         let runs = self.launches.len();
         match name {
+            _ if self.key.kind.is_built_in() => self.metrics.get(name).cloned(),
             // Copies of all sizes share one name, so their mean says little.
-            metric::DURATION if self.key.kind == Kind::Transfer => {
-                Some((0..runs).map(|run| Some(self.time_ns(run))).collect())
-            }
+            metric::DURATION if self.key.kind == Kind::Transfer => self.column(metric::TIME),
             metric::DURATION => Some(self.duration_ns.clone()),
+            metric::TIME => Some((0..runs).map(|run| Some(self.time_ns(run))).collect()),
             metric::LAUNCHES => Some(self.launches.iter().map(|&launches| Some(launches as f64)).collect()),
             metric::BLOCKS => Some(vec![Some(self.over_configs(name, ConfigTimes::blocks)?); runs]),
             metric::BLOCK_THREADS => Some(vec![Some(self.over_configs(name, ConfigTimes::block_threads)?); runs]),

@@ -11,7 +11,7 @@ mod terms;
 pub mod trend;
 
 pub use self::edit::{Change, Edit};
-pub use self::resolve::{RowTimes, Sum, resolve};
+pub use self::resolve::{Conditions, RowTimes, Sum, resolve};
 pub use self::rule_changes::binding_rules;
 pub use self::settings::{Better, Floors, GateLevel, Group, OnInconclusive, Policy, Rule, is_chosen};
 pub use self::terms::{AppliedRule, Check, Gating, Terms, Threshold};

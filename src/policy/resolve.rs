@@ -1,8 +1,17 @@
 //! A policy and a workload's rows in, the terms of each row, each group and the total out.
 
-use super::settings::{GateLevel, Policy};
+use super::settings::{GateLevel, Policy, Rule};
 use super::terms::{Gating, Terms, Threshold};
-use crate::kernel::{Kind, RowKey};
+use crate::kernel::{Activity, Kind, RowKey};
+use crate::metric;
+
+/// Hosts differ far more than devices do: an unchanged program's step took 25% longer on a loaded one.
+const HOST_THRESHOLD: f64 = 0.5;
+/// This applies where both sides ran on one host in turns, or a cause is in sight.
+const CLOSE_HOST_THRESHOLD: f64 = 0.1;
+/// A cold run and a warm one differ by up to 5% in what their allocator reserves.
+const MEMORY_THRESHOLD: f64 = 0.1;
+const SETUP_THRESHOLD: f64 = 0.5;
 
 /// What the terms of a row depend on. A time is that of all its launches in a run, on a side that has the row.
 #[derive(Clone, Copy, Debug)]
@@ -12,16 +21,39 @@ pub struct RowTimes<'a> {
     pub head_ns: Option<f64>,
     /// The baseline's filter left the kernel out, so it must not count in head's sums either.
     pub is_newly_selected: bool,
+    /// Both sides launch it in a loop.
+    pub is_repeated: bool,
+    /// The sides cannot be compared in this row, so it is only shown.
+    pub is_incomparable: bool,
+}
+
+impl<'a> RowTimes<'a> {
+    pub fn new(key: &'a RowKey) -> Self {
+        Self { key, base_ns: None, head_ns: None, is_newly_selected: false, is_repeated: false, is_incomparable: false }
+    }
+}
+
+/// What the terms depend on beside the rows.
+#[derive(Default)]
+pub struct Conditions {
+    /// The sides count different launches, which in a sum would pass for a change in the program.
+    pub counts_differ: bool,
+    /// Both sides tell their work from set-up, so memsets and copies on the device can be part of the total.
+    pub counts_copies: bool,
+    /// The sides ran in turns on one host, or head waits for the device more often.
+    pub holds_step_closely: bool,
+    /// Each comes with the indices of the kernels that left or came at its place.
+    pub replacements: Vec<(RowKey, Vec<usize>)>,
 }
 
 pub struct Resolution<'a> {
     /// These are in the order of the rows that were given.
     pub rows: Vec<Terms<'a>>,
-    /// The groups come in the manifest's order, and the total last.
+    /// The replacements come first, then the groups in the manifest's order, and the total last.
     pub sums: Vec<Sum<'a>>,
 }
 
-/// A group or the total.
+/// A replacement, a group or the total.
 pub struct Sum<'a> {
     pub key: RowKey,
     /// The indices of the rows whose times it adds up.
@@ -41,20 +73,27 @@ struct Resolver<'a, 'r> {
     rows: &'r [RowTimes<'r>],
     base_kernel_ns: f64,
     head_kernel_ns: f64,
-    sums_are_comparable: bool,
+    conditions: &'r Conditions,
+    is_replaced: Vec<bool>,
+    /// Some kernel is no collective. Where all are, they are the work.
+    computes: bool,
 }
 
-/// Sums are not comparable where the sides count different launches, which would pass for a change in the program.
-pub fn resolve<'a>(policy: &'a Policy, rows: &[RowTimes], sums_are_comparable: bool) -> Resolution<'a> {
+pub fn resolve<'a>(policy: &'a Policy, rows: &[RowTimes], conditions: &Conditions) -> Resolution<'a> {
     let kernels: Vec<_> = (0..rows.len()).filter(|&row| policy.selects_kernel(rows[row].key)).collect();
-    let resolver = Resolver {
+    let mut resolver = Resolver {
         policy,
         rows,
         base_kernel_ns: kernels.iter().filter_map(|&row| rows[row].base_ns).sum(),
         head_kernel_ns: kernels.iter().filter_map(|&row| rows[row].head_ns).sum(),
-        sums_are_comparable,
+        conditions,
+        is_replaced: vec![false; rows.len()],
+        computes: kernels.iter().any(|&row| Activity::of(rows[row].key) == Activity::Compute),
     };
-    let terms: Vec<_> = rows.iter().map(|row| resolver.row(row)).collect();
+    for &row in conditions.replacements.iter().flat_map(|(_, members)| members) {
+        resolver.is_replaced[row] = true;
+    }
+    let terms: Vec<_> = (0..rows.len()).map(|row| resolver.row(row)).collect();
     let summed: Vec<_> = kernels.into_iter().filter(|&row| !rows[row].is_newly_selected).collect();
     let member = |row: usize| Member {
         row,
@@ -63,7 +102,10 @@ pub fn resolve<'a>(policy: &'a Policy, rows: &[RowTimes], sums_are_comparable: b
     };
 
     let mut sums = Vec::new();
-    let mut of_total: Vec<_> = summed.iter().copied().map(member).collect();
+    for (key, members) in &conditions.replacements {
+        sums.push(resolver.replacement(key.clone(), members.iter().copied().map(member).collect()));
+    }
+    let mut of_total: Vec<_> = resolver.device_work(&summed).into_iter().map(member).collect();
     for group in &policy.groups {
         let members = summed.iter().copied().filter(|&row| group.contains(rows[row].key)).map(member);
         let sum = resolver.sum(RowKey::new(Kind::Group, &group.name), members.collect());
@@ -79,38 +121,116 @@ pub fn resolve<'a>(policy: &'a Policy, rows: &[RowTimes], sums_are_comparable: b
 }
 
 impl<'a> Resolver<'a, '_> {
-    fn row(&self, row: &RowTimes) -> Terms<'a> {
-        let policy = self.policy;
-        if !row.key.is_kernel() {
-            let gating = if row.key.kind == Kind::Transfer { Gating::Informational } else { Gating::Gated };
-            return Terms::new(None, gating, Threshold::Usual).under_rules(policy, row.key, false);
+    fn row(&self, index: usize) -> Terms<'a> {
+        let (row, rules) = (&self.rows[index], self.policy.rules.iter());
+        match row.key.kind {
+            Kind::Kernel => self.kernel(index),
+            Kind::Transfer if Activity::of(row.key).waits() && row.is_repeated => {
+                Terms::new(Kind::Transfer, None, self.gating_beside_sums(), Threshold::Wide(HOST_THRESHOLD))
+                    .under_rules(rules, row.key, false)
+            }
+            Kind::Transfer => Terms::new(Kind::Transfer, None, Gating::Informational, Threshold::Usual)
+                .under_rules(rules, row.key, false),
+            Kind::Step if self.conditions.holds_step_closely => self.built_in(row, CLOSE_HOST_THRESHOLD),
+            Kind::Step => self.built_in(row, HOST_THRESHOLD),
+            Kind::Memory => self.built_in(row, MEMORY_THRESHOLD),
+            Kind::Setup => self.built_in(row, SETUP_THRESHOLD),
+            kind => Terms::new(kind, None, Gating::Gated, Threshold::Usual).under_rules(rules, row.key, false),
         }
+    }
+
+    fn gating_beside_sums(&self) -> Gating {
+        if self.policy.gate == GateLevel::Kernels { Gating::Gated } else { Gating::Informational }
+    }
+
+    fn kernel(&self, index: usize) -> Terms<'a> {
+        let (policy, row) = (self.policy, &self.rows[index]);
         if !policy.selects_kernel(row.key) {
-            return Terms::new(None, Gating::Informational, Threshold::Usual);
+            return Terms::new(Kind::Kernel, None, Gating::Informational, Threshold::Usual);
         }
-        let base_share = share(row.base_ns, self.base_kernel_ns);
-        let head_share = share(row.head_ns, self.head_kernel_ns);
-        let is_minor = base_share.unwrap_or(0.0).max(head_share.unwrap_or(0.0)) < policy.min_share;
-        let is_grouped = policy.groups.iter().any(|group| group.contains(row.key));
-        let is_gated = policy.gate == GateLevel::Kernels && !is_grouped && !is_minor;
-        let gating = if is_gated { Gating::Gated } else { Gating::Informational };
-        Terms::new(head_share.or(base_share), gating, Threshold::Usual).under_rules(policy, row.key, is_minor)
+        let share = share(row.head_ns, self.head_kernel_ns).or(share(row.base_ns, self.base_kernel_ns));
+        let is_gated = self.stands_alone(row) && !self.is_replaced[index];
+        let gating = if is_gated { self.gating_beside_sums() } else { Gating::Informational };
+        let threshold = if self.waits(row.key) { Threshold::Wide(HOST_THRESHOLD) } else { Threshold::Usual };
+        Terms::new(Kind::Kernel, share, gating, threshold).under_rules(policy.rules.iter(), row.key, self.is_minor(row))
+    }
+
+    fn is_minor(&self, kernel: &RowTimes) -> bool {
+        let base_share = share(kernel.base_ns, self.base_kernel_ns).unwrap_or(0.0);
+        base_share.max(share(kernel.head_ns, self.head_kernel_ns).unwrap_or(0.0)) < self.policy.min_share
+    }
+
+    fn is_grouped(&self, kernel: &RowTimes) -> bool {
+        self.policy.groups.iter().any(|group| group.contains(kernel.key))
+    }
+
+    fn stands_alone(&self, kernel: &RowTimes) -> bool {
+        !self.is_grouped(kernel) && !self.is_minor(kernel)
+    }
+
+    fn waits(&self, kernel: &RowKey) -> bool {
+        self.computes && Activity::of(kernel).waits()
+    }
+
+    /// A kernel, a reported time or a group may be called `step` too, and then a rule with that name is for it.
+    fn built_in(&self, row: &RowTimes, threshold: f64) -> Terms<'a> {
+        let is_for_another = |rule: &Rule| {
+            let Some(pattern) = rule.kernel.as_ref().filter(|_| rule.metric == metric::DURATION) else { return false };
+            self.rows.iter().any(|other| !other.key.kind.is_built_in() && pattern.matches_row(other.key))
+                || self.policy.groups.iter().any(|group| group.name == row.key.symbol())
+        };
+        let rules = self.policy.rules.iter().filter(|rule| !is_for_another(rule));
+        let mut terms = Terms::new(row.key.kind, None, self.gating_beside_sums(), Threshold::Wide(threshold))
+            .under_rules(rules, row.key, false);
+        if terms.is_gated() && row.is_incomparable {
+            terms.duration.gating = Gating::Informational;
+        }
+        terms
+    }
+
+    /// What the total adds up. A choice of `kernels` leaves out the copies, as it does every other kernel.
+    fn device_work(&self, kernels: &[usize]) -> Vec<usize> {
+        let mut rows: Vec<_> = kernels.iter().copied().filter(|&row| !self.waits(self.rows[row].key)).collect();
+        if self.conditions.counts_copies && self.policy.filter.kernels.is_empty() {
+            rows.extend((0..self.rows.len()).filter(|&row| Activity::of(self.rows[row].key) == Activity::DeviceCopy));
+        }
+        rows
+    }
+
+    /// It gates no kernel that the manifest takes out of the gate.
+    fn replacement(&self, key: RowKey, members: Vec<Member>) -> Sum<'a> {
+        let rows = || members.iter().map(|member| &self.rows[member.row]);
+        let is_gated = !self.conditions.counts_differ
+            && members.iter().all(|member| !member.is_report_only)
+            && rows().all(|row| !self.is_grouped(row) && !row.is_newly_selected)
+            && rows().any(|row| !self.is_minor(row));
+        let gating = if is_gated { self.gating_beside_sums() } else { Gating::Informational };
+        let terms = Terms::new(key.kind, self.share_of(&members), gating, self.threshold_of(&members));
+        Sum { key, members: members.iter().map(|member| member.row).collect(), terms }
     }
 
     fn sum(&self, key: RowKey, mut members: Vec<Member>) -> Sum<'a> {
-        // A sum of nothing but report-only members is shown whole, and gates nothing.
+        // A sum of nothing but report-only kernels is shown whole, and gates nothing.
         let mut gating = Gating::Informational;
-        if members.iter().any(|member| !member.is_report_only) {
+        if members.iter().any(|member| !member.is_report_only && self.rows[member.row].key.is_kernel()) {
             members.retain(|member| !member.is_report_only);
             gating = Gating::Gated;
         }
-        let head_ns = members.iter().filter_map(|member| self.rows[member.row].head_ns).reduce(|sum, time| sum + time);
-        let share = if key.kind == Kind::Group { share(head_ns, self.head_kernel_ns) } else { None };
-        let mut terms = Terms::new(share, gating, self.threshold_of(&members)).under_rules(self.policy, &key, false);
-        if terms.is_gated() && !self.sums_are_comparable {
+        let share = if key.kind == Kind::Group { self.share_of(&members) } else { None };
+        let mut terms = Terms::new(key.kind, share, gating, self.threshold_of(&members)).under_rules(
+            self.policy.rules.iter(),
+            &key,
+            false,
+        );
+        if terms.is_gated() && self.conditions.counts_differ {
             terms.duration.gating = Gating::Informational;
         }
         Sum { key, members: members.iter().map(|member| member.row).collect(), terms }
+    }
+
+    fn share_of(&self, members: &[Member]) -> Option<f64> {
+        let head_ns = members.iter().filter_map(|member| self.rows[member.row].head_ns).reduce(|sum, time| sum + time);
+        share(head_ns, self.head_kernel_ns)
     }
 
     /// The members' thresholds, weighted by their time in the base, if that is looser than the usual one.

@@ -53,7 +53,7 @@ impl<'a> RuleSet<'a> {
     }
 
     fn is_duration(&self) -> bool {
-        self.metric == metric::DURATION
+        metric::is_main(self.metric)
     }
 
     fn widens_a_limit(&self) -> bool {
@@ -135,7 +135,7 @@ pub fn binding_rules(old: &Policy, new: &Policy) -> Vec<Rule> {
     let mut rules = Vec::new();
     // The added rules come first, so they give way wherever an old rule sets the same threshold.
     for rule in new.rules.iter().filter(|rule| !rule.report_only && !old.rules.contains(rule)) {
-        let better = if rule.metric == metric::DURATION { Better::Lower } else { rule.better };
+        let better = if metric::is_main(&rule.metric) { Better::Lower } else { rule.better };
         let rule = Rule { threshold: None, better, ..rule.clone() };
         if !rule.is_relative() || rule.expect_improvement.is_some() {
             rules.push(rule);

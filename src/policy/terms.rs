@@ -1,6 +1,6 @@
 //! What one row is held to.
 
-use super::settings::{Better, Policy, Rule};
+use super::settings::{Better, Rule};
 use crate::kernel::{Kind, RowKey};
 use crate::metric::{self, Scope};
 
@@ -11,6 +11,7 @@ const TIMELINE_WARNING_THRESHOLD: f64 = 0.10;
 pub struct Terms<'a> {
     /// The row's share of the workload's kernel time. Only kernels and groups have one.
     pub share: Option<f64>,
+    /// The check of the row's main metric, which is its duration unless it is `step`, `memory` or `setup`.
     pub duration: Check<'a>,
     /// The other metrics that are compared with the baseline.
     pub other_checks: Vec<Check<'a>>,
@@ -30,6 +31,8 @@ pub struct Check<'a> {
 #[derive(Clone, Copy, Debug)]
 pub struct AppliedRule<'a> {
     pub rule: &'a Rule,
+    /// This is the row's main metric where the rule names none.
+    pub metric: &'a str,
     pub gating: Gating,
 }
 
@@ -53,6 +56,8 @@ pub enum Threshold {
     Members(f64),
     /// No rule names this metric of the timeline. This never tightens the usual threshold either.
     TimelineWarning(f64),
+    /// The row depends on the host or on other devices, or moves in large steps. Nor does this tighten it.
+    Wide(f64),
 }
 
 impl Gating {
@@ -66,21 +71,21 @@ impl Threshold {
     pub fn given(self) -> Option<f64> {
         match self {
             Self::Usual => None,
-            Self::Rule(threshold) | Self::Members(threshold) | Self::TimelineWarning(threshold) => Some(threshold),
+            Self::Rule(own) | Self::Members(own) | Self::TimelineWarning(own) | Self::Wide(own) => Some(own),
         }
     }
 }
 
 impl<'a> Terms<'a> {
     /// The terms of a row that no rule has reached yet.
-    pub(super) fn new(share: Option<f64>, gating: Gating, threshold: Threshold) -> Self {
-        let duration = Check { metric: metric::DURATION, threshold, better: Better::Lower, gating };
+    pub(super) fn new(kind: Kind, share: Option<f64>, gating: Gating, threshold: Threshold) -> Self {
+        let duration = Check { metric: metric::main_of(kind), threshold, better: Better::Lower, gating };
         Self { share, duration, other_checks: Vec::new(), rules: Vec::new() }
     }
 
     /// Applies the rules that reach the row. Only a rule that names a minor kernel can gate it.
-    pub(super) fn under_rules(mut self, policy: &'a Policy, key: &RowKey, is_minor: bool) -> Self {
-        for rule in policy.rules.iter().filter(|rule| reaches(rule, key)) {
+    pub(super) fn under_rules(mut self, rules: impl Iterator<Item = &'a Rule>, key: &RowKey, is_minor: bool) -> Self {
+        for rule in rules.filter(|rule| reaches(rule, key)) {
             let gating = if rule.report_only {
                 Gating::ReportOnly
             } else if is_minor && rule.kernel.is_none() {
@@ -88,9 +93,10 @@ impl<'a> Terms<'a> {
             } else {
                 Gating::Gated
             };
-            self.rules.push(AppliedRule { rule, gating });
-            if rule.metric == metric::DURATION {
-                self.apply_to_duration(rule);
+            let metric = if rule.metric == metric::DURATION { self.duration.metric } else { &rule.metric };
+            self.rules.push(AppliedRule { rule, metric, gating });
+            if metric == self.duration.metric {
+                self.apply_to_duration(rule, rule.kernel.is_some() || key.kind.is_built_in());
             } else if rule.is_relative() {
                 let threshold = rule.threshold.map_or(Threshold::Usual, Threshold::Rule);
                 self.other_checks.retain(|check| check.metric != rule.metric);
@@ -104,7 +110,7 @@ impl<'a> Terms<'a> {
     }
 
     /// The last rule wins.
-    fn apply_to_duration(&mut self, rule: &Rule) {
+    fn apply_to_duration(&mut self, rule: &Rule, names_the_row: bool) {
         let duration = &mut self.duration;
         if let Some(threshold) = rule.threshold {
             duration.threshold = Threshold::Rule(threshold);
@@ -117,7 +123,7 @@ impl<'a> Terms<'a> {
             if rule.is_relative() {
                 duration.gating = Gating::ReportOnly;
             }
-        } else if rule.is_relative() && rule.kernel.is_some() {
+        } else if rule.is_relative() && names_the_row {
             duration.gating = Gating::Gated;
         } else if duration.gating == Gating::ReportOnly {
             duration.gating = Gating::Informational;
@@ -144,8 +150,14 @@ impl<'a> Terms<'a> {
     }
 
     /// This is `None` if the rule, which is one of the policy's own, does not reach the row.
-    pub fn gating_under(&self, rule: &Rule) -> Option<Gating> {
-        self.rules.iter().find(|applied| std::ptr::eq(applied.rule, rule)).map(|applied| applied.gating)
+    pub fn applied(&self, rule: &Rule) -> Option<&AppliedRule<'a>> {
+        self.rules.iter().find(|applied| std::ptr::eq(applied.rule, rule))
+    }
+
+    /// Whether a rule asks for this very row to be compared with the baseline.
+    pub fn is_named(&self) -> bool {
+        let names_it = |applied: &AppliedRule| applied.rule.kernel.is_some() && applied.rule.is_relative();
+        self.rules.iter().any(|applied| applied.metric == self.duration.metric && names_it(applied))
     }
 
     pub fn is_gated(&self) -> bool {
@@ -157,11 +169,12 @@ impl<'a> Terms<'a> {
     }
 }
 
-/// A rule that names no kernel reaches every kernel, or the total if its metric is one of the whole workload.
+/// A metric of the whole workload has one row. A rule on any other reaches what it names, or else every kernel.
 fn reaches(rule: &Rule, key: &RowKey) -> bool {
-    match &rule.kernel {
-        Some(pattern) => pattern.matches_row(key),
-        None if metric::lookup(&rule.metric).scope == Scope::Workload => key.kind == Kind::Total,
-        None => key.is_kernel(),
+    match (metric::lookup(&rule.metric).scope, &rule.kernel) {
+        (Scope::Workload(row), _) => key.kind == row,
+        (Scope::Kernel, _) if key.kind.is_built_in() && rule.metric != metric::DURATION => false,
+        (Scope::Kernel, Some(pattern)) => pattern.matches_row(key),
+        (Scope::Kernel, None) => key.is_kernel(),
     }
 }

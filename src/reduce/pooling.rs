@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 
 use super::cards;
-use crate::kernel::{Pairing, RowKey};
+use crate::kernel::{Activity, Kind, Pairing, RowKey};
 use crate::model::measurement::Measurement;
-use crate::model::series::{PerRun, Series};
+use crate::model::series::{PerRound, PerRun, Series};
 
 /// A kernel whose time changed by more than this no longer matches its old counters.
 const MAX_CHANGE_FOR_COUNTERS: f64 = 0.05;
@@ -18,26 +18,35 @@ const MAX_CARD_DIFFERENCE_NS: f64 = 500.0;
 #[derive(Clone, Debug)]
 pub enum Mismatch {
     Settings,
+    /// The repeated work was told from set-up in another way.
+    Basis,
     MissingKernel(RowKey),
     NewKernel(RowKey),
-    Duration { kernel: RowKey, baseline_ns: f64, added_ns: f64 },
+    Duration {
+        kernel: RowKey,
+        baseline_ns: f64,
+        added_ns: f64,
+    },
 }
 
-fn pairing<'a>(base: &'a Measurement, head: &'a Measurement) -> Pairing<'a> {
-    Pairing::new(base.series.iter().map(|series| &series.key), head.series.iter().map(|series| &series.key))
+fn pairing<'a>(base: &'a [Series], head: &'a [Series]) -> Pairing<'a> {
+    Pairing::by_name(base.iter().map(|series| &series.key), head.iter().map(|series| &series.key))
 }
 
 /// Hands on to a new baseline what only the old one has: the spread between cards, and the counters
 /// of kernels that were not profiled again because they had not changed.
-pub fn inherit(old: &Measurement, new: &Measurement) -> Measurement {
-    let pairing = pairing(old, new);
+pub fn inherit<'a>(old: &'a Measurement, new: &'a Measurement) -> Measurement {
+    let works = |side: &'a Measurement| side.series.iter().map(|series| series.work(true)).collect();
+    let pairing =
+        if old.split.is_some() { Pairing::by_work(works(old), works(new)) } else { pairing(&old.series, &new.series) };
     let mut heir = new.clone();
     for (index, series) in heir.series.iter_mut().enumerate() {
         let Some(before) = pairing.base_of(index).map(|base| &old.series[base]) else { continue };
         series.card_spread = cards::spread(old, before);
         let is_launched_alike = series.configs.first().is_some_and(|config| before.config_like(config).is_some());
         let change = series.mean_duration_ns() / before.mean_duration_ns() - 1.0;
-        if series.profile.is_none() && is_launched_alike && change.abs() <= MAX_CHANGE_FOR_COUNTERS {
+        let is_same_code = series.key.name.stem() == before.key.name.stem();
+        if series.profile.is_none() && is_same_code && is_launched_alike && change.abs() <= MAX_CHANGE_FOR_COUNTERS {
             series.profile.clone_from(&before.profile);
         }
     }
@@ -53,44 +62,83 @@ pub fn pool(baseline: &Measurement, added: &Measurement) -> Result<Measurement, 
     if !has_same_settings {
         return Err(Mismatch::Settings);
     }
-    let pairing = pairing(baseline, added);
+    let runs = [baseline.runs.len(), added.runs.len()];
     let mut pooled = baseline.clone();
-    for (index, series) in pooled.series.iter_mut().enumerate() {
-        match pairing.head_of(index) {
-            Some(head) => {
-                check_duration(series, &added.series[head])?;
-                append(series, &added.series[head]);
-            }
-            None if series.key.is_kernel() && series.is_in_every_run() => {
-                return Err(Mismatch::MissingKernel(series.key.clone()));
-            }
-            None => append(series, &never_launched(&series.key, added.runs.len())),
+    let mut metrics = added.metrics.clone();
+    if let Some(split) = &mut pooled.split {
+        if baseline.basis() != added.basis() {
+            return Err(Mismatch::Basis);
         }
+        check_program(&baseline.series, &added.series)?;
+        append_rows(&mut pooled.series, &added.series, runs);
+        append_rows(&mut split.whole_run, added.whole_run(), runs);
+    } else {
+        // A baseline of whole runs stays one.
+        check_program(&baseline.series, added.whole_run())?;
+        append_rows(&mut pooled.series, added.whole_run(), runs);
+        metrics = added.metrics_of(Kind::Total);
     }
-    for new in pairing.unpaired_head().map(|head| &added.series[head]) {
-        if new.key.is_kernel() && new.is_in_every_run() {
-            return Err(Mismatch::NewKernel(new.key.clone()));
-        }
-        let mut series = never_launched(&new.key, baseline.runs.len());
-        append(&mut series, new);
-        pooled.series.push(series);
-    }
-    append_columns(&mut pooled.metrics, baseline.runs.len(), &added.metrics, added.runs.len());
+    append_columns(&mut pooled.metrics, runs[0], &metrics, runs[1]);
     pooled.runs.extend(added.runs.iter().cloned());
     Ok(pooled)
+}
+
+fn check_program(baseline: &[Series], added: &[Series]) -> Result<(), Mismatch> {
+    let pairing = pairing(baseline, added);
+    let is_essential = |series: &&Series| series.key.is_kernel() && series.is_in_every_run();
+    if let Some(missing) = pairing.unpaired_base().map(|base| &baseline[base]).find(is_essential) {
+        return Err(Mismatch::MissingKernel(missing.key.clone()));
+    }
+    if let Some(new) = pairing.unpaired_head().map(|head| &added[head]).find(is_essential) {
+        return Err(Mismatch::NewKernel(new.key.clone()));
+    }
+    for (index, series) in baseline.iter().enumerate() {
+        if let Some(head) = pairing.head_of(index) {
+            check_duration(series, &added[head])?;
+        }
+    }
+    Ok(())
+}
+
+/// `runs` counts the runs of `own` and of `added`.
+fn append_rows(own: &mut Vec<Series>, added: &[Series], runs: [usize; 2]) {
+    let pairing = pairing(own, added);
+    let partners: Vec<_> = (0..own.len()).map(|index| pairing.head_of(index)).collect();
+    let new: Vec<_> = pairing.unpaired_head().collect();
+    for (series, partner) in own.iter_mut().zip(partners) {
+        match partner {
+            Some(head) => append(series, &added[head]),
+            None => append(series, &never_launched(series, runs[1])),
+        }
+    }
+    for new in new.into_iter().map(|head| &added[head]) {
+        let mut series = never_launched(new, runs[0]);
+        append(&mut series, new);
+        own.push(series);
+    }
 }
 
 fn check_duration(baseline: &Series, added: &Series) -> Result<(), Mismatch> {
     let (baseline_ns, added_ns) = (baseline.mean_duration_ns(), added.mean_duration_ns());
     let (faster, slower) = (baseline_ns.min(added_ns), baseline_ns.max(added_ns));
-    if baseline.key.is_kernel() && slower > (faster * MAX_CARD_RATIO).max(faster + MAX_CARD_DIFFERENCE_NS) {
+    if Activity::of(&baseline.key) == Activity::Compute
+        && slower > (faster * MAX_CARD_RATIO).max(faster + MAX_CARD_DIFFERENCE_NS)
+    {
         return Err(Mismatch::Duration { kernel: baseline.key.clone(), baseline_ns, added_ns });
     }
     Ok(())
 }
 
-fn never_launched(key: &RowKey, runs: usize) -> Series {
-    Series { key: key.clone(), launches: vec![0; runs], duration_ns: vec![None; runs], ..Series::default() }
+fn never_launched(like: &Series, runs: usize) -> Series {
+    let per_round = |own: &PerRound| PerRound { launches: vec![0.0; runs], duration_ns: Vec::new(), share: own.share };
+    Series {
+        key: like.key.clone(),
+        launches: vec![0; runs],
+        duration_ns: vec![None; runs],
+        per_round: like.per_round.as_ref().map(per_round),
+        follows: like.follows.clone(),
+        ..Series::default()
+    }
 }
 
 fn append(series: &mut Series, added: &Series) {
@@ -98,6 +146,8 @@ fn append(series: &mut Series, added: &Series) {
     if series.profile.is_none() {
         series.profile.clone_from(&added.profile);
     }
+    series.per_round = joined_rounds(series, added);
+    append_outliers(series, added);
     series.launches.extend(&added.launches);
     series.duration_ns.extend(&added.duration_ns);
     append_columns(&mut series.metrics, own_runs, &added.metrics, added_runs);
@@ -106,6 +156,26 @@ fn append(series: &mut Series, added: &Series) {
             config.duration_ns.extend(&same.duration_ns);
         }
         config.duration_ns.resize(own_runs + added_runs, None);
+    }
+}
+
+fn joined_rounds(series: &Series, added: &Series) -> Option<PerRound> {
+    let (own, other) = (series.per_round.as_ref()?, added.per_round.as_ref()?);
+    let mut duration_ns = Vec::new();
+    if !own.duration_ns.is_empty() || !other.duration_ns.is_empty() {
+        duration_ns = [&series.duration_by_the_round()[..], added.duration_by_the_round()].concat();
+    }
+    Some(PerRound { launches: [&own.launches[..], &other.launches].concat(), duration_ns, share: own.share })
+}
+
+fn append_outliers(series: &mut Series, added: &Series) {
+    let (own, own_runs) = (&mut series.outliers, series.launches.len());
+    own.replaced += added.outliers.replaced;
+    own.stalls += added.outliers.stalls;
+    if own.replaced > 0 {
+        own.removed_ns.resize(own_runs, 0.0);
+        own.removed_ns.extend(&added.outliers.removed_ns);
+        own.removed_ns.resize(own_runs + added.launches.len(), 0.0);
     }
 }
 

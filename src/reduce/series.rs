@@ -1,4 +1,4 @@
-//! One kernel's launches, reduced to one value per run.
+//! One kernel's launches in the whole of each run, reduced to one value per run.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -11,15 +11,16 @@ use crate::model::series::{ConfigTimes, MAX_CONFIGS, PerRun, Series, rounded};
 use crate::stats::{self, outliers};
 
 /// Some of one run's launches, as their positions in each trace.
-type Picked<'a> = Vec<(&'a Trace, Vec<usize>)>;
+pub type Picked<'a> = Vec<(&'a Trace, Vec<usize>)>;
 
 /// The durations of one launch configuration, with one list per run.
-type Durations = Vec<Vec<f64>>;
+pub type Durations = Vec<Vec<f64>>;
 
 /// A kernel's outliers in one run.
 #[derive(Clone, Copy, Default)]
 pub struct OutlierCounts {
     pub replaced: usize,
+    pub removed_ns: f64,
     pub stalls: usize,
 }
 
@@ -29,16 +30,13 @@ pub fn reduce(
     selection: LaunchSelection,
     stall_threshold_ns: f64,
 ) -> (Series, Vec<OutlierCounts>) {
-    let selection = match row.key.kind {
-        Kind::Kernel => selection,
-        Kind::Reported => LaunchSelection { warmup_launches: selection.warmup_launches, ..Default::default() },
-        _ => LaunchSelection::default(),
-    };
+    let selection = selection.for_kind(row.key.kind);
     let mut counted: Vec<Picked> = Vec::new();
     let mut timed: Vec<Picked> = Vec::new();
     for (traces, run) in row.traces.iter().zip(runs) {
-        counted.push(traces.iter().map(|&trace| (trace, picked(trace, |count| selection.counted(count)))).collect());
-        timed.push(traces.iter().map(|&trace| (trace, timed_launches(trace, run, selection))).collect());
+        let traces = || traces.iter().map(|&trace| &run.traces[trace]);
+        counted.push(traces().map(|trace| (trace, picked(trace, |count| selection.counted(count)))).collect());
+        timed.push(traces().map(|trace| (trace, timed_launches(trace, run, selection))).collect());
     }
 
     let mut configs = by_config(&timed, runs);
@@ -51,17 +49,13 @@ pub fn reduce(
             replace_outliers(durations, stall_threshold_ns, &mut counts);
         }
     }
-    let mut metrics = measured_metrics(&timed);
-    metrics.extend(launch_resources(&counted, runs));
-    metrics.retain(|_, column| column.iter().any(Option::is_some));
     let series = Series {
         key: row.key.clone(),
         launches: counted.iter().map(|run| run.iter().map(|(_, positions)| positions.len() as u64).sum()).collect(),
         duration_ns: (0..runs.len()).map(|run| mean_duration(&configs, run)).collect(),
-        metrics,
+        metrics: metrics(&counted, &timed, runs),
         configs: kept_configs(configs, runs),
-        card_spread: None,
-        profile: None,
+        ..Series::default()
     };
     (series, counts)
 }
@@ -101,7 +95,7 @@ fn mean_duration(configs: &BTreeMap<ConfigKey, Durations>, run: usize) -> Option
     stats::mean(&durations).map(rounded)
 }
 
-fn replace_outliers(durations: &mut [Vec<f64>], stall_threshold_ns: f64, counts: &mut [OutlierCounts]) {
+pub fn replace_outliers(durations: &mut [Vec<f64>], stall_threshold_ns: f64, counts: &mut [OutlierCounts]) {
     if let [single] = durations {
         counts[0].stalls += outliers::count_in_single_run(single, stall_threshold_ns);
         return;
@@ -114,10 +108,19 @@ fn replace_outliers(durations: &mut [Vec<f64>], stall_threshold_ns: f64, counts:
             counts[outlier.run].stalls += 1;
         }
         if are_rare {
+            counts[outlier.run].removed_ns += *duration - outlier.usual_ns;
             *duration = outlier.usual_ns;
             counts[outlier.run].replaced += 1;
         }
     }
+}
+
+/// The collector's metrics are those of the timed launches, and resources those of all that count.
+pub fn metrics(counted: &[Picked], timed: &[Picked], runs: &[Run]) -> BTreeMap<String, PerRun> {
+    let mut metrics = measured_metrics(timed);
+    metrics.extend(launch_resources(counted, runs));
+    metrics.retain(|_, column| column.iter().any(Option::is_some));
+    metrics
 }
 
 fn measured_metrics(timed: &[Picked]) -> BTreeMap<String, PerRun> {
@@ -142,12 +145,17 @@ fn launch_resources(counted: &[Picked], runs: &[Run]) -> BTreeMap<String, PerRun
         (metric::STATIC_SHARED, |config| config.static_shared_bytes),
         (metric::DYNAMIC_SHARED, |config| config.dynamic_shared_bytes),
     ];
+    let mut configs: Vec<Vec<_>> = Vec::new();
+    for run in counted {
+        configs.push(each(run).map(|(trace, at)| trace.launches[at].config).collect());
+    }
+    configs.iter_mut().for_each(Vec::dedup);
     let mut columns = BTreeMap::new();
     for (name, resource) in resources {
         let mut column = PerRun::new();
-        for (counted, run) in counted.iter().zip(runs) {
-            let configs = each(counted).map(|(trace, at)| &run.configs[trace.launches[at].config as usize]);
-            let values: Vec<_> = configs.filter_map(resource).map(f64::from).collect();
+        for (configs, run) in configs.iter().zip(runs) {
+            let values: Vec<_> =
+                configs.iter().filter_map(|&config| resource(&run.configs[config as usize])).map(f64::from).collect();
             column.push(metric::lookup(name).aggregate.apply(&values));
         }
         // An empty column must not replace a metric of the same name that the collector measured.
@@ -159,7 +167,7 @@ fn launch_resources(counted: &[Picked], runs: &[Run]) -> BTreeMap<String, PerRun
 }
 
 /// The configurations that took the most time come first.
-fn kept_configs(mut configs: BTreeMap<ConfigKey, Durations>, runs: &[Run]) -> Vec<ConfigTimes> {
+pub fn kept_configs(mut configs: BTreeMap<ConfigKey, Durations>, runs: &[Run]) -> Vec<ConfigTimes> {
     configs.remove(&(None, None, None));
     let has_several = configs.len() > 1;
     let mut ranked = Vec::new();

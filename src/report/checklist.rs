@@ -200,7 +200,12 @@ impl Review<'_> {
             return Answer::not_measured(format!("not decided for {names}"));
         }
         let totals = self.gated().filter(|(_, row)| row.kind == Kind::Total).count();
-        let kernels = self.gated().filter(|(_, row)| row.kind != Kind::Total && row.verdict != Verdict::New).count();
+        let kernels = self
+            .gated()
+            .filter(|(_, row)| {
+                row.kind.fixed_name().is_none() && row.kind != Kind::Transfer && row.verdict != Verdict::New
+            })
+            .count();
         Answer::met(format!("none in {} and {}", words::count(kernels, "kernel"), words::count(totals, "total")))
     }
 }

@@ -1,5 +1,7 @@
 //! The job's verdict in one line.
 
+use std::collections::BTreeSet;
+
 use super::context::Job;
 use super::json::{Row, WorkloadReport};
 use crate::gate::{Outcome, Outcomes, ProblemKind, Verdict};
@@ -33,7 +35,7 @@ fn first_word(outcomes: Outcomes) -> &'static str {
 fn parts(job: &Job, verdict: Outcome) -> Vec<String> {
     let rows = GatedRows::new(&job.workloads);
     let count_with = |kind| job.workloads.iter().filter(|workload| workload.has_problem(kind)).count();
-    let mut parts = Vec::from_iter(rows.that(Verdict::Regressed, "regressed"));
+    let mut parts = rows.that(Verdict::Regressed, "regressed");
     if job.needs_approval() {
         parts.push("the gate was loosened without approval".to_owned());
     }
@@ -50,7 +52,7 @@ fn parts(job: &Job, verdict: Outcome) -> Vec<String> {
     if is_disturbed {
         parts.push("the device was disturbed".to_owned());
     }
-    parts.extend(rows.that(Verdict::Missing, "no longer launched, so the baseline is out of date"));
+    parts.extend(rows.that(Verdict::Missing, "no longer launched, with nothing in its place"));
     if !is_disturbed {
         parts.extend(rows.that(Verdict::Inconclusive, "could not be decided"));
     }
@@ -69,18 +71,32 @@ fn parts(job: &Job, verdict: Outcome) -> Vec<String> {
 struct GatedRows<'a> {
     kernels: Vec<&'a Row>,
     totals: Vec<&'a Row>,
+    /// These are `step`, `memory` and `setup`.
+    built_in: Vec<&'a Row>,
 }
 
 impl<'a> GatedRows<'a> {
     fn new(workloads: &'a [WorkloadReport]) -> Self {
         let rows =
             workloads.iter().flat_map(WorkloadReport::rows).filter(|row| row.gated && row.verdict != Verdict::New);
-        let (totals, kernels) = rows.partition(|row| row.kind == Kind::Total);
-        Self { kernels, totals }
+        let (built_in, others): (Vec<_>, Vec<_>) = rows.partition(|row| row.kind.is_built_in());
+        let (totals, mut kernels): (Vec<_>, Vec<_>) = others.into_iter().partition(|row| row.kind == Kind::Total);
+        // A copy is no kernel, but one that fails the job must be counted somewhere.
+        kernels.retain(|row| row.kind != Kind::Transfer || row.verdict != Verdict::Unchanged);
+        Self { kernels, totals, built_in }
+    }
+
+    fn that(&self, verdict: Verdict, what: &str) -> Vec<String> {
+        let names: BTreeSet<_> =
+            self.built_in.iter().filter(|row| row.verdict == verdict).map(|row| &row.name).collect();
+        self.launched_that(verdict, what)
+            .into_iter()
+            .chain(names.into_iter().map(|name| format!("{name} {what}")))
+            .collect()
     }
 
     /// The totals are named only where no kernel has the verdict.
-    fn that(&self, verdict: Verdict, what: &str) -> Option<String> {
+    fn launched_that(&self, verdict: Verdict, what: &str) -> Option<String> {
         let count = |rows: &[&Row]| rows.iter().filter(|row| row.verdict == verdict).count();
         match (count(&self.kernels), count(&self.totals)) {
             (0, 0) => None,

@@ -59,13 +59,33 @@ pub struct WorkloadReport {
     pub differences: Vec<String>,
     pub commands_known: bool,
     pub seconds: f64,
+    /// What was taken as the step, and what was set aside.
+    #[serde(default)]
+    pub repeated_work: Option<String>,
+    /// A warning casts doubt on a speed-up.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub doubtful_speed_up: bool,
     pub total: Option<Row>,
+    /// The elapsed time of one round of the repeated work, in nanoseconds.
+    #[serde(default)]
+    pub step: Option<Row>,
+    /// The peak of device memory, in bytes.
+    #[serde(default)]
+    pub memory: Option<Row>,
+    /// The device time of one-off work, in nanoseconds.
+    #[serde(default)]
+    pub setup: Option<Row>,
     pub kernels: Vec<Row>,
 }
 
 impl WorkloadReport {
     pub fn rows(&self) -> impl Iterator<Item = &Row> {
-        self.kernels.iter().chain(&self.total)
+        self.kernels.iter().chain(self.own_rows())
+    }
+
+    /// The rows of the workload as a whole.
+    pub fn own_rows(&self) -> impl Iterator<Item = &Row> {
+        [&self.total, &self.step, &self.memory, &self.setup].into_iter().flatten()
     }
 
     pub fn is_modelled(&self) -> bool {
@@ -99,16 +119,27 @@ pub struct Problem {
     pub log: Option<LogTail>,
 }
 
-/// A kernel, a group, the total, a transfer or a time that the program reported.
+/// A kernel, a transfer, a time that the program reported, a sum of those, or `step`, `memory` or `setup`.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Row {
     pub name: String,
     pub symbol: String,
     pub kind: Kind,
+    /// The symbol that did this work in the base, if it was another.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub base_symbol: Option<String>,
+    /// A replacement lists the symbols of the kernels that left and came.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub parts: Vec<String>,
     pub verdict: Verdict,
     /// This is false for a row that is shown for information and cannot fail the job.
     pub gated: bool,
+    /// The duration on each side, or the bytes of `memory`.
+    #[serde(default)]
+    pub base: Option<f64>,
+    #[serde(default)]
+    pub head: Option<f64>,
     /// The change of the duration, where 0.05 is +5%.
     pub change: Option<f64>,
     pub interval: Option<[f64; 2]>,
@@ -134,11 +165,11 @@ pub struct Row {
 }
 
 impl Row {
-    /// The most urgent verdict on the duration, of the whole row or of one launch configuration.
+    /// The most urgent verdict on the time, of the whole row or of one launch configuration. Gated findings come first.
     pub fn time_verdict(&self) -> Option<Verdict> {
         let of_time =
-            self.findings.iter().filter(|finding| finding.metric == metric::DURATION && finding.test == Test::Change);
-        of_time.map(|finding| finding.verdict).min()
+            self.findings.iter().filter(|finding| metric::is_time(&finding.metric) && finding.test == Test::Change);
+        of_time.map(|finding| (!finding.gated, finding.verdict)).min().map(|(_, verdict)| verdict)
     }
 
     /// The findings that explain the verdict. For an unchanged row, that is the first one.

@@ -23,12 +23,16 @@ impl Line<'_> {
         if self.finding.config.is_some() {
             return self.finding.config.clone();
         }
-        if self.finding.metric != metric::DURATION {
+        if self.finding.metric == metric::TIME {
+            return Some("all launches".to_owned());
+        }
+        if self.finding.metric != metric::main_of(self.row.kind) {
             return Some(self.finding.metric.clone());
         }
         match self.row.kind {
             Kind::Group => Some("group".to_owned()),
             Kind::Reported => Some("reported".to_owned()),
+            Kind::Replacement => Some("replacement".to_owned()),
             _ => None,
         }
     }
@@ -80,7 +84,7 @@ impl Line<'_> {
 
     pub fn sentence(&self) -> String {
         let modelled =
-            if self.workload.is_modelled() && self.finding.metric == metric::DURATION { "modelled " } else { "" };
+            if self.workload.is_modelled() && metric::is_time(&self.finding.metric) { "modelled " } else { "" };
         let mut parts = vec![format!("{modelled}{} to {}", self.base(), self.head())];
         parts.extend(self.finding.change.map(words::change));
         parts.extend(self.finding.interval.map(|_| format!("interval {}", self.interval())));
@@ -100,6 +104,18 @@ impl Line<'_> {
         let moved = tuning::moved_counters(self.workload, self.row).map(|moved| format!("; {moved}"));
         [Some(self.sentence()), cause, moved].into_iter().flatten().collect()
     }
+}
+
+/// How often the host waits for the device in a step.
+fn syncs(workload: &WorkloadReport) -> Option<String> {
+    let syncs = workload.step.as_ref()?.metrics.get(metric::SYNCS)?.head?;
+    Some(format!("{} a step", words::count(syncs.round() as usize, "sync")))
+}
+
+/// What was taken as the step, and what was set aside.
+pub fn repeated_work(workload: &WorkloadReport) -> Option<String> {
+    let syncs = syncs(workload).map(|syncs| format!("; {syncs}")).unwrap_or_default();
+    Some(format!("{}{syncs}", workload.repeated_work.as_ref()?))
 }
 
 pub fn timeline(workload: &WorkloadReport) -> Option<String> {

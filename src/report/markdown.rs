@@ -6,7 +6,6 @@ use super::tuning;
 use crate::diagnose::{ChecklistItem, Status};
 use crate::escape::{code, code_block, prose};
 use crate::gate::{Outcome, Verdict};
-use crate::kernel::Kind;
 use crate::words;
 
 /// How many entries each list of the page may have.
@@ -48,11 +47,7 @@ fn page(report: &Report, caps: Caps) -> String {
     let several = report.workloads.len() > 1;
     let (mut notable, quiet): (Vec<_>, Vec<_>) =
         report.workloads.iter().flat_map(lines::of).partition(Line::is_notable);
-    notable.sort_by(|a, b| {
-        (a.row.verdict, a.row.kind == Kind::Total)
-            .cmp(&(b.row.verdict, b.row.kind == Kind::Total))
-            .then(weight(b).total_cmp(&weight(a)))
-    });
+    notable.sort_by(|a, b| rank(a).cmp(&rank(b)).then(weight(b).total_cmp(&weight(a))));
 
     let mut page = title(report) + &gate_changes(report, caps.urgent) + &table(&notable, several, caps.urgent);
     let explained =
@@ -110,6 +105,11 @@ fn gate_changes(report: &Report, cap: usize) -> String {
     if list.is_empty() { list } else { format!("**Changes to the gate itself**\n\n{list}") }
 }
 
+/// Within a verdict, the rows of the whole workload come last.
+fn rank(line: &Line) -> (Verdict, bool) {
+    (line.row.verdict, line.row.kind.fixed_name().is_some())
+}
+
 /// The time that a change adds or saves, as a share of the workload's.
 fn weight(line: &Line) -> f64 {
     let change = line.finding.change.unwrap_or(0.0);
@@ -139,7 +139,7 @@ fn table(lines: &[Line], with_workload: bool, cap: usize) -> String {
                 text.to_owned()
             }
         };
-        let name = if line.row.kind == Kind::Total { "total".to_owned() } else { code(&line.row.name) };
+        let name = line.row.kind.fixed_name().map_or_else(|| code(&line.row.name), str::to_owned);
         let name = line.qualifier().map_or(name.clone(), |qualifier| format!("{name} ({})", prose(&qualifier)));
         let (verdict, workload) = (strong(line.finding.verdict.word()), code(&line.workload.name));
         row([
@@ -172,10 +172,11 @@ fn problems(workload: &WorkloadReport) -> impl Iterator<Item = String> {
 }
 
 fn notes_and_warnings(workload: &WorkloadReport) -> impl Iterator<Item = String> {
-    let skipped = workload.skipped.iter().map(|reason| ("Not measured here", reason));
-    let warnings = workload.warnings.iter().map(|warning| ("⚠️ Warning", warning));
-    let all = skipped.chain(warnings).chain(workload.notes.iter().map(|note| ("Note", note)));
-    all.map(|(label, text)| format!("- {label}, {}: {}\n", code(&workload.name), prose(text)))
+    let skipped = workload.skipped.iter().map(|reason| ("Not measured here", reason.clone()));
+    let warnings = workload.warnings.iter().map(|warning| ("⚠️ Warning", warning.clone()));
+    let work = lines::repeated_work(workload).map(|work| ("Measured", work));
+    let all = skipped.chain(warnings).chain(work).chain(workload.notes.iter().map(|note| ("Note", note.clone())));
+    all.map(|(label, text)| format!("- {label}, {}: {}\n", code(&workload.name), prose(&text)))
 }
 
 fn why(workload: &WorkloadReport, row: &Row, names_workload: bool) -> Option<String> {

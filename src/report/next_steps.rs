@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use super::context::{Context, DEFAULT_OUT, Download, Job};
-use super::json::{Commands, NextStep, WorkloadReport};
+use super::json::{Commands, Finding, NextStep, WorkloadReport};
 use crate::gate::{ProblemKind, Test, Verdict};
+use crate::kernel::Kind;
 use crate::words;
 
 const APPROVAL: &str =
@@ -48,10 +49,14 @@ pub fn next_steps(job: &Job, context: &Context) -> Vec<NextStep> {
 
 fn need(workload: &WorkloadReport) -> Option<Need> {
     // Accepting moves the baseline, which does nothing for a limit or an expected improvement.
-    let has_change = |verdict| {
-        let mut findings = workload.rows().flat_map(|row| &row.findings);
-        findings.any(|finding| finding.test == Test::Change && finding.gated && finding.verdict == verdict)
-    };
+    let is_change =
+        |finding: &Finding, verdict| finding.test == Test::Change && finding.gated && finding.verdict == verdict;
+    let has_change = |verdict| workload.rows().flat_map(|row| &row.findings).any(|finding| is_change(finding, verdict));
+    // A faster host must not become the baseline.
+    let has_speed_up = workload.rows().any(|row| {
+        let is_steady = ![Kind::Step, Kind::Setup, Kind::Transfer].contains(&row.kind);
+        is_steady && row.findings.iter().any(|finding| is_change(finding, Verdict::Improved))
+    });
     if workload.has_problem(ProblemKind::NotMeasured) || workload.head.as_ref().is_none_or(|head| head.disturbed) {
         None
     } else if workload.has_problem(ProblemKind::NoBaseline) {
@@ -63,7 +68,7 @@ fn need(workload: &WorkloadReport) -> Option<Need> {
         || has_change(Verdict::Missing)
     {
         Some(Need::Update)
-    } else if has_change(Verdict::Improved) {
+    } else if has_speed_up && !workload.doubtful_speed_up {
         Some(Need::LockIn)
     } else {
         None

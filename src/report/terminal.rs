@@ -7,7 +7,6 @@ use super::lines::{self, Line};
 use super::{columns, tuning};
 use crate::escape::{for_log, one_line};
 use crate::gate::{Outcome, Verdict};
-use crate::kernel::Kind;
 use crate::words;
 
 /// A workload shows this many of the rows that need no attention.
@@ -60,7 +59,7 @@ fn render_workload(workload: &WorkloadReport, plain: &Style) -> String {
     );
     let (mut quiet, mut rows) = (0, Vec::new());
     for line in lines::of(workload) {
-        let is_quiet = !line.is_notable() && line.row.kind != Kind::Total;
+        let is_quiet = !line.is_notable() && line.row.kind.fixed_name().is_none();
         quiet += usize::from(is_quiet);
         if !is_quiet || quiet <= MAX_QUIET_ROWS {
             rows.push(cells(&line, plain));
@@ -83,6 +82,7 @@ fn render_workload(workload: &WorkloadReport, plain: &Style) -> String {
     let remarks = hidden
         .into_iter()
         .chain(workload.skipped.iter().map(|reason| format!("not measured here: {reason}")))
+        .chain(lines::repeated_work(workload))
         .chain(lines::timeline(workload))
         .chain(workload.warnings.iter().map(|warning| format!("warning: {warning}")))
         .chain(workload.notes.iter().map(|note| format!("note: {note}")));

@@ -59,8 +59,9 @@ pub fn source_line(line: &SourceLine) -> String {
 
 /// The rows whose causes or source lines a reader wants: the gated ones, and those behind a sum that regressed.
 pub fn explained(workload: &WorkloadReport) -> impl Iterator<Item = &Row> {
-    let sum_regressed =
-        workload.rows().any(|row| row.gated && row.kind != Kind::Kernel && row.verdict == Verdict::Regressed);
+    let sum_regressed = workload.rows().any(|row| {
+        row.gated && row.kind != Kind::Kernel && !row.kind.is_built_in() && row.verdict == Verdict::Regressed
+    });
     let has_lines = |row: &Row| !row.hot_lines.is_empty() && row.time_verdict() == Some(Verdict::Regressed);
     workload.rows().filter(move |row| {
         (row.gated || sum_regressed)
@@ -113,7 +114,8 @@ pub fn time_split(workload: &WorkloadReport) -> Vec<String> {
         .filter(|row| row.kind == Kind::Transfer)
         .filter_map(head)
         .reduce(|sum, time| sum + time);
-    if let Some((copies, kernels)) = copies.zip(workload.total.as_ref().and_then(head)) {
+    let time = |row: &Row| Some(head(row)? * row.metrics.get(metric::LAUNCHES)?.head?);
+    if let Some((copies, kernels)) = copies.zip(kernels().filter_map(time).reduce(|sum, time| sum + time)) {
         let split =
             format!("copies and memsets take {}, and kernels {}", words::duration(copies), words::duration(kernels));
         if copies > kernels {

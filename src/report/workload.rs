@@ -2,7 +2,7 @@
 
 use super::json::{Finding, Problem, Row, WorkloadReport};
 use super::lines::Line;
-use super::wording::{notes, problems, reasons};
+use super::wording::{division, notes, problems, reasons};
 use crate::diagnose::RowDiagnosis;
 use crate::gate::{self, ProblemKind, Test, Warning};
 use crate::kernel::Kind;
@@ -32,6 +32,11 @@ pub fn measured(measured: &Measured) -> WorkloadReport {
         confidence: judgement.confidence,
         coverage: judgement.coverage,
         commands_known: judgement.commands_known,
+        repeated_work: judgement.division.as_ref().and_then(division::sentence),
+        doubtful_speed_up: judgement.warnings.iter().any(Warning::doubts_speed_up),
+        setup: kernels.pop_if(|row| row.kind == Kind::Setup),
+        memory: kernels.pop_if(|row| row.kind == Kind::Memory),
+        step: kernels.pop_if(|row| row.kind == Kind::Step),
         total: kernels.pop_if(|row| row.kind == Kind::Total),
         kernels,
         ..WorkloadReport::default()
@@ -61,12 +66,17 @@ pub fn problem(problem: &gate::Problem, measured: &Measured) -> Problem {
 }
 
 fn row(row: &gate::Row, diagnosis: &RowDiagnosis) -> Row {
+    let values = row.findings.first().map(|finding| finding.values).unwrap_or_default();
     Row {
         name: row.name.clone(),
         symbol: row.key.symbol().to_owned(),
         kind: row.key.kind,
+        base_symbol: row.base_key.as_ref().filter(|base| **base != row.key).map(|base| base.symbol().to_owned()),
+        parts: row.parts.iter().map(|part| part.symbol().to_owned()).collect(),
         verdict: row.verdict(),
         gated: row.is_gated(),
+        base: values.base,
+        head: values.head,
         change: row.change(),
         interval: row.interval(),
         share: row.share,
@@ -105,7 +115,7 @@ fn report_only_warnings(workload: &WorkloadReport, has_timeline_warning: bool) -
     for row in workload.rows() {
         for finding in row.broken_report_only() {
             let is_of_timeline =
-                finding.test == Test::Change && metric::lookup(&finding.metric).scope == Scope::Workload;
+                finding.test == Test::Change && metric::lookup(&finding.metric).scope == Scope::Workload(Kind::Total);
             if !(is_of_timeline && has_timeline_warning) {
                 warnings.push(Line { workload, row, finding }.report_only_sentence());
             }

@@ -3,6 +3,7 @@
 pub mod outliers;
 pub mod rounds;
 mod summary;
+pub mod warmup;
 pub mod welch;
 
-pub use self::summary::{mean, median, quantile, relative_spread};
+pub use self::summary::{mean, median, quantile, quartile_interval, relative_spread};

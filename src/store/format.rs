@@ -7,11 +7,11 @@ use anyhow::{Context, Result, bail};
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 
-use super::{json, v1};
+use super::{json, v1, v2};
 
 /// The types that are written, and that everything is migrated to when it is read.
 pub mod latest {
-    pub use super::v1::*;
+    pub use super::v2::*;
 }
 
 pub const DAMAGED: &str = "it is damaged; restore it from git, or delete it and measure again";
@@ -30,7 +30,8 @@ pub enum FileKind {
 impl FileKind {
     fn latest_format(self) -> u32 {
         match self {
-            Self::Baseline | Self::Measurements | Self::History => 1,
+            Self::Baseline | Self::Measurements => 2,
+            Self::History => 1,
             Self::Unknown => 0,
         }
     }
@@ -106,14 +107,16 @@ pub fn kind_of(text: &str) -> Option<FileKind> {
 
 pub fn parse_baseline(text: &str) -> Result<latest::Measurement> {
     match Header::parse(text)?.format_as(FileKind::Baseline)? {
-        1 => parse::<v1::Measurement>(text),
+        1 => parse::<v1::Measurement>(text).map(v2::Measurement::from),
+        2 => parse::<v2::Measurement>(text),
         format => no_such_format(format),
     }
 }
 
 pub fn parse_measurements(text: &str) -> Result<latest::Measurements> {
     match Header::parse(text)?.format_as(FileKind::Measurements)? {
-        1 => parse::<v1::Measurements>(text),
+        1 => parse::<v1::Measurements>(text).map(v2::Measurements::from),
+        2 => parse::<v2::Measurements>(text),
         format => no_such_format(format),
     }
 }

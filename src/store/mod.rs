@@ -10,6 +10,8 @@ mod json;
 pub mod lock;
 pub mod measurements;
 mod v1;
+mod v2;
+mod validate;
 
 pub use self::atomic::write_atomically;
 pub use self::file_name::file_stem;

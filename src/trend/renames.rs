@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use crate::kernel::Pairing;
-use crate::model::history::{TimeSeries, Timeline};
+use crate::kernel::{Count, Pairing, Work};
+use crate::model::history::{Point, TimeSeries, Timeline};
 
 /// The indices of the series that ended on the night before, and of those that start on this one.
 #[derive(Default)]
@@ -45,9 +45,12 @@ fn turnovers(timeline: &Timeline) -> Vec<Turnover> {
 }
 
 fn pairs(series: &[TimeSeries], Turnover { ended, started }: &Turnover) -> Vec<(usize, usize)> {
-    let before: Vec<_> = ended.iter().filter_map(|&old| Some(series[old].points.last()?.timing())).collect();
-    let after: Vec<_> = started.iter().filter_map(|&new| Some(series[new].points.first()?.timing())).collect();
-    let key = |&index: &usize| &series[index].key;
-    let pairing = Pairing::new(ended.iter().map(key), started.iter().map(key)).with_renames(&before, &after);
+    let work = |index: usize, point: Option<&Point>| {
+        let (launches, duration_ns) = point.map_or((0.0, 0.0), |point| (point.launches, point.value));
+        Work { launches: Count::of_runs(&[launches]), duration_ns, ..Work::named(&series[index].key) }
+    };
+    let before = ended.iter().map(|&old| work(old, series[old].points.last())).collect();
+    let after = started.iter().map(|&new| work(new, series[new].points.first())).collect();
+    let pairing = Pairing::by_work(before, after);
     (0..ended.len()).filter_map(|old| Some((ended[old], started[pairing.head_of(old)?]))).collect()
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use crate::kernel::{Kind, RowKey};
 use crate::model::history::{Point, TimeSeries, Timeline};
-use crate::policy::{self, Policy, RowTimes, Terms};
+use crate::policy::{self, Conditions, Policy, RowTimes, Terms};
 
 #[derive(Clone, Debug)]
 pub struct SeriesTerms {
@@ -28,7 +28,7 @@ pub fn resolve(mut timeline: Timeline, policy: &Policy, recent_nights: usize) ->
     let stored_total = timeline.series.extract_if(.., |series| series.key.kind == Kind::Total).next();
     let last_night = timeline.last_judged_night();
     let times: Vec<_> = timeline.series.iter().map(|series| row_times(series, last_night, recent_nights)).collect();
-    let resolution = policy::resolve(policy, &times, true);
+    let resolution = policy::resolve(policy, &times, &Conditions::default());
     let mut terms: Vec<_> = resolution.rows.iter().map(|terms| SeriesTerms::new(terms, Vec::new())).collect();
     if !timeline.is_of_workload() {
         return (timeline, terms);
@@ -51,7 +51,7 @@ pub fn resolve(mut timeline: Timeline, policy: &Policy, recent_nights: usize) ->
 }
 
 fn row_times(series: &TimeSeries, last_night: Option<usize>, recent_nights: usize) -> RowTimes<'_> {
-    let mut times = RowTimes { key: &series.key, base_ns: None, head_ns: None, is_newly_selected: false };
+    let mut times = RowTimes::new(&series.key);
     if !series.ends_before(last_night) {
         let before_recent = series.points.len().saturating_sub(recent_nights.saturating_add(1));
         times.base_ns = series.points.get(before_recent).map(Point::time_ns);

@@ -6,4 +6,6 @@ use serde::Deserialize;
 pub struct Device {
     pub id: u64,
     pub name: String,
+    #[serde(rename = "totalGlobalMem")]
+    pub memory_bytes: Option<f64>,
 }

@@ -1,6 +1,6 @@
 //! Chrome traces, event by event, since they can be gigabytes: PyTorch's kernels, and the instructions of Ascend's simulator.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Result, bail};
 use serde::de::{Error, SeqAccess, Visitor};
@@ -10,6 +10,7 @@ use serde_json::Value;
 use super::device::Device;
 use crate::formats::ascend::simulator::{self, Intervals};
 use crate::formats::duration::checked_duration;
+use crate::formats::streams::Streams;
 use crate::kernel::Kind;
 use crate::model::run::{self, Launch, LaunchConfig, Run};
 
@@ -35,9 +36,17 @@ fn text(value: &Value) -> String {
     value.as_str().map_or_else(|| value.to_string(), str::to_owned)
 }
 
+#[derive(Default)]
 pub struct Events {
     run: Run,
     devices: BTreeSet<u64>,
+    streams: Streams,
+    /// The calls in which the host waited. This is `None` until the trace shows that it has the host's calls.
+    syncs: Option<Vec<u32>>,
+    /// Each launch's `order` holds its call, unless some launch names none.
+    lacks_call_ids: bool,
+    /// The most memory that the allocator had reserved on each device.
+    reserved_bytes: BTreeMap<u64, f64>,
     instructions: Intervals,
     /// The names of the processes and threads that events give only by number.
     names: std::collections::HashMap<(String, Option<String>), String>,
@@ -50,10 +59,21 @@ impl Events {
             self.names
                 .insert((text(&event.pid), (name == "thread_name").then(|| text(&event.tid))), text(&args["name"]));
         }
+        if name == "[memory]" {
+            self.add_memory(args);
+        }
+        let call = args["correlation"].as_u64().and_then(|id| u32::try_from(id).ok());
         let kind = match event.cat.as_str().unwrap_or_default().to_lowercase().as_str() {
             _ if event.ph != "X" => return Ok(()),
             "kernel" => Some(Kind::Kernel),
             "gpu_memcpy" | "gpu_memset" | "memcpy" | "memset" => Some(Kind::Transfer),
+            "cuda_runtime" | "cuda_driver" | "runtime" => {
+                let syncs = self.syncs.get_or_insert_default();
+                if name.ends_with("Synchronize") || name == "cudaMemcpy" {
+                    syncs.extend(call);
+                }
+                return Ok(());
+            }
             _ if args.get("pc_addr").is_some() => None,
             _ => return Ok(()),
         };
@@ -81,12 +101,36 @@ impl Events {
         let device = args["device"].as_u64().unwrap_or(0);
         self.devices.insert(device);
         let index = self.run.trace_index(&name, kind);
-        self.run.push(
-            index,
-            config,
-            Launch { duration_ns, start_ns: start_ns as u64, context: device as u32, ..Launch::default() },
-        );
+        self.lacks_call_ids |= call.is_none_or(|call| call == 0);
+        let stream = args.get("stream").map_or(0, |stream| self.streams.number(&text(stream)));
+        let (start_ns, context, order) = (start_ns as u64, device as u32, call.unwrap_or(0));
+        self.run.push(index, config, Launch { duration_ns, start_ns, context, order, stream, ..Launch::default() });
         Ok(())
+    }
+
+    /// `profile_memory=True` records these. The host's memory has a negative device.
+    fn add_memory(&mut self, args: &Value) {
+        if let (Some(device), Some(bytes)) = (args["Device Id"].as_u64(), args["Total Reserved"].as_f64()) {
+            let peak = self.reserved_bytes.entry(device).or_default();
+            *peak = peak.max(bytes);
+        }
+    }
+
+    fn add_facts(&mut self, devices: &[Device]) {
+        self.run.has_call_ids = !self.lacks_call_ids;
+        let mut syncs = if self.lacks_call_ids { None } else { self.syncs.take() };
+        syncs.iter_mut().for_each(|syncs| syncs.sort_unstable());
+        for &id in &self.devices {
+            let facts = self.run.contexts.entry(id as u32).or_default();
+            facts.syncs.clone_from(&syncs);
+            facts.peak_memory_bytes = self.reserved_bytes.get(&id).copied();
+            facts.card_memory_bytes =
+                devices.iter().find(|device| device.id == id).and_then(|device| device.memory_bytes);
+        }
+        // Older releases of PyTorch round every time to a microsecond.
+        if self.run.traces.iter().flat_map(|trace| &trace.launches).all(|launch| launch.duration_ns % 1e3 == 0.0) {
+            self.run.tick_ns = Some(1e3);
+        }
     }
 
     pub(super) fn into_run(mut self, devices: &[Device]) -> Result<Run> {
@@ -112,6 +156,7 @@ impl Events {
         self.run
             .devices
             .extend(used.map(|device| run::Device { model: Some(device.name.clone()), ..Default::default() }));
+        self.add_facts(devices);
         self.run.sort_by_start();
         Ok(self.run)
     }
@@ -119,13 +164,9 @@ impl Events {
 
 impl<'de> Deserialize<'de> for Events {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let run = Run::new("pytorch");
-        deserializer.deserialize_seq(Self {
-            run,
-            devices: BTreeSet::new(),
-            instructions: Intervals::new(),
-            names: Default::default(),
-        })
+        let mut run = Run::new("pytorch");
+        run.has_call_ids = true;
+        deserializer.deserialize_seq(Self { run, ..Self::default() })
     }
 }
 

@@ -194,7 +194,7 @@ impl Reader {
         let trace = self.run.push(
             index,
             config,
-            Launch { duration_ns: (end_ns - start_ns) as f64, start_ns, context, config: 0 },
+            Launch { duration_ns: (end_ns - start_ns) as f64, start_ns, context, ..Launch::default() },
         );
         if kind == Kind::Transfer {
             trace.set_metric("bytes", next()? as f64);

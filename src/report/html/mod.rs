@@ -54,8 +54,12 @@ fn workload(workload: &WorkloadReport) -> Result<Json> {
         sides.into_iter().filter_map(|(name, side)| Some(format!("{name}: {}", lines::origin(side.as_ref()?))));
     let skipped = workload.skipped.iter().map(|reason| format!("Not measured here: {reason}"));
     let split = workload.head.iter().flat_map(|_| tuning::time_split(workload));
-    let facts =
-        skipped.chain(split).chain(lines::timeline(workload)).chain(workload.notes.iter().cloned()).chain(origins);
+    let facts = skipped
+        .chain(lines::repeated_work(workload))
+        .chain(split)
+        .chain(lines::timeline(workload))
+        .chain(workload.notes.iter().cloned())
+        .chain(origins);
     Ok(json!({
         "name": one_line(&workload.name),
         "target": workload.head.as_ref().map(|head| one_line(&head.target.to_string())),
@@ -64,7 +68,7 @@ fn workload(workload: &WorkloadReport) -> Result<Json> {
         "facts": facts.map(|fact| plain(&fact)).collect::<Vec<_>>(),
         "roofline": if points.is_empty() { None } else { Some(plots::roofline(&points)?) },
         "legend": on_roofline.iter().map(|row| one_line(&row.name)).collect::<Vec<_>>(),
-        "rows": workload.total.iter().chain(&workload.kernels).filter_map(|kernel| row(workload, kernel).transpose()).collect::<Result<Vec<_>>>()?,
+        "rows": workload.own_rows().chain(&workload.kernels).filter_map(|kernel| row(workload, kernel).transpose()).collect::<Result<Vec<_>>>()?,
     }))
 }
 

@@ -1,7 +1,7 @@
 //! The notes and warnings beside a workload's verdicts.
 
 use crate::backends::CounterSource;
-use crate::gate::{self, InputChange, SimulatedBlocks, Which};
+use crate::gate::{self, InputChange, SimulatedBlocks, Which, WholeRuns};
 use crate::metric::{self, Pair};
 use crate::{diagnose, measure, words};
 
@@ -37,6 +37,21 @@ pub fn gate_note(note: &gate::Note) -> String {
         ),
         Note::ToolChanged { tool, base, head } => format!("{tool} changed from {base} to {head}"),
         Note::PowerCapped => "the card reached its power cap, which it did not for the baseline".to_owned(),
+        Note::WholeRuns(WholeRuns::OldFormat) => {
+            "whole runs were compared, set-up included, since a side is of format 1 and does not tell its repeated \
+             work; `step`, `memory` and `setup` need a new baseline too"
+                .to_owned()
+        }
+        Note::WholeRuns(WholeRuns::OtherBasis) => {
+            "whole runs were compared, set-up included, since only one side has marks or a loop that could be taken as \
+             its step; a new baseline ends that"
+                .to_owned()
+        }
+        Note::MemoryPool(share) => format!(
+            "the process holds {:.0}% of the card, which is probably a pool, so `memory` cannot show what it uses. For \
+             JAX, set `XLA_PYTHON_CLIENT_PREALLOCATE=false`",
+            share * 100.0
+        ),
     }
 }
 
@@ -60,6 +75,20 @@ pub fn gate_warning(warning: &gate::Warning) -> String {
             words::list(kernels, 5)
         ),
         Warning::InputChanged(change) => input_change(change),
+        Warning::WorkVanished(kernels) => format!(
+            "work has vanished: {} no longer runs, and nothing took its place. If that is not intended, the program \
+             skips a part of its work",
+            words::list(kernels, 5)
+        ),
+        Warning::Collapsed { rows, ratio } => format!(
+            "{} got over {ratio} times faster, as a kernel does that has lost its work. A `check` command shows that \
+             the results are still right",
+            words::list(rows, 5)
+        ),
+        Warning::TimeMovedOutside(time) => format!(
+            "the time of the kernels that `kernels` or `exclude` leave out went {}. Work that moved there is no speed-up",
+            from_to(metric::DURATION, *time)
+        ),
         Warning::TimelineGrew { span, idle_share } => format!(
             "the span after warm-up went {} and the device's idle share {}. Look for an added sync or copy, or a lost \
              graph; a rule on `span_ns` gates this",

@@ -42,6 +42,7 @@ pub fn mismatch(mismatch: &Mismatch) -> Problem {
         Mismatch::Settings => {
             "its command, environment or choice of kernels and launches differs from the baseline's".to_owned()
         }
+        Mismatch::Basis => "its repeated work is not told from set-up as the baseline's was".to_owned(),
         Mismatch::MissingKernel(key) => format!("it does not launch the baseline's `{}`", key.name.short()),
         Mismatch::NewKernel(key) => format!("it launches `{}`, which the baseline lacks", key.name.short()),
         Mismatch::Duration { kernel, baseline_ns, added_ns } => format!(
@@ -65,6 +66,11 @@ fn gap(gap: &Gap) -> String {
         }
         Gap::UnmatchedRule { pattern, seen } => {
             format!("the rule for `{pattern}` matches nothing. Kernels seen: {}", words::list(seen, MAX_SEEN_KERNELS))
+        }
+        Gap::NoRow { row, metric } => {
+            format!(
+                "a rule is on `{metric}`, but this measurement has no `{row}`; docs/steps.md says what that row needs"
+            )
         }
         Gap::MissingMetric { metric, rows, measured } => format!(
             "the gated metric `{metric}` is missing or NaN for {}. Metrics measured: {}",

@@ -1,0 +1,143 @@
+//! Which series of each side are compared: those of the repeated work, or those of whole runs.
+//!
+//! The search for the repeated work sees one side at a time. Where it divides the same launches differently, that
+//! must not pass for a change in the program.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+
+use crate::kernel::{Count, Pattern, RowKey};
+use crate::metric;
+use crate::model::measurement::Measurement;
+use crate::model::series::Series;
+use crate::policy::Policy;
+
+/// Steps were found at different levels of one loop nest if their lengths differ by more than this ratio,
+const MIN_LEVEL_RATIO: f64 = 2.0;
+/// and all their rounds together by less than this one.
+const MAX_LAUNCH_RATIO: f64 = 1.25;
+
+pub type Rows<'a> = Vec<Cow<'a, Series>>;
+
+pub struct View<'a> {
+    pub base: Rows<'a>,
+    pub head: Rows<'a>,
+    pub whole_runs: Option<WholeRuns>,
+}
+
+/// Why whole runs are compared, although a side tells its work from set-up.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum WholeRuns {
+    /// A side is of format 1.
+    OldFormat,
+    /// The sides found their work in different ways.
+    OtherBasis,
+}
+
+type ByKey<'a> = BTreeMap<&'a RowKey, &'a Series>;
+
+impl<'a> View<'a> {
+    pub fn new(base: Option<&'a Measurement>, head: &'a Measurement, policy: &Policy) -> Self {
+        let whole_runs = base.and_then(|base| why_whole_runs(base, head));
+        let mut of_base = base.map(|base| chosen(base, whole_runs, policy)).unwrap_or_default();
+        let mut of_head = chosen(head, whole_runs, policy);
+        if let (Some(base), None) = (base, whole_runs) {
+            let whole_base = by_key(base.whole_run());
+            for now in head.whole_run() {
+                if let Some(&before) = whole_base.get(&now.key)
+                    && is_divided_differently(
+                        [before, now],
+                        [of_base.get(&now.key).copied(), of_head.get(&now.key).copied()],
+                    )
+                {
+                    of_base.insert(&before.key, before);
+                    of_head.insert(&now.key, now);
+                }
+            }
+        }
+        let base_rows = base.map(|base| rows(of_base, base, policy)).unwrap_or_default();
+        let mut head_rows = rows(of_head, head, policy);
+        if let Some(factor) = base.and_then(|base| level_factor(base, head)) {
+            rescale_step(&mut head_rows, factor);
+        }
+        Self { base: base_rows, head: head_rows, whole_runs }
+    }
+}
+
+fn why_whole_runs(base: &Measurement, head: &Measurement) -> Option<WholeRuns> {
+    match (base.basis(), head.basis()) {
+        (None, None) => None,
+        (None, _) | (_, None) => Some(WholeRuns::OldFormat),
+        (Some(a), Some(b)) if a != b && (a.sets_aside() || b.sets_aside()) => Some(WholeRuns::OtherBasis),
+        _ => None,
+    }
+}
+
+fn by_key(series: &[Series]) -> ByKey<'_> {
+    series.iter().map(|series| (&series.key, series)).collect()
+}
+
+/// A pattern that matches nothing but set-up asks for that to be judged.
+fn chosen<'a>(side: &'a Measurement, whole_runs: Option<WholeRuns>, policy: &Policy) -> ByKey<'a> {
+    if whole_runs.is_some() {
+        return by_key(side.whole_run());
+    }
+    let mut chosen = by_key(&side.series);
+    let of_rules = policy.rules.iter().filter_map(|rule| rule.kernel.as_ref());
+    let of_groups = policy.groups.iter().flat_map(|group| &group.kernels);
+    for pattern in policy.filter.kernels.iter().chain(of_rules).chain(of_groups) {
+        if matching(pattern, &side.series).next().is_none() {
+            chosen.extend(matching(pattern, side.whole_run()).map(|series| (&series.key, series)));
+        }
+    }
+    chosen
+}
+
+fn matching<'a>(pattern: &Pattern, series: &'a [Series]) -> impl Iterator<Item = &'a Series> {
+    series.iter().filter(|series| pattern.matches_row(&series.key))
+}
+
+/// Whether both sides launch a kernel equally often, and yet disagree on its part in the work by more than rounds.
+fn is_divided_differently([whole_base, whole_head]: [&Series; 2], work: [Option<&Series>; 2]) -> bool {
+    if whole_base.usual_launches().is_none() || whole_base.usual_launches() != whole_head.usual_launches() {
+        return false;
+    }
+    let [Some(base), Some(head)] = work else { return work.iter().any(Option::is_some) };
+    let has_same_rounds = match (&base.per_round, &head.per_round) {
+        (Some(base), Some(head)) => !Count::of_runs(&base.launches).differs_from(Count::of_runs(&head.launches)),
+        _ => false,
+    };
+    base.count().differs_from(head.count()) && !has_same_rounds
+}
+
+/// Only the series of the work hold counters, so one of a whole run borrows them.
+fn rows<'a>(chosen: ByKey<'a>, side: &'a Measurement, policy: &Policy) -> Rows<'a> {
+    let work = by_key(&side.series);
+    let mut rows = Rows::new();
+    for series in chosen.into_values().filter(|series| !series.key.is_kernel() || policy.selects_kernel(&series.key)) {
+        let mut row = Cow::Borrowed(series);
+        if let Some(own) = work.get(&series.key).filter(|own| series.profile.is_none() && own.profile.is_some()) {
+            row.to_mut().profile.clone_from(&own.profile);
+        }
+        rows.push(row);
+    }
+    rows.extend(side.built_in_rows().into_iter().map(Cow::Owned));
+    rows
+}
+
+/// How many of head's steps make one of the base's, where one side's step is a request and the other's a token.
+fn level_factor(base: &Measurement, head: &Measurement) -> Option<f64> {
+    let (base, head) = (base.division()?.loops.first()?, head.division()?.loops.first()?);
+    let rounds = head.rounds as f64 / base.rounds as f64;
+    let launches = rounds * head.launches as f64 / base.launches as f64;
+    let is_other_level = rounds.max(1.0 / rounds) > MIN_LEVEL_RATIO && launches.max(1.0 / launches) < MAX_LAUNCH_RATIO;
+    if is_other_level { Some(rounds) } else { None }
+}
+
+fn rescale_step(rows: &mut Rows, factor: f64) {
+    for row in rows.iter_mut().filter(|row| row.metrics.contains_key(metric::STEP)) {
+        for value in row.to_mut().metrics.values_mut().flatten().flatten() {
+            *value *= factor;
+        }
+    }
+}
