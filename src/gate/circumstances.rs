@@ -2,15 +2,15 @@
 
 use super::allowance::Tolerance;
 use super::decision::{Circumstances, Difference};
+use super::materiality::Materiality;
 use super::tolerances::{Comparison, Tolerances};
 use crate::kernel::Kind;
 use crate::metric;
 use crate::model::series::{ConfigTimes, MAX_CONFIGS, Series};
 use crate::policy::Threshold;
 
-/// Outliers are a tail, and no accident, once they are in this many runs or are this many launches.
-const MIN_TAIL_RUNS: usize = 2;
-const MIN_TAIL_LAUNCHES: usize = 5;
+/// A quiet card holds up a launch or two in some runs. This many outliers in one kernel are its own tail.
+const MIN_TAIL_LAUNCHES: usize = 4;
 
 pub fn of(
     comparison: &Comparison,
@@ -25,7 +25,7 @@ pub fn of(
     }
     let is_mean = check.metric == metric::DURATION && row.key.kind == Kind::Kernel;
     let launches = if is_mean { head.count().mean } else { 1.0 };
-    let tail_ns = added_tail_ns(base, head);
+    let tail_ns = added_tail_ns(base, head, &tolerances.materiality);
     let values = |series: &Series| series.column(check.metric).into_iter().flatten().flatten();
     let worst = values(head).fold(0.0, f64::max) - values(base).fold(f64::INFINITY, f64::min);
     Circumstances {
@@ -39,13 +39,15 @@ pub fn of(
 }
 
 /// How much more time was removed from each of head's runs than from the base's.
-fn added_tail_ns(base: &Series, head: &Series) -> f64 {
-    let runs = head.outliers.removed_ns.iter().filter(|&&time| time > 0.0).count();
-    if runs < MIN_TAIL_RUNS && head.outliers.replaced < MIN_TAIL_LAUNCHES {
-        return 0.0;
-    }
+fn added_tail_ns(base: &Series, head: &Series, materiality: &Materiality) -> f64 {
     let removed_ns = |series: &Series| series.outliers.removed_ns.iter().sum::<f64>() / series.launches.len() as f64;
-    (removed_ns(head) - removed_ns(base)).max(0.0)
+    let added_ns = (removed_ns(head) - removed_ns(base)).max(0.0);
+    let recurs = head.outliers.removed_ns.iter().filter(|&&time| time > 0.0).count() > 1;
+    if head.outliers.replaced >= MIN_TAIL_LAUNCHES || (recurs && materiality.is_too_much_to_remove(added_ns)) {
+        added_ns
+    } else {
+        0.0
+    }
 }
 
 /// Whether a kernel's mean can only have risen because it has fewer of its cheap launches.

@@ -86,7 +86,7 @@ impl Witnesses {
         let is_short = base.mean_duration_ns() < MAX_UNINTERRUPTED_NS.max(2.0 * self.longest_ns);
         self.are_most
             && is_short
-            && head.outliers.stalls == 0
+            && !head.outliers.may_have_stalled
             && difference.is_surely_worse_by(MAX_SLOWDOWN_RATIO - 1.0)
     }
 }

@@ -21,6 +21,8 @@ const WAITING_SHARE: f64 = 0.02;
 const SETUP_SHARE: f64 = 0.1;
 /// Noise leaves no verdict open whose worst case is under this share of the workload's time.
 const NOISE_SHARE: f64 = 0.002;
+/// Outliers that recur are no accident once they take this share of the workload's time.
+const REMOVED_SHARE: f64 = 0.02;
 /// Work that vanishes holds the job up from this share of its loop on.
 const VANISHED_SHARE: f64 = 0.02;
 
@@ -59,6 +61,10 @@ impl Materiality {
     pub fn is_within_noise(&self, row: &PairedRow, added_ns: f64) -> bool {
         let is_launched = matches!(row.key.kind, Kind::Kernel | Kind::Transfer | Kind::Replacement);
         is_launched && self.applies_to(row) && added_ns < NOISE_SHARE * self.workload_ns
+    }
+
+    pub fn is_too_much_to_remove(&self, outliers_ns: f64) -> bool {
+        outliers_ns > REMOVED_SHARE * self.workload_ns
     }
 
     /// Whether a reader should hear that this row has gone, or has collapsed.

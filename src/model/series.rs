@@ -54,8 +54,8 @@ pub struct Outliers {
     pub replaced: usize,
     /// The time that was taken out of each run. It is empty where none was.
     pub removed_ns: Vec<f64>,
-    /// How many took so much too long that another process may have had the card.
-    pub stalls: usize,
+    /// Within a run, launches of one configuration differ by as much as a stall. That may recur in every run.
+    pub may_have_stalled: bool,
 }
 
 /// One launch configuration of a kernel, with the mean time of its launches.

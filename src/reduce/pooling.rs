@@ -171,7 +171,7 @@ fn joined_rounds(series: &Series, added: &Series) -> Option<PerRound> {
 fn append_outliers(series: &mut Series, added: &Series) {
     let (own, own_runs) = (&mut series.outliers, series.launches.len());
     own.replaced += added.outliers.replaced;
-    own.stalls += added.outliers.stalls;
+    own.may_have_stalled |= added.outliers.may_have_stalled;
     if own.replaced > 0 {
         own.removed_ns.resize(own_runs, 0.0);
         own.removed_ns.extend(&added.outliers.removed_ns);

@@ -34,7 +34,7 @@ fn rows(all: &[Series], runs: &Range<usize>) -> Vec<Series> {
             metrics: parts(&series.metrics, runs),
             configs: series.configs.iter().map(config).collect(),
             per_round: series.per_round.as_ref().map(per_round),
-            outliers: Outliers { replaced, removed_ns, stalls: series.outliers.stalls },
+            outliers: Outliers { replaced, removed_ns, ..series.outliers },
             ..series.clone()
         });
     }

@@ -76,6 +76,7 @@ pub fn reduce(
         sample.take_means(&configs, run, activity);
     }
 
+    let may_have_stalled = configs.values().flatten().any(|run| range(run) > options.stall_threshold_ns);
     let duration_ns: Vec<_> = samples.iter().map(|sample| sample.mean_ns(|group| group.count as f64)).collect();
     let (counted, timed): (Vec<_>, Vec<_>) = samples
         .iter_mut()
@@ -87,7 +88,7 @@ pub fn reduce(
         metrics: series::metrics(&counted, &timed, runs),
         configs: series::kept_configs(configs, runs),
         per_round: per_round(&samples, phases, &duration_ns),
-        outliers: outliers(&counts),
+        outliers: Outliers { may_have_stalled, ..outliers(&counts) },
         duration_ns,
         ..Series::default()
     };
@@ -237,11 +238,15 @@ fn per_round(samples: &[Sample], phases: &[Phases], duration_ns: &[Option<f64>])
     Some(per_round)
 }
 
+fn range(durations: &[f64]) -> f64 {
+    durations.iter().copied().fold(0.0, f64::max) - durations.iter().copied().fold(f64::INFINITY, f64::min)
+}
+
 fn outliers(counts: &[OutlierCounts]) -> Outliers {
     let mut removed_ns: Vec<_> = counts.iter().map(|run| rounded(run.removed_ns)).collect();
     if removed_ns.iter().all(|&time| time == 0.0) {
         removed_ns.clear();
     }
     let replaced = counts.iter().map(|run| run.replaced).sum();
-    Outliers { replaced, removed_ns, stalls: counts.iter().map(|run| run.stalls).sum() }
+    Outliers { replaced, removed_ns, ..Outliers::default() }
 }

@@ -32,7 +32,8 @@ pub fn find(runs: &[Vec<f64>]) -> Vec<Outlier> {
     }
     if runs.iter().all(|run| run.len() == launches) {
         let outliers = among_peers(runs, launches, |_, position| position);
-        if outliers.len() as f64 <= MAX_ORDERED_SHARE * (launches * runs.len()) as f64 {
+        let are_few = outliers.len() as f64 <= MAX_ORDERED_SHARE * (launches * runs.len()) as f64;
+        if are_few && (are_rare(&outliers, runs) || !differ_only_in_order(runs)) {
             return outliers;
         }
     }
@@ -48,6 +49,20 @@ pub fn find(runs: &[Vec<f64>]) -> Vec<Outlier> {
     among_peers(runs, shared, |run, rank| longest_first[run].get(rank).copied().unwrap_or(usize::MAX))
 }
 
+/// Whether every run has the same long and short launches, as when a data loader shuffles its batches.
+fn differ_only_in_order(runs: &[Vec<f64>]) -> bool {
+    let mut sorted = runs.to_vec();
+    for run in &mut sorted {
+        run.sort_unstable_by(f64::total_cmp);
+    }
+    let are_alike = |(a, b): (&f64, &f64)| a.max(*b) <= least_outlier(a.min(*b));
+    sorted.iter().all(|run| run.iter().zip(&sorted[0]).all(are_alike))
+}
+
+fn least_outlier(usual_ns: f64) -> f64 {
+    (usual_ns * MIN_RATIO).max(usual_ns + MIN_EXCESS_NS)
+}
+
 fn among_peers(runs: &[Vec<f64>], places: usize, launch_at: impl Fn(usize, usize) -> usize) -> Vec<Outlier> {
     let (mut outliers, mut peers) = (Vec::new(), Vec::new());
     for place in 0..places {
@@ -55,7 +70,7 @@ fn among_peers(runs: &[Vec<f64>], places: usize, launch_at: impl Fn(usize, usize
         peers.clear();
         peers.extend(durations().map(|(_, duration)| duration));
         let Some(usual_ns) = median(&mut peers) else { continue };
-        let long = durations().filter(|(_, duration)| *duration > (usual_ns * MIN_RATIO).max(usual_ns + MIN_EXCESS_NS));
+        let long = durations().filter(|(_, duration)| *duration > least_outlier(usual_ns));
         outliers.extend(long.map(|(run, _)| Outlier { run, launch: launch_at(run, place), usual_ns }));
     }
     outliers
@@ -93,6 +108,15 @@ mod tests {
         assert!(are_rare(&outliers, &runs));
         runs[2][6] = 400e3;
         assert!(!are_rare(&find(&runs), &runs));
+    }
+
+    #[test]
+    fn shuffled_batches_are_no_outliers() {
+        let run = |first: usize| Vec::from_iter((0..40).map(|at| if at % 10 == first { 9e6 } else { 1e6 }));
+        let mut runs = Vec::from_iter((0..5).map(run));
+        assert_eq!(find(&runs), []);
+        runs[0][9] = 9e6;
+        assert!(!find(&runs).is_empty());
     }
 
     #[test]

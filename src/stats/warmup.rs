@@ -2,7 +2,8 @@
 
 use super::summary::quantile;
 
-const MIN_LAUNCHES: usize = 8;
+/// With fewer launches, a few slow ones may come first by chance.
+const MIN_LAUNCHES: usize = 20;
 /// A launch is cold if it exceeds nearly all steady ones by this ratio.
 const STEADY_QUANTILE: f64 = 0.95;
 const MIN_RATIO: f64 = 1.03;

@@ -14,7 +14,7 @@ const MIN_ROUNDS: usize = 3;
 const MIN_PERIOD_OF_TWO_ROUNDS: usize = 50;
 /// A round with this many different kernels is a step of a program. Shorter ones are also an autotuner's, and a library's.
 const MIN_KERNELS_OF_LONG_ROUND: usize = 8;
-/// Rounds of one loop differ in length by at most this ratio, and share this much of their kernels.
+/// Rounds of one loop differ in length by at most this ratio, and share this much of their launches and kernels.
 const MAX_GAP_RATIO: f64 = 1.25;
 const MIN_SIMILARITY: f64 = 0.7;
 /// Weaker evidence must cover more to win.
@@ -248,6 +248,12 @@ fn are_similar(a: &[u32], b: &[u32]) -> bool {
     for &token in a {
         *unmatched.entry(token).or_default() += 1;
     }
+    // An autotuner checks each trial with the same few kernels, which are most of its launches but not of its kernels.
+    let kernels: FxHashSet<_> = b.iter().collect();
+    let shared_kernels = kernels.iter().filter(|token| unmatched.contains_key(token)).count();
+    if (shared_kernels as f64) < MIN_SIMILARITY * kernels.len().max(unmatched.len()) as f64 {
+        return false;
+    }
     let mut shared = 0;
     for token in b {
         if let Some(count) = unmatched.get_mut(token).filter(|count| **count > 0) {
@@ -288,6 +294,10 @@ mod tests {
     #[test]
     fn an_autotuner_that_checks_each_trial_alike_is_no_loop() {
         assert_eq!(found(&Vec::from_iter((10..200).flat_map(|trial| [trial, 1, 2, 3, 4, 5]))), []);
+        let trial = |trial| [trial, 1, 1, 1, 1, 2, trial, 1, 1, 1, 1, 3];
+        let tokens: Vec<_> =
+            (10..50).flat_map(|op| (0..6).flat_map(move |own| trial(10 * op + own)).chain([4, 5])).collect();
+        assert!(find(&tokens).iter().all(|repeat| !repeat.is_long));
     }
 
     #[test]

@@ -100,7 +100,7 @@ same_fields!(ConfigTimes: grid, block, inputs, duration_ns);
 same_fields!(CardSpread: cards, range);
 same_fields!(SourceLine: file, line, share, text);
 same_fields!(PerRound: launches, duration_ns, share);
-same_fields!(Outliers: replaced, removed_ns, stalls);
+same_fields!(Outliers: replaced, removed_ns, may_have_stalled);
 same_fields!(LoopFacts: launches, rounds);
 
 impl From<stored::RunFacts> for RunFacts {

@@ -87,7 +87,7 @@ pub struct PerRound {
 pub struct Outliers {
     pub replaced: usize,
     pub removed_ns: Vec<f64>,
-    pub stalls: usize,
+    pub may_have_stalled: bool,
 }
 
 #[derive(Serialize, Deserialize)]
