@@ -82,7 +82,7 @@ impl Witnesses {
     /// Whether a kernel slowed by more than another process can explain. Such a process slows all kernels, or stalls
     /// single launches, or takes turns with the long ones.
     pub fn rule_out_disturbance(&self, row: &PairedRow, difference: &Difference) -> bool {
-        let Some((base, head)) = row.both_sides().filter(|_| row.key.is_kernel()) else { return false };
+        let (Some((base, head)), true) = (row.both_sides(), row.key.is_kernel()) else { return false };
         let is_short = base.mean_duration_ns() < MAX_UNINTERRUPTED_NS.max(2.0 * self.longest_ns);
         self.are_most
             && is_short

@@ -25,7 +25,7 @@ pub fn about(
     let (mut vanished, mut collapsed) = (Vec::new(), Vec::new());
     for (own, row) in paired.iter().zip(rows) {
         let is_own_work = matches!(row.key.kind, Kind::Kernel | Kind::Replacement | Kind::Reported) && !own.is_replaced;
-        let Some(before) = own.base.as_ref().filter(|_| is_own_work && materiality.is_notable(own)) else { continue };
+        let (Some(before), true) = (&own.base, is_own_work && materiality.is_notable(own)) else { continue };
         match &own.head {
             None if before.is_in_every_run() => vanished.push(row.name.clone()),
             Some(now)

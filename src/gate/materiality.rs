@@ -40,7 +40,7 @@ impl Materiality {
 
     /// The least change of the metric that counts, in its own unit.
     pub fn floor(&self, row: &PairedRow, metric: &str) -> f64 {
-        let Some((base, head)) = row.both_sides().filter(|_| self.applies_to(row)) else { return 0.0 };
+        let (Some((base, head)), true) = (row.both_sides(), self.applies_to(row)) else { return 0.0 };
         let whole_ns = self.whole_ns(row);
         let waits = matches!(row.terms.duration.threshold, Threshold::Wide(_));
         let each_ns = whole_ns / base.count().mean;

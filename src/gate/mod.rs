@@ -16,6 +16,7 @@ mod judgement;
 mod loop_counts;
 mod matching;
 mod materiality;
+mod names;
 mod notes;
 mod options;
 mod paired;

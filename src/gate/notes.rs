@@ -19,6 +19,7 @@ use crate::stats::{self, welch};
 
 /// Faster kernels raise the idle share of a step that takes as long as before, so the span must have grown by this too.
 const MIN_SPAN_GROWTH: f64 = 0.02;
+const MIN_STEP_GROWTH: f64 = 0.1;
 /// JAX takes three quarters of the card at once, and serving engines take more.
 const MIN_POOL_SHARE: f64 = 0.7;
 
@@ -202,8 +203,11 @@ pub fn timeline(rows: &[Row]) -> Option<Warning> {
     let (span, idle) = (change_of(metric::SPAN)?, change_of(metric::IDLE_SHARE)?);
     let grew = |finding: &Finding| finding.verdict == Verdict::Regressed && !finding.gating.is_gated();
     let kernels_explain_it = total.verdict() == Verdict::Regressed && !grew(idle);
-    let step_says_it =
-        rows.iter().any(|row| row.key.kind == Kind::Step && row.is_gated() && row.verdict() == Verdict::Regressed);
+    // The span also holds set-up, so where there is a step, that must have grown too.
+    let step = rows.iter().rfind(|row| row.key.kind == Kind::Step && row.change().is_some());
+    let step_says_it = step.is_some_and(|step| {
+        (step.is_gated() && step.verdict() == Verdict::Regressed) || step.change() <= Some(MIN_STEP_GROWTH)
+    });
     if span.gating.is_gated() || kernels_explain_it || step_says_it {
         return None;
     }

@@ -4,16 +4,13 @@ use std::borrow::Cow;
 use std::collections::HashSet;
 
 use super::matching::{self, Match};
+use super::names;
 use super::view::{View, WholeRuns};
-use crate::kernel::{Kind, RowKey, short_names};
+use crate::kernel::{Kind, RowKey};
 use crate::metric;
 use crate::model::measurement::Measurement;
 use crate::model::series::Series;
 use crate::policy::{self, Conditions, Policy, RowTimes, Sum, Terms};
-
-/// A replacement is named after this many kernels of each side, cut to this length.
-const MAX_NAMED_KERNELS: usize = 2;
-const MAX_NAME_CHARS: usize = 40;
 
 pub struct Paired<'a> {
     pub rows: Vec<PairedRow<'a>>,
@@ -79,7 +76,7 @@ pub fn pair<'a>(
         replacements: matches
             .replacements
             .iter()
-            .map(|members| (replacement_key(members, &matches.rows), members.clone()))
+            .map(|members| (names::replacement_key(members, &matches.rows), members.clone()))
             .collect(),
     };
     let times: Vec<_> = matches.rows.iter().map(|own| times_of(own, base, head, view.whole_runs)).collect();
@@ -92,7 +89,7 @@ pub fn pair<'a>(
     let sums: Vec<_> = resolution.sums.into_iter().map(|sum| summed(sum, &matches.rows, base, head)).collect();
     let replaced: HashSet<_> = matches.replacements.iter().flatten().collect();
 
-    let names = names(&matches.rows);
+    let names = names::of_rows(&matches.rows);
     let mut rows = Vec::new();
     for (index, ((own, terms), name)) in matches.rows.into_iter().zip(resolution.rows).zip(names).enumerate() {
         rows.push(PairedRow {
@@ -110,18 +107,6 @@ pub fn pair<'a>(
     }
     rows.extend(sums);
     Paired { rows, whole_runs: view.whole_runs, workload_ns }
-}
-
-/// Where numbers shift, a kernel that only the base has may share its name with one of head's.
-fn names(rows: &[Match]) -> Vec<String> {
-    let launched = rows.iter().filter(|row| !row.key.kind.is_built_in());
-    let mut shorts = short_names(launched.map(|row| &*row.key.name)).into_iter();
-    let (mut names, mut seen) = (Vec::new(), HashSet::new());
-    for row in rows {
-        let name = row.key.kind.fixed_name().map(str::to_owned).or_else(|| shorts.next()).unwrap_or_default();
-        names.push(if seen.insert(&row.key) { name } else { format!("{name} (of the base)") });
-    }
-    names
 }
 
 fn loops_ns(row: &Match) -> Option<f64> {
@@ -161,22 +146,6 @@ fn times_of<'a>(
             _ => false,
         },
     }
-}
-
-fn replacement_key(members: &[usize], rows: &[Match]) -> RowKey {
-    let base = side_name(members.iter().filter_map(|&row| rows[row].base.as_deref()).collect());
-    let head = side_name(members.iter().filter_map(|&row| rows[row].head.as_deref()).collect());
-    RowKey::new(Kind::Replacement, &format!("{base} -> {head}"))
-}
-
-fn side_name(mut kernels: Vec<&Series>) -> String {
-    kernels.sort_by(|a, b| b.mean_time_ns().total_cmp(&a.mean_time_ns()));
-    let cut = |series: &&Series| series.key.name.function.chars().take(MAX_NAME_CHARS).collect::<String>();
-    let mut names: Vec<_> = kernels.iter().take(MAX_NAMED_KERNELS).map(cut).collect();
-    if kernels.len() > MAX_NAMED_KERNELS {
-        names.push(format!("{} more", kernels.len() - MAX_NAMED_KERNELS));
-    }
-    names.join(" + ")
 }
 
 fn summed<'a>(sum: Sum<'a>, rows: &[Match], base: Option<&Measurement>, head: &Measurement) -> PairedRow<'a> {

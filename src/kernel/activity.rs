@@ -62,6 +62,14 @@ pub fn may_flush_cache(key: &RowKey) -> bool {
     key.is_kernel() && (fills_integers || says_so)
 }
 
+/// Whether the kernel is one with which XLA's autotuner delays, guards or compares its trials.
+pub fn checks_trials(key: &RowKey) -> bool {
+    let function = key.name.function.to_ascii_lowercase();
+    let is_xlas = key.name.qualified.starts_with("stream_executor::") || function.contains("xla_");
+    key.is_kernel()
+        && (function.contains("redzone") || is_xlas && (function.contains("delay") || function.contains("comparison")))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -9,7 +9,7 @@ mod sides;
 mod turnover;
 mod work;
 
-pub use self::activity::{Activity, may_flush_cache};
+pub use self::activity::{Activity, checks_trials, may_flush_cache};
 pub use self::key::{Kind, RowKey};
 pub use self::name::{KernelName, short_names};
 pub use self::pairing::Pairing;

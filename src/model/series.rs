@@ -207,7 +207,7 @@ impl Series {
             metric::DURATION if self.key.kind == Kind::Transfer => self.column(metric::TIME),
             metric::DURATION => Some(self.duration_ns.clone()),
             metric::TIME => Some((0..runs).map(|run| Some(self.time_ns(run))).collect()),
-            metric::LAUNCHES => Some(self.launches.iter().map(|&launches| Some(launches as f64)).collect()),
+            metric::LAUNCHES => Some((0..runs).map(|run| Some(self.scaled_launches(run).round())).collect()),
             metric::BLOCKS => Some(vec![Some(self.over_configs(name, ConfigTimes::blocks)?); runs]),
             metric::BLOCK_THREADS => Some(vec![Some(self.over_configs(name, ConfigTimes::block_threads)?); runs]),
             _ if self.metrics.contains_key(name) => self.metrics.get(name).cloned(),

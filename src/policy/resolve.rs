@@ -175,7 +175,7 @@ impl<'a> Resolver<'a, '_> {
     /// A kernel, a reported time or a group may be called `step` too, and then a rule with that name is for it.
     fn built_in(&self, row: &RowTimes, threshold: f64) -> Terms<'a> {
         let is_for_another = |rule: &Rule| {
-            let Some(pattern) = rule.kernel.as_ref().filter(|_| rule.metric == metric::DURATION) else { return false };
+            let (Some(pattern), metric::DURATION) = (&rule.kernel, rule.metric.as_str()) else { return false };
             self.rows.iter().any(|other| !other.key.kind.is_built_in() && pattern.matches_row(other.key))
                 || self.policy.groups.iter().any(|group| group.name == row.key.symbol())
         };

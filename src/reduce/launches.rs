@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::ops::Range;
 
-use crate::kernel::{Activity, KernelFilter, RowKey, may_flush_cache};
+use crate::kernel::{Activity, KernelFilter, RowKey, checks_trials, may_flush_cache};
 use crate::model::run::{Run, Trace};
 
 /// All launches of one kernel, transfer or reported time.
@@ -20,6 +20,7 @@ pub struct TraceFacts {
     pub row: u32,
     pub activity: Activity,
     pub may_flush_cache: bool,
+    pub checks_trials: bool,
     pub is_selected_kernel: bool,
 }
 
@@ -38,13 +39,20 @@ pub fn by_row(runs: &[Run]) -> Vec<Launches> {
 
 /// The facts of each trace of each run.
 pub fn trace_facts(rows: &[Launches], runs: &[Run], filter: &KernelFilter) -> Vec<Vec<TraceFacts>> {
-    let empty = TraceFacts { row: 0, activity: Activity::None, may_flush_cache: false, is_selected_kernel: false };
+    let empty = TraceFacts {
+        row: 0,
+        activity: Activity::None,
+        may_flush_cache: false,
+        checks_trials: false,
+        is_selected_kernel: false,
+    };
     let mut all: Vec<_> = runs.iter().map(|run| vec![empty; run.traces.len()]).collect();
     for (row, Launches { key, traces }) in rows.iter().enumerate() {
         let facts = TraceFacts {
             row: row as u32,
             activity: Activity::of(key),
             may_flush_cache: may_flush_cache(key),
+            checks_trials: checks_trials(key),
             is_selected_kernel: key.is_kernel() && filter.selects(&key.name),
         };
         for (of_run, traces) in all.iter_mut().zip(traces) {

@@ -139,9 +139,10 @@ impl<'a> Reduction<'a> {
         }
     }
 
-    /// Set-up is all the device time that the repeated work and its outliers do not stand for.
+    /// Set-up is all the kernels' time that the repeated work and its outliers do not stand for. Its copies are left
+    /// out, since they wait for the host to load code and data.
     fn add_facts(&mut self, row: &Launches, work: Option<&(Series, Vec<OutlierCounts>)>) {
-        let is_device_time = matches!(Activity::of(&row.key), Activity::Compute | Activity::DeviceCopy);
+        let computes = Activity::of(&row.key) == Activity::Compute;
         for (run, facts) in self.facts.iter_mut().enumerate() {
             let mut work_ns = 0.0;
             if let Some((series, outliers)) = work {
@@ -151,7 +152,7 @@ impl<'a> Reduction<'a> {
                 }
                 work_ns = series.time_ns(run) + outliers[run].removed_ns;
             }
-            if is_device_time && let Some(phases) = self.phases.get(run) {
+            if computes && let Some(phases) = self.phases.get(run) {
                 let mut all_ns = 0.0;
                 for &trace in &row.traces[run] {
                     let launches = self.runs[run].traces[trace].launches.iter().enumerate();

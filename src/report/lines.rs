@@ -118,8 +118,15 @@ pub fn repeated_work(workload: &WorkloadReport) -> Option<String> {
     Some(format!("{}{syncs}", workload.repeated_work.as_ref()?))
 }
 
+/// A step says the same without set-up, so beside one this is shown only for a rule's sake.
 pub fn timeline(workload: &WorkloadReport) -> Option<String> {
-    let metrics = &workload.total.as_ref()?.metrics;
+    let total = workload.total.as_ref()?;
+    let is_ruled =
+        total.findings.iter().any(|own| own.gated && [metric::SPAN, metric::IDLE_SHARE].contains(&own.metric.as_str()));
+    if workload.step.is_some() && !is_ruled {
+        return None;
+    }
+    let metrics = &total.metrics;
     let shown = |name: &str| {
         let pair = metrics.get(name)?;
         let base = pair.base.map(|base| format!(" (base {})", metric::format(name, base)));

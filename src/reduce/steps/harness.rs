@@ -8,6 +8,8 @@ use super::sequence::Sequence;
 const MIN_FLUSH_NS: f64 = 10e3;
 /// A harness flushes again and again. A fill with no other within this many kernels is the program's own.
 const MAX_KERNELS_BETWEEN_FLUSHES: usize = 8;
+/// A trial that XLA checks before and after has at most this many kernels.
+const MAX_KERNELS_OF_A_TRIAL: usize = 4;
 /// A configuration was benchmarked if this many of its launches came after a flush.
 const MIN_FLUSHED_LAUNCHES: usize = 3;
 
@@ -49,7 +51,22 @@ pub fn roles(sequence: &Sequence) -> Vec<Role> {
     if roles.contains(&Role::Flush) {
         mark_trials(&batches(sequence, &roles), &mut roles);
     }
+    mark_checked_trials(sequence, &mut roles);
     roles
+}
+
+/// XLA's autotuner flushes no cache, but surrounds each trial with kernels of its own.
+fn mark_checked_trials(sequence: &Sequence, roles: &mut [Role]) {
+    let (mut previous, mut kernels_since) = (None, 0);
+    for position in sequence.positions().filter(|&position| sequence.computes(position)) {
+        if !sequence.facts(position).checks_trials {
+            kernels_since += 1;
+            continue;
+        }
+        let start = if kernels_since <= MAX_KERNELS_OF_A_TRIAL { previous.unwrap_or(position) } else { position };
+        roles[start..=position].fill(Role::Trial);
+        (previous, kernels_since) = (Some(position), 0);
+    }
 }
 
 fn batches(sequence: &Sequence, roles: &[Role]) -> Vec<Batch> {

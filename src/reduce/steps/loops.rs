@@ -24,6 +24,8 @@ pub struct Loop {
     /// The rounds are positions of the sequence, and hold the copies and flushes between the kernels too.
     pub rounds: Vec<Range<u32>>,
     pub kernels_per_round: usize,
+    /// The most rounds that follow each other with no other kernel between them.
+    longest_stretch: usize,
     pub is_long: bool,
     pub is_exact: bool,
     /// A harness flushed the cache before each round.
@@ -82,9 +84,9 @@ impl Loop {
 
     /// Whether it repeats as a benchmark or a training run does, and initialisation does not.
     pub fn is_steady(&self) -> bool {
-        let rounds = self.rounds.len();
+        let rounds = self.longest_stretch;
         if self.is_long {
-            rounds >= if self.is_exact { MIN_STEADY_STEPS } else { MIN_STEADY_ROUNDS }
+            self.rounds.len() >= if self.is_exact { MIN_STEADY_STEPS } else { MIN_STEADY_ROUNDS }
         } else {
             rounds >= MIN_STEADY_ROUNDS && rounds * self.kernels_per_round >= MIN_STEADY_ROUNDS * self.launched.len()
         }
@@ -166,7 +168,17 @@ impl<'a> Kernels<'a> {
         }
         let Repeat { is_exact, is_long, .. } = *repeat;
         let kernels_per_round = repeat.rounds().last().map_or(0, |round| round.len());
-        Loop { rounds, kernels_per_round, is_long, is_exact, is_flushed: is_mostly_flushed, launched, time_ns }
+        let longest_stretch = rounds.len();
+        Loop {
+            rounds,
+            kernels_per_round,
+            longest_stretch,
+            is_long,
+            is_exact,
+            is_flushed: is_mostly_flushed,
+            launched,
+            time_ns,
+        }
     }
 
     /// A round ends with its last kernel. Before the first round and after the last, the loop takes in those copies
@@ -214,6 +226,7 @@ impl Merged {
         match self.loops.get_mut(index) {
             Some(known) => {
                 known.rounds.extend(new.rounds);
+                known.longest_stretch = known.longest_stretch.max(new.longest_stretch);
                 known.launched.extend(new.launched);
                 known.time_ns += new.time_ns;
                 known.is_exact &= new.is_exact;

@@ -152,7 +152,7 @@ impl<'a> Searched<'a> {
         let roles = harness::roles(&sequence);
         let Loops { loops, lone_kernels } =
             if search { loops::find(&sequence, &roles) } else { Loops { loops: Vec::new(), lone_kernels: 0 } };
-        let may_be_tuning = lone_kernels >= MIN_TRIED_KERNELS || roles.contains(&Role::Flush);
+        let may_be_tuning = lone_kernels >= MIN_TRIED_KERNELS || roles.iter().any(|role| *role != Role::Program);
         let is_work = choice::work(&loops, may_be_tuning);
         Self { sequence, roles, loops, is_work, may_be_tuning, is_marked, has_start_times, overlap }
     }
