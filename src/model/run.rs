@@ -1,6 +1,7 @@
 //! One process run, launch by launch, as a collector saw it.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::ops::Range;
 
 use rustc_hash::FxHashMap;
 
@@ -33,6 +34,30 @@ pub struct Launch {
     pub config: u32,
     /// A context is one process on one device. Each context warms up by itself.
     pub context: u32,
+    /// Its place among the run's launches: the id of the call that made it, or else its place in the file.
+    pub order: u32,
+    /// This is 0 where the collector does not tell.
+    pub stream: u16,
+    /// The process ended before the launch's record was written, so it has the time of others like it.
+    pub is_estimated: bool,
+}
+
+/// What a collector knows of one context beside its launches. Calls go by their ids, as in [`Launch::order`].
+#[derive(Clone, Debug, Default)]
+pub struct ContextFacts {
+    /// The calls in which the host waited for the device, in order.
+    pub syncs: Option<Vec<u32>>,
+    /// The calls between each `cudaProfilerStart` and the next `cudaProfilerStop`.
+    pub marked: Vec<Range<u32>>,
+    /// The most device memory that the process held at once.
+    pub peak_memory_bytes: Option<f64>,
+    pub card_memory_bytes: Option<f64>,
+}
+
+impl ContextFacts {
+    pub fn hold_memory(&mut self, bytes: f64) {
+        self.peak_memory_bytes = Some(self.peak_memory_bytes.map_or(bytes, |peak| peak.max(bytes)));
+    }
 }
 
 /// The launches of one symbol, in order.
@@ -97,8 +122,14 @@ pub struct Run {
     /// Labels are keyed by their hash, which is the same in every run.
     pub labels: HashMap<u32, String>,
     pub health: Health,
+    /// [`Launch::order`] holds the ids of calls, which give the program's own order even across streams.
+    pub has_call_ids: bool,
+    /// The timer's resolution, where it is coarser than the collector's usual one.
+    pub tick_ns: Option<f64>,
+    pub contexts: BTreeMap<u32, ContextFacts>,
     pub traces: Vec<Trace>,
     pub configs: Vec<LaunchConfig>,
+    launch_count: u32,
     trace_of: FxHashMap<String, usize>,
     config_of: HashMap<LaunchConfig, u32>,
 }
@@ -118,8 +149,14 @@ impl Run {
         self.traces.len() - 1
     }
 
-    /// Adds a launch to a trace; `launch.config` is filled in from `config`.
+    /// Adds a launch to a trace. Its `config` is filled in, and so is its `order` unless the run has call ids.
     pub fn push(&mut self, trace: usize, config: LaunchConfig, launch: Launch) -> &mut Trace {
+        let order = if self.has_call_ids { launch.order } else { self.launch_count };
+        self.push_in_place(trace, config, Launch { order, ..launch })
+    }
+
+    fn push_in_place(&mut self, trace: usize, config: LaunchConfig, launch: Launch) -> &mut Trace {
+        self.launch_count = self.launch_count.saturating_add(1);
         let previous = self.traces[trace].launches.last().map(|launch| launch.config);
         let repeated = previous.filter(|&index| self.configs[index as usize] == config);
         let config = repeated.unwrap_or_else(|| self.config_index(config));
@@ -143,14 +180,13 @@ impl Run {
 
     /// Takes in the launches of another part of the same capture, whose contexts start at `first_context` here.
     pub fn absorb(&mut self, part: Run, first_context: u32) {
+        let first_order = if part.has_call_ids { 0 } else { self.launch_count };
         for trace in &part.traces {
             let index = self.trace_index(&trace.symbol, trace.kind);
             for (at, launch) in trace.launches.iter().enumerate() {
-                let own = self.push(
-                    index,
-                    part.configs[launch.config as usize],
-                    Launch { context: launch.context.saturating_add(first_context), ..*launch },
-                );
+                let context = launch.context.saturating_add(first_context);
+                let moved = Launch { context, order: launch.order.saturating_add(first_order), ..*launch };
+                let own = self.push_in_place(index, part.configs[launch.config as usize], moved);
                 for (name, column) in &trace.metrics {
                     if let Some(&value) = column.get(at) {
                         own.set_metric(name, value);
@@ -158,6 +194,10 @@ impl Run {
                 }
             }
         }
+        let contexts = part.contexts.into_iter();
+        self.contexts.extend(contexts.map(|(context, facts)| (context.saturating_add(first_context), facts)));
+        self.has_call_ids = part.has_call_ids;
+        self.tick_ns = self.tick_ns.or(part.tick_ns);
         self.collector = part.collector;
         self.modes.extend(part.modes);
         self.devices.extend(part.devices);
