@@ -48,6 +48,7 @@ fn processes_devices_and_graphs_all_count() {
         ("gpu k:2:5000; (sleep 0.1; gpu k:2:5000) &", 4.0),
         ("gpu k:3:5000 fork k:3:5000", 6.0),
         ("gpu k:3:5000 flush _exit", 3.0),
+        ("gpu graph=1 k:3:5000 flush _exit", 3.0),
         ("gpu _exit; gpu k:3:5000", 3.0),
     ] {
         let project = project("");
@@ -64,7 +65,7 @@ fn processes_devices_and_graphs_all_count() {
 fn a_trace_that_may_lack_launches_is_an_error_and_the_workload_is_unharmed() {
     for (steps, expected) in [
         ("gpu k:3:5000 _exit", "the trace is cut short"),
-        ("gpu k:3:5000; gpu graph=1 k:3:5000 flush _exit", "the trace is cut short"),
+        ("gpu k:3:5000; gpu graph=1 k:3:5000 _exit", "the trace is cut short"),
         ("gpu k:3:5000 drop", "1 record was lost"),
         ("gpu k:3:5000 k:1:0", "still running when the process exited"),
         ("gpu k:3:5000 disable k:3:5000", "only 3 of 6 launches were recorded"),

@@ -11,6 +11,7 @@ mod causes;
 mod compare;
 mod cuda;
 mod docs;
+mod endings;
 mod formats;
 mod github;
 mod hardship;

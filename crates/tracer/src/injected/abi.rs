@@ -22,7 +22,7 @@ impl<T> Field<T> {
 }
 
 macro_rules! structures {
-    ($($(#[$doc:meta])* mod $module:ident { $($name:ident: $type:ty = $c_name:ident @ $offset:literal,)* })*) => {$(
+    ($($(#[$doc:meta])* mod $module:ident { $($name:ident: $type:ty = $($c_name:ident).+ @ $offset:literal,)* })*) => {$(
         $(#[$doc])*
         pub mod $module {
             use super::*;
@@ -31,7 +31,7 @@ macro_rules! structures {
 
             /// Each field's name in C, offset and size.
             #[cfg(test)]
-            pub const FIELDS: &[(&str, usize, usize)] = &[$((stringify!($c_name), $name.offset, size_of::<$type>())),*];
+            pub const FIELDS: &[(&str, usize, usize)] = &[$((stringify!($($c_name).+), $name.offset, size_of::<$type>())),*];
         }
     )*};
 }
@@ -47,6 +47,7 @@ structures! {
         START_NS: u64 = start @ 16,
         END_NS: u64 = end @ 24,
         DEVICE: u32 = deviceId @ 40,
+        STREAM: u32 = streamId @ 48,
         GRID_X: u32 = gridX @ 52,
         GRID_Y: u32 = gridY @ 56,
         GRID_Z: u32 = gridZ @ 60,
@@ -64,21 +65,94 @@ structures! {
         START_NS: u64 = start @ 16,
         END_NS: u64 = end @ 24,
         DEVICE: u32 = deviceId @ 32,
+        STREAM: u32 = streamId @ 40,
     }
-    /// The field that copies and peer copies have, and memsets lack.
     mod copy {
         KIND: u8 = copyKind @ 4,
+        CORRELATION: u32 = correlationId @ 44,
+    }
+    /// A peer copy has its kind where a copy does.
+    mod peer_copy {
+        CORRELATION: u32 = correlationId @ 60,
+    }
+    mod memset {
+        CORRELATION: u32 = correlationId @ 44,
+    }
+    /// `CUpti_ResourceData`.
+    mod resource_data {
+        CONTEXT: usize = context @ 0,
     }
     /// `CUpti_CallbackData`.
     mod callback {
         SITE: u32 = callbackSite @ 0,
         PARAMETERS: *const u8 = functionParams @ 16,
         RESULT: *const u32 = functionReturnValue @ 24,
+        SYMBOL: *const c_char = symbolName @ 32,
+        CONTEXT: usize = context @ 40,
         CORRELATION: u32 = correlationId @ 64,
     }
     /// `cuGraphLaunch_params`. The variant for per-thread streams differs only in the field's name.
     mod graph_launch {
         GRAPH: usize = hGraph @ 0,
+    }
+    /// The rest are the parameters of driver calls, and what they point to. `header_check` lists the calls of each.
+    mod graph_exec {
+        GRAPH: usize = hGraphExec @ 0,
+    }
+    mod launch {
+        FUNCTION: usize = f @ 0,
+        GRID_X: u32 = gridDimX @ 8,
+        GRID_Y: u32 = gridDimY @ 12,
+        GRID_Z: u32 = gridDimZ @ 16,
+        BLOCK_X: u32 = blockDimX @ 20,
+        BLOCK_Y: u32 = blockDimY @ 24,
+        BLOCK_Z: u32 = blockDimZ @ 28,
+        SHARED_BYTES: u32 = sharedMemBytes @ 32,
+    }
+    mod launch_ex {
+        CONFIG: *const u8 = config @ 0,
+        FUNCTION: usize = f @ 8,
+    }
+    mod launch_config {
+        GRID_X: u32 = gridDimX @ 0,
+        GRID_Y: u32 = gridDimY @ 4,
+        GRID_Z: u32 = gridDimZ @ 8,
+        BLOCK_X: u32 = blockDimX @ 12,
+        BLOCK_Y: u32 = blockDimY @ 16,
+        BLOCK_Z: u32 = blockDimZ @ 20,
+        SHARED_BYTES: u32 = sharedMemBytes @ 24,
+    }
+    mod allocate {
+        ADDRESS: *const u64 = dptr @ 0,
+        BYTES: u64 = bytesize @ 8,
+    }
+    mod allocate_pitch {
+        ADDRESS: *const u64 = dptr @ 0,
+        PITCH: *const u64 = pPitch @ 8,
+        HEIGHT: u64 = Height @ 24,
+    }
+    mod free {
+        ADDRESS: u64 = dptr @ 0,
+    }
+    mod create {
+        HANDLE: *const u64 = handle @ 0,
+        BYTES: u64 = size @ 8,
+        PROPERTIES: *const u8 = prop @ 16,
+    }
+    mod allocation_properties {
+        LOCATION: u32 = location.type @ 8,
+        DEVICE: u32 = location.id @ 12,
+    }
+    mod release {
+        HANDLE: u64 = handle @ 0,
+    }
+    mod map {
+        ADDRESS: u64 = ptr @ 0,
+        HANDLE: u64 = handle @ 24,
+    }
+    mod unmap {
+        ADDRESS: u64 = ptr @ 0,
+        BYTES: u64 = size @ 8,
     }
 }
 
@@ -132,8 +206,12 @@ enums! {
     }
     mod resource: "CUPTI_CBID_RESOURCE_" {
         CONTEXT_CREATED = 1,
+        CONTEXT_DESTROY_STARTING = 2,
     }
-    /// Each call has a `ptsz` variant for per-thread default streams.
+    mod location: "CU_MEM_LOCATION_TYPE_" {
+        DEVICE = 1,
+    }
+    /// The `ptsz` and `ptds` variants are for per-thread default streams.
     #[allow(non_upper_case_globals)]
     mod driver_call: "CUPTI_DRIVER_TRACE_CBID_" {
         cuLaunchKernel = 307,
@@ -152,5 +230,39 @@ enums! {
         cuStreamBeginCaptureToGraph_ptsz = 721,
         cuStreamEndCapture = 497,
         cuStreamEndCapture_ptsz = 498,
+        cuGraphExecDestroy = 516,
+        cuCtxSynchronize = 17,
+        cuCtxSynchronize_v2 = 800,
+        cuStreamSynchronize = 126,
+        cuStreamSynchronize_ptsz = 440,
+        cuEventSynchronize = 121,
+        cuMemcpyDtoH_v2 = 278,
+        cuMemcpyDtoH_v2_ptds = 398,
+        cuMemcpyAtoH_v2 = 282,
+        cuMemcpyAtoH_v2_ptds = 403,
+        cuMemcpy = 305,
+        cuMemcpy_ptds = 408,
+        cuMemcpy2D_v2 = 287,
+        cuMemcpy2D_v2_ptds = 405,
+        cuMemcpy2DUnaligned_v2 = 288,
+        cuMemcpy2DUnaligned_v2_ptds = 406,
+        cuMemcpy3D_v2 = 290,
+        cuMemcpy3D_v2_ptds = 407,
+        cuProfilerStart = 308,
+        cuProfilerStop = 309,
+        cuMemAlloc_v2 = 243,
+        cuMemAllocManaged = 371,
+        cuMemAllocAsync = 598,
+        cuMemAllocAsync_ptsz = 599,
+        cuMemAllocFromPoolAsync = 611,
+        cuMemAllocFromPoolAsync_ptsz = 612,
+        cuMemAllocPitch_v2 = 244,
+        cuMemFree_v2 = 245,
+        cuMemFreeAsync = 600,
+        cuMemFreeAsync_ptsz = 601,
+        cuMemCreate = 549,
+        cuMemRelease = 550,
+        cuMemMap = 551,
+        cuMemUnmap = 552,
     }
 }

@@ -4,36 +4,52 @@
 //! tells whose a buffer is: PyTorch's profiler uses buffers of the same size.
 
 use std::alloc::{Layout, alloc, dealloc};
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 use std::ptr::NonNull;
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
+
+use super::system::lock;
 
 /// 4 MiB, with the alignment of 8 bytes that CUPTI requires.
 pub const LAYOUT: Layout = Layout::new::<[u64; 1 << 19]>();
 
-pub struct Buffers {
-    lent_addresses: Mutex<BTreeSet<usize>>,
+#[derive(Default)]
+pub struct Buffers(Mutex<Loans>);
+
+#[derive(Default)]
+struct Loans {
+    count: u64,
+    /// The number of each loan that is still out, by its address.
+    open: BTreeMap<usize, u64>,
 }
 
 /// One of the tracer's own buffers, which is freed when dropped.
 pub struct Buffer(NonNull<u8>);
 
 impl Buffers {
-    pub const fn new() -> Self {
-        Self { lent_addresses: Mutex::new(BTreeSet::new()) }
-    }
-
     /// Allocates a buffer, unless memory is short.
     pub fn lend(&self) -> Option<NonNull<u8>> {
         // SAFETY: the layout is not empty.
         let buffer = NonNull::new(unsafe { alloc(LAYOUT) })?;
-        self.lent_addresses.lock().unwrap_or_else(PoisonError::into_inner).insert(buffer.addr().get());
+        let Loans { count, open } = &mut *lock(&self.0);
+        open.insert(buffer.addr().get(), *count);
+        *count += 1;
         Some(buffer)
+    }
+
+    /// How many buffers have been lent so far.
+    pub fn loans(&self) -> u64 {
+        lock(&self.0).count
+    }
+
+    /// Whether the first `loans` buffers have all been reclaimed.
+    pub fn are_back(&self, loans: u64) -> bool {
+        lock(&self.0).open.values().all(|number| *number >= loans)
     }
 
     /// Takes a buffer back from CUPTI. Returns `None` for an address that is not on loan.
     pub fn reclaim(&self, start: *mut u8) -> Option<Buffer> {
-        let was_lent = self.lent_addresses.lock().unwrap_or_else(PoisonError::into_inner).remove(&start.addr());
+        let was_lent = lock(&self.0).open.remove(&start.addr()).is_some();
         if was_lent { NonNull::new(start).map(Buffer) } else { None }
     }
 }
@@ -57,12 +73,14 @@ mod tests {
 
     #[test]
     fn only_a_lent_buffer_is_reclaimed_and_only_once() {
-        let buffers = Buffers::new();
+        let buffers = Buffers::default();
         let own = buffers.lend().unwrap().as_ptr();
         let mut foreign = vec![0u8; LAYOUT.size()];
         assert!(buffers.reclaim(foreign.as_mut_ptr()).is_none());
         assert!(buffers.reclaim(std::ptr::null_mut()).is_none());
+        assert!(buffers.are_back(0) && !buffers.are_back(buffers.loans()));
         assert_eq!(buffers.reclaim(own).unwrap().start(), own);
+        assert!(buffers.are_back(buffers.loans()));
         assert!(buffers.reclaim(own).is_none());
     }
 }

@@ -3,88 +3,13 @@
 use std::ffi::c_void;
 use std::ptr::null_mut;
 
-use super::abi::{activity_flag, callback, domain, driver_call, graph_launch, resource, site, status};
-use super::records;
+use super::abi::{activity_flag, domain, resource, status};
 use super::system::Library;
+use super::{events, records};
 
 pub type OnCall = unsafe extern "C" fn(*mut c_void, u32, u32, *const c_void);
 type OnBufferWanted = unsafe extern "C" fn(*mut *mut u8, *mut usize, *mut usize);
 type OnBufferFull = unsafe extern "C" fn(*mut c_void, u32, *mut u8, usize, usize);
-
-/// The calls that tell how many records there should be.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Call {
-    Launch,
-    GraphLaunch,
-    BeginCapture,
-    EndCapture,
-    ContextCreated,
-}
-
-const DRIVER_CALLS: [(Call, &[u32]); 4] = [
-    (
-        Call::Launch,
-        &[
-            driver_call::cuLaunchKernel,
-            driver_call::cuLaunchKernel_ptsz,
-            driver_call::cuLaunchCooperativeKernel,
-            driver_call::cuLaunchCooperativeKernel_ptsz,
-            driver_call::cuLaunchKernelEx,
-            driver_call::cuLaunchKernelEx_ptsz,
-        ],
-    ),
-    (Call::GraphLaunch, &[driver_call::cuGraphLaunch, driver_call::cuGraphLaunch_ptsz]),
-    (
-        Call::BeginCapture,
-        &[
-            driver_call::cuStreamBeginCapture,
-            driver_call::cuStreamBeginCapture_ptsz,
-            driver_call::cuStreamBeginCapture_v2,
-            driver_call::cuStreamBeginCapture_v2_ptsz,
-            driver_call::cuStreamBeginCaptureToGraph,
-            driver_call::cuStreamBeginCaptureToGraph_ptsz,
-        ],
-    ),
-    (Call::EndCapture, &[driver_call::cuStreamEndCapture, driver_call::cuStreamEndCapture_ptsz]),
-];
-
-/// The executable graph and the correlation id of a [`Call::GraphLaunch`].
-///
-/// # Safety
-/// `data` must be the callback data of that call.
-pub unsafe fn graph_launch(data: *const c_void) -> (usize, u32) {
-    // SAFETY: the parameters are null or those of `cuGraphLaunch`.
-    unsafe {
-        let parameters = callback::PARAMETERS.read(data.cast());
-        let graph = if parameters.is_null() { 0 } else { graph_launch::GRAPH.read(parameters) };
-        (graph, callback::CORRELATION.read(data.cast()))
-    }
-}
-
-impl Call {
-    /// The call that a callback reports, if it has returned and taken effect.
-    ///
-    /// # Safety
-    /// The arguments must be those of a CUPTI callback.
-    pub unsafe fn completed(domain: u32, id: u32, data: *const c_void) -> Option<Self> {
-        if domain == domain::RESOURCE && id == resource::CONTEXT_CREATED {
-            return Some(Self::ContextCreated);
-        }
-        if domain != domain::DRIVER_API || data.is_null() {
-            return None;
-        }
-        let (call, _) = DRIVER_CALLS.into_iter().find(|(_, ids)| ids.contains(&id))?;
-        // SAFETY: a driver callback gets a `CUpti_CallbackData`, whose result is set on exit.
-        let result = unsafe {
-            if callback::SITE.read(data.cast()) != site::EXIT {
-                return None;
-            }
-            *callback::RESULT.read(data.cast()).as_ref()?
-        };
-        // A capture that failed is over too.
-        (result == 0 || call == Self::EndCapture).then_some(call)
-    }
-}
 
 pub enum Refusal {
     /// This libcupti does not work, but another may.
@@ -96,6 +21,7 @@ pub enum Refusal {
 pub struct Cupti {
     subscriber: usize,
     get_version: unsafe extern "C" fn(*mut u32) -> u32,
+    get_device: unsafe extern "C" fn(usize, *mut u32) -> u32,
     enable_callback: unsafe extern "C" fn(u32, usize, u32, u32) -> u32,
     register_callbacks: unsafe extern "C" fn(OnBufferWanted, OnBufferFull) -> u32,
     enable_activity: unsafe extern "C" fn(u32) -> u32,
@@ -112,6 +38,7 @@ impl Cupti {
             let cupti = Self {
                 subscriber: 0,
                 get_version: library.function(c"cuptiGetVersion")?,
+                get_device: library.function(c"cuptiGetDeviceId")?,
                 enable_callback: library.function(c"cuptiEnableCallback")?,
                 register_callbacks: library.function(c"cuptiActivityRegisterCallbacks")?,
                 enable_activity: library.function(c"cuptiActivityEnable")?,
@@ -140,9 +67,9 @@ impl Cupti {
         // SAFETY: the subscriber is ours, and the callbacks live as long as the process.
         unsafe {
             check((self.enable_callback)(1, self.subscriber, domain::RESOURCE, resource::CONTEXT_CREATED))?;
-            for id in DRIVER_CALLS.into_iter().flat_map(|(_, ids)| ids) {
+            for (domain, id) in events::wanted() {
                 // An older CUPTI refuses the calls that it does not know.
-                (self.enable_callback)(1, self.subscriber, domain::DRIVER_API, *id);
+                (self.enable_callback)(1, self.subscriber, domain, id);
             }
             check((self.register_callbacks)(on_buffer_wanted, on_buffer_full))?;
             records::KINDS.into_iter().try_for_each(|kind| check((self.enable_activity)(kind)))
@@ -162,6 +89,14 @@ impl Cupti {
         // SAFETY: the pointer is valid.
         unsafe { (self.get_version)(&raw mut version) };
         version
+    }
+
+    /// The device of a context, numbered as in the records. Unlike the driver, CUPTI may be asked in a callback.
+    pub fn device(&self, context: usize) -> Option<u32> {
+        let mut device = 0;
+        // SAFETY: the context is null or a callback's, and the pointer is valid.
+        let status = unsafe { (self.get_device)(context, &raw mut device) };
+        if status == status::SUCCESS { Some(device) } else { None }
     }
 
     /// A forced flush also delivers launches that have not finished.
@@ -211,28 +146,5 @@ fn explain(status: u32) -> String {
                 .to_owned()
         }
         _ => format!("CUPTI failed with error {status}"),
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn driver_callback(id: u32, site: u32, result: u32) -> Option<Call> {
-        let mut data = [0u8; 128];
-        data[callback::SITE.offset..][..4].copy_from_slice(&site.to_ne_bytes());
-        let address = (&raw const result).expose_provenance().to_ne_bytes();
-        data[callback::RESULT.offset..][..address.len()].copy_from_slice(&address);
-        // SAFETY: the data has the fields that are read, and `result` outlives the call.
-        unsafe { Call::completed(domain::DRIVER_API, id, data.as_ptr().cast()) }
-    }
-
-    #[test]
-    fn a_call_counts_once_it_has_succeeded_but_any_end_closes_a_capture() {
-        assert_eq!(driver_callback(driver_call::cuLaunchKernelEx_ptsz, site::EXIT, 0), Some(Call::Launch));
-        assert_eq!(driver_callback(driver_call::cuLaunchKernel, 0, 0), None);
-        assert_eq!(driver_callback(driver_call::cuLaunchKernel, site::EXIT, 1), None);
-        assert_eq!(driver_callback(driver_call::cuStreamEndCapture, site::EXIT, 1), Some(Call::EndCapture));
-        assert_eq!(driver_callback(1, site::EXIT, 0), None);
     }
 }

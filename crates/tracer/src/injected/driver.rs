@@ -15,6 +15,7 @@ pub fn describe(sink: &Sink) {
         let get_count: unsafe extern "C" fn(*mut c_int) -> u32 = driver.function(c"cuDeviceGetCount")?;
         let get_device: unsafe extern "C" fn(*mut c_int, c_int) -> u32 = driver.function(c"cuDeviceGet")?;
         let get_name: unsafe extern "C" fn(*mut c_char, c_int, c_int) -> u32 = driver.function(c"cuDeviceGetName")?;
+        let get_memory: unsafe extern "C" fn(*mut usize, c_int) -> u32 = driver.function(c"cuDeviceTotalMem_v2")?;
         // The second version gives a MIG slice its own UUID.
         let get_uuid: unsafe extern "C" fn(*mut [u8; 16], c_int) -> u32 =
             driver.function(c"cuDeviceGetUuid_v2").or_else(|_| driver.function(c"cuDeviceGetUuid"))?;
@@ -33,6 +34,10 @@ pub fn describe(sink: &Sink) {
                 let name = system::text(name.as_ptr());
                 let prefix = if name.contains("MIG") { "MIG" } else { "GPU" };
                 sink.line(format_args!("{}\t{ordinal}\t{prefix}-{}\t{name}", layout::DEVICE, uuid_text(uuid)));
+                let mut bytes = 0;
+                if get_memory(&raw mut bytes, device) == 0 {
+                    sink.line(format_args!("{}\t{ordinal}\t{bytes}", layout::MEMORY));
+                }
             }
         }
         Ok::<(), String>(())

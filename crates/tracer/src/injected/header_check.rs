@@ -8,7 +8,7 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use super::abi::{self, activity, callback, copy, graph_launch, kernel, transfer};
+use super::abi::{self, activity, copy, kernel, memset, peer_copy, transfer};
 
 type Fields = &'static [(&'static str, usize, usize)];
 
@@ -16,8 +16,43 @@ type Fields = &'static [(&'static str, usize, usize)];
 const RECORDS: [(&str, u32, &[Fields]); 4] = [
     ("CUpti_ActivityKernel", 3, &[activity::FIELDS, kernel::FIELDS]),
     ("CUpti_ActivityMemcpy", 1, &[activity::FIELDS, transfer::FIELDS, copy::FIELDS]),
-    ("CUpti_ActivityMemcpyPtoP", 1, &[activity::FIELDS, transfer::FIELDS, copy::FIELDS]),
-    ("CUpti_ActivityMemset", 1, &[activity::FIELDS, transfer::FIELDS]),
+    ("CUpti_ActivityMemcpyPtoP", 1, &[activity::FIELDS, transfer::FIELDS, &[copy::FIELDS[0]], peer_copy::FIELDS]),
+    ("CUpti_ActivityMemset", 1, &[activity::FIELDS, transfer::FIELDS, memset::FIELDS]),
+];
+
+/// The driver calls whose parameters are read, and the fields that are read from them.
+const PARAMETERS: [(&[&str], Fields); 11] = [
+    (&["cuGraphLaunch"], abi::graph_launch::FIELDS),
+    (&["cuGraphLaunch_ptsz", "cuGraphExecDestroy"], abi::graph_exec::FIELDS),
+    (
+        &["cuLaunchKernel", "cuLaunchKernel_ptsz", "cuLaunchCooperativeKernel", "cuLaunchCooperativeKernel_ptsz"],
+        abi::launch::FIELDS,
+    ),
+    (&["cuLaunchKernelEx", "cuLaunchKernelEx_ptsz"], abi::launch_ex::FIELDS),
+    (
+        &[
+            "cuMemAlloc_v2",
+            "cuMemAllocManaged",
+            "cuMemAllocAsync",
+            "cuMemAllocAsync_ptsz",
+            "cuMemAllocFromPoolAsync",
+            "cuMemAllocFromPoolAsync_ptsz",
+        ],
+        abi::allocate::FIELDS,
+    ),
+    (&["cuMemAllocPitch_v2"], abi::allocate_pitch::FIELDS),
+    (&["cuMemFree_v2", "cuMemFreeAsync", "cuMemFreeAsync_ptsz"], abi::free::FIELDS),
+    (&["cuMemCreate"], abi::create::FIELDS),
+    (&["cuMemRelease"], abi::release::FIELDS),
+    (&["cuMemMap"], abi::map::FIELDS),
+    (&["cuMemUnmap"], abi::unmap::FIELDS),
+];
+
+const STRUCTURES: [(&str, Fields); 4] = [
+    ("CUpti_CallbackData", abi::callback::FIELDS),
+    ("CUpti_ResourceData", abi::resource_data::FIELDS),
+    ("CUlaunchConfig", abi::launch_config::FIELDS),
+    ("CUmemAllocationProp", abi::allocation_properties::FIELDS),
 ];
 
 fn read_headers(folder: &Path) -> String {
@@ -44,6 +79,17 @@ fn versions(headers: &str, family: &str, first: u32) -> Vec<String> {
     names
 }
 
+/// The declarations of the parameters that are read. Their whole header compiles only with its own release's cuda.h.
+fn parameter_declarations(folder: &Path) -> String {
+    let header = fs::read_to_string(folder.join("generated_cuda_meta.h")).unwrap();
+    let mut text = String::new();
+    for call in PARAMETERS.iter().flat_map(|(calls, _)| *calls) {
+        let (start, end) = (format!("typedef struct {call}_params_st"), format!("}} {call}_params;"));
+        text += &header[header.find(&start).unwrap()..header.find(&end).unwrap() + end.len()];
+    }
+    text
+}
+
 fn field_conditions(structure: &str, fields: Fields) -> Vec<String> {
     let mut conditions = Vec::new();
     for (name, offset, size) in fields {
@@ -54,9 +100,14 @@ fn field_conditions(structure: &str, fields: Fields) -> Vec<String> {
 }
 
 fn conditions(headers: &str, is_newest: bool) -> Vec<String> {
-    let mut conditions = field_conditions("CUpti_CallbackData", callback::FIELDS);
-    if is_newest {
-        conditions.extend(field_conditions("cuGraphLaunch_params", graph_launch::FIELDS));
+    let mut conditions = Vec::new();
+    for (structure, fields) in STRUCTURES {
+        conditions.extend(field_conditions(structure, fields));
+    }
+    for (calls, fields) in PARAMETERS {
+        for call in calls {
+            conditions.extend(field_conditions(&format!("{call}_params"), fields));
+        }
     }
     for (family, first, groups) in RECORDS {
         for structure in versions(headers, family, first) {
@@ -65,7 +116,7 @@ fn conditions(headers: &str, is_newest: bool) -> Vec<String> {
     }
     for (name, value) in abi::CONSTANTS {
         // An older release lacks the newer driver calls.
-        if is_newest || headers.contains(name) {
+        if is_newest || !name.contains("DRIVER_TRACE") || headers.contains(&format!("{name} ")) {
             conditions.push(format!("{name} == {value}"));
         }
     }
@@ -79,9 +130,9 @@ fn offsets_sizes_and_constants_match_nvidias_headers() {
     let newest = &folders[0];
     for folder in &folders {
         let conditions = conditions(&read_headers(folder), folder == newest);
-        // cupti.h declares the parameters of every driver call, so it compiles only with its own release's cuda.h.
-        let header = if folder == newest { "cupti.h" } else { "cupti_activity.h" };
-        let mut source = format!("#include <stddef.h>\n#include <{header}>\n#include <cupti_driver_cbid.h>\n");
+        let mut source =
+            "#include <stddef.h>\n#include <cupti_activity.h>\n#include <cupti_driver_cbid.h>\n".to_owned();
+        source += &parameter_declarations(folder);
         for condition in &conditions {
             source += &format!("_Static_assert({condition}, \"{condition}\");\n");
         }

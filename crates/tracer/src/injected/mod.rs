@@ -7,35 +7,36 @@ mod abi;
 mod buffers;
 mod cupti;
 mod driver;
+mod events;
 #[cfg(test)]
 mod header_check;
+mod memory;
 mod records;
 mod search;
+mod shapes;
 mod sink;
 mod system;
+mod tracer;
 
 use std::ffi::c_void;
 use std::io::Write;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::atomic::{AtomicBool, AtomicI64, Ordering};
-use std::sync::{Mutex, OnceLock, PoisonError};
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use self::buffers::Buffers;
-use self::cupti::{Call, Cupti};
+use self::events::Event;
 use self::sink::Sink;
+use self::tracer::Tracer;
 use crate::layout::{self, Counter};
 use crate::protocol;
 
 const FLUSH_PERIOD: Duration = Duration::from_millis(100);
 
 static SINK: OnceLock<Sink> = OnceLock::new();
-static CUPTI: OnceLock<Cupti> = OnceLock::new();
-static BUFFERS: Buffers = Buffers::new();
-/// Whether the process is exiting, after which CUPTI must be left alone. The lock is held during a flush.
-static EXITING: Mutex<bool> = Mutex::new(false);
-/// The number of graph captures under way. A launch that is captured does not run.
-static CAPTURES: AtomicI64 = AtomicI64::new(0);
+static TRACER: OnceLock<Tracer> = OnceLock::new();
+/// This spares each launch the system call that asks for the process's id.
+static IS_FORKED: AtomicBool = AtomicBool::new(false);
 
 /// The driver calls this during `cuInit`. It always succeeds, since a failure would fail the workload.
 #[unsafe(no_mangle)]
@@ -53,13 +54,14 @@ fn start() {
         Ok(sink) => SINK.get_or_init(|| sink),
         Err(error) => return drop(writeln!(std::io::stderr(), "{} {error}", protocol::CANNOT_WRITE)),
     };
-    guarded(|_| {
+    catching(sink, || {
         let (cupti, path) = match search::subscribe(on_call) {
             Ok(found) => found,
             Err(message) => return sink.error(&message),
         };
-        let cupti = CUPTI.get_or_init(|| cupti);
+        let cupti = &TRACER.get_or_init(|| Tracer::new(sink, cupti)).cupti;
         sink.line(format_args!("{}\tcupti\t{}", layout::TOOL, cupti.version()));
+        system::in_forked_child(on_fork);
         if let Err(message) = cupti.start(on_buffer_wanted, on_buffer_full) {
             return sink.error(&format!("{message} ({})", path.display()));
         }
@@ -69,12 +71,16 @@ fn start() {
     });
 }
 
-/// Runs `work` in the process that the trace belongs to. In a forked child, CUPTI's locks may be held for ever.
-fn guarded(work: impl FnOnce(&Sink)) {
-    if let Some(sink) = SINK.get().filter(|sink| sink.is_ours())
-        && catch_unwind(AssertUnwindSafe(|| work(sink))).is_err()
-    {
+fn catching(sink: &Sink, work: impl FnOnce()) {
+    if catch_unwind(AssertUnwindSafe(work)).is_err() {
         sink.add(Counter::Lost, 1);
+    }
+}
+
+/// Runs `work` in the process that the trace belongs to. In a forked child, locks may be held for ever.
+fn guarded(work: impl FnOnce(&Tracer)) {
+    if let Some(tracer) = TRACER.get().filter(|tracer| tracer.sink.is_ours()) {
+        catching(tracer.sink, || work(tracer));
     }
 }
 
@@ -82,55 +88,34 @@ fn flush_periodically() {
     system::block_signals();
     loop {
         std::thread::sleep(FLUSH_PERIOD);
-        let exiting = EXITING.lock().unwrap_or_else(PoisonError::into_inner);
-        match CUPTI.get() {
-            Some(cupti) if !*exiting => cupti.flush(false),
-            _ => return,
-        };
+        guarded(|tracer| _ = tracer.flush());
     }
 }
 
+extern "C" fn on_fork() {
+    IS_FORKED.store(true, Ordering::Relaxed);
+}
+
 extern "C" fn on_exit() {
-    guarded(|sink| {
-        *EXITING.lock().unwrap_or_else(PoisonError::into_inner) = true;
-        let Some(cupti) = CUPTI.get() else { return };
-        if !cupti.is_subscribed() || !cupti.flush(true) {
-            return sink.error("another CUPTI client shut tracing down; turn other profilers off");
-        }
-        sink.add(Counter::Lost, cupti.dropped());
-        sink.line(format_args!("{}", layout::END));
-    });
+    guarded(Tracer::on_exit);
 }
 
 unsafe extern "C" fn on_call(_: *mut c_void, domain: u32, id: u32, data: *const c_void) {
     // SAFETY: CUPTI passes the data that belongs to the domain.
-    let (Some(call), Some(sink)) = (unsafe { Call::completed(domain, id, data) }, SINK.get()) else { return };
-    match call {
-        Call::Launch if CAPTURES.load(Ordering::Relaxed) <= 0 => sink.add(Counter::Launches, 1),
-        Call::Launch => {}
-        Call::GraphLaunch => guarded(|sink| {
-            sink.add(Counter::GraphLaunches, 1);
-            // SAFETY: the data is a graph launch's.
-            let (graph, correlation) = unsafe { cupti::graph_launch(data) };
-            sink.defer(format_args!("{}\t{graph}\t{correlation}", layout::GRAPH));
-        }),
-        Call::BeginCapture => drop(CAPTURES.fetch_add(1, Ordering::Relaxed)),
-        Call::EndCapture => {
-            let _ = CAPTURES.fetch_update(Ordering::Relaxed, Ordering::Relaxed, |open| Some((open - 1).max(0)));
-        }
-        Call::ContextCreated => guarded(|sink| {
-            sink.add(Counter::Contexts, 1);
-            static DESCRIBED: AtomicBool = AtomicBool::new(false);
-            if !DESCRIBED.swap(true, Ordering::SeqCst) {
-                driver::describe(sink);
-            }
-        }),
+    let (Some(callback), Some(tracer)) = (unsafe { events::decode(domain, id, data.cast()) }, TRACER.get()) else {
+        return;
+    };
+    if !IS_FORKED.load(Ordering::Relaxed) {
+        catching(tracer.sink, || tracer.on_event(callback));
+    } else if matches!(callback.event, Event::Launch { .. } | Event::GraphLaunch { .. }) {
+        // The child still shares its parent's counters.
+        tracer.sink.add(Counter::ForkedLaunches, 1);
     }
 }
 
 unsafe extern "C" fn on_buffer_wanted(start: *mut *mut u8, size: *mut usize, max_records: *mut usize) {
     let mut lent = None;
-    guarded(|_| lent = BUFFERS.lend());
+    guarded(|tracer| lent = tracer.buffers.lend());
     // SAFETY: CUPTI passes valid pointers. Given no buffer, it counts the records as dropped.
     unsafe {
         *start = lent.map_or(std::ptr::null_mut(), |buffer| buffer.as_ptr());
@@ -140,23 +125,6 @@ unsafe extern "C" fn on_buffer_wanted(start: *mut *mut u8, size: *mut usize, max
 }
 
 unsafe extern "C" fn on_buffer_full(_: *mut c_void, _: u32, start: *mut u8, _: usize, valid_bytes: usize) {
-    guarded(|sink| {
-        let Some(cupti) = CUPTI.get() else { return };
-        let Some(buffer) = BUFFERS.reclaim(start) else {
-            // The buffer's owner may have freed it already, so it is not read, and the trace lacks its records.
-            if valid_bytes > 0 {
-                sink.error("some records went to another CUPTI client's buffer; turn other profilers off");
-            }
-            return;
-        };
-        sink.records(|text, names| {
-            // SAFETY: CUPTI filled `valid_bytes` of the buffer, and each record is of the kind that it states.
-            let is_whole =
-                unsafe { cupti.each_record(buffer.start(), valid_bytes, |record| records::write(record, text, names)) };
-            if !is_whole {
-                sink.add(Counter::Lost, 1);
-            }
-            sink.add(Counter::Lost, cupti.dropped());
-        });
-    });
+    // SAFETY: CUPTI filled that much of the buffer.
+    guarded(|tracer| unsafe { tracer.on_buffer_full(start, valid_bytes) });
 }

@@ -5,7 +5,7 @@ use std::fmt::Write;
 
 use super::abi::activity_kind::{CONCURRENT_KERNEL, MEMCPY, MEMCPY2, MEMSET};
 use super::abi::copy_kind::{ATOA, ATOD, ATOH, DTOA, DTOD, DTOH, HTOA, HTOD, HTOH, PTOP};
-use super::abi::{activity, copy, kernel, transfer};
+use super::abi::{Field, activity, copy, kernel, memset, peer_copy, transfer};
 use super::sink::Names;
 use crate::layout;
 
@@ -19,8 +19,9 @@ pub unsafe fn write(record: *const u8, text: &mut String, names: &mut Names) {
     unsafe {
         match activity::KIND.read(record) {
             CONCURRENT_KERNEL => write_kernel(record, text, names),
-            MEMCPY | MEMCPY2 => write_transfer(record, copy_name(copy::KIND.read(record)), text, names),
-            MEMSET => write_transfer(record, "memset", text, names),
+            MEMCPY => write_transfer(record, copy_name(copy::KIND.read(record)), copy::CORRELATION, text, names),
+            MEMCPY2 => write_transfer(record, copy_name(copy::KIND.read(record)), peer_copy::CORRELATION, text, names),
+            MEMSET => write_transfer(record, "memset", memset::CORRELATION, text, names),
             _ => {}
         }
     }
@@ -46,6 +47,7 @@ unsafe fn write_kernel(record: *const u8, text: &mut String, names: &mut Names) 
             kernel::STATIC_SHARED_BYTES.read(record),
             kernel::DYNAMIC_SHARED_BYTES.read(record),
             kernel::CORRELATION.read(record),
+            kernel::STREAM.read(record),
         ] {
             let _ = write!(text, "\t{number}");
         }
@@ -53,14 +55,15 @@ unsafe fn write_kernel(record: *const u8, text: &mut String, names: &mut Names) 
     }
 }
 
-unsafe fn write_transfer(record: *const u8, name: &str, text: &mut String, names: &mut Names) {
+unsafe fn write_transfer(record: *const u8, name: &str, correlation: Field<u32>, text: &mut String, names: &mut Names) {
     let id = names.id(name.as_bytes(), text);
     // SAFETY: the caller passes the record of a copy or a memset.
     unsafe {
         let device = transfer::DEVICE.read(record);
         let (start, end) = (transfer::START_NS.read(record), transfer::END_NS.read(record));
-        let bytes = transfer::BYTES.read(record);
-        let _ = writeln!(text, "{}\t{id}\t{device}\t{start}\t{end}\t{bytes}", layout::TRANSFER);
+        let (bytes, call, stream) =
+            (transfer::BYTES.read(record), correlation.read(record), transfer::STREAM.read(record));
+        let _ = writeln!(text, "{}\t{id}\t{device}\t{start}\t{end}\t{bytes}\t{call}\t{stream}", layout::TRANSFER);
     }
 }
 
@@ -68,7 +71,7 @@ unsafe fn write_transfer(record: *const u8, name: &str, text: &mut String, names
 fn copy_name(kind: u8) -> &'static str {
     match u32::from(kind) {
         HTOD | HTOA => "copy host to device",
-        DTOH | ATOH => "copy device to host",
+        DTOH | ATOH => layout::COPY_TO_HOST,
         ATOA | ATOD | DTOA | DTOD => "copy device to device",
         HTOH => "copy host to host",
         PTOP => "copy peer to peer",
@@ -78,7 +81,6 @@ fn copy_name(kind: u8) -> &'static str {
 
 #[cfg(test)]
 mod tests {
-    use super::super::abi::Field;
     use super::*;
 
     struct Record([u8; 128]);
@@ -97,7 +99,7 @@ mod tests {
     }
 
     fn lines(records: &[&Record]) -> String {
-        let (mut text, mut names) = (String::new(), Names::default());
+        let (mut text, mut names) = (String::new(), Names::new(layout::NAME));
         for record in records {
             // SAFETY: the record is longer than any layout that is read.
             unsafe { write(record.0.as_ptr(), &mut text, &mut names) };
@@ -121,8 +123,9 @@ mod tests {
             .with(kernel::REGISTERS, 8)
             .with(kernel::STATIC_SHARED_BYTES, 9)
             .with(kernel::DYNAMIC_SHARED_BYTES, 10)
-            .with(kernel::CORRELATION, 11);
-        let launch = "k 0 1 100 200 2 3 4 5 6 7 8 9 10 11\n";
+            .with(kernel::CORRELATION, 11)
+            .with(kernel::STREAM, 12);
+        let launch = "k 0 1 100 200 2 3 4 5 6 7 8 9 10 11 12\n";
         assert_eq!(lines(&[&record, &record]), format!("name 0 two lines\n{launch}{launch}"));
         assert!(lines(&[&Record::new(CONCURRENT_KERNEL)]).starts_with("name 0 unnamed kernel\n"));
     }
@@ -142,8 +145,10 @@ mod tests {
                 .with(transfer::DEVICE, 1)
                 .with(transfer::START_NS, 100)
                 .with(transfer::END_NS, 200)
-                .with(transfer::BYTES, 4096);
-            assert_eq!(lines(&[&Record::new(99), &record]), format!("name 0 {name}\nt 0 1 100 200 4096\n"));
+                .with(transfer::BYTES, 4096)
+                .with(transfer::STREAM, 7)
+                .with(if kind == MEMCPY2 { peer_copy::CORRELATION } else { copy::CORRELATION }, 11);
+            assert_eq!(lines(&[&Record::new(99), &record]), format!("name 0 {name}\nt 0 1 100 200 4096 11 7\n"));
         }
     }
 }

@@ -6,6 +6,7 @@ use std::os::fd::AsRawFd;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::ptr::{NonNull, null_mut};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 unsafe extern "C" {
     fn dlopen(path: *const c_char, flags: c_int) -> *mut c_void;
@@ -14,8 +15,11 @@ unsafe extern "C" {
     fn mmap(at: *mut c_void, length: usize, protection: c_int, flags: c_int, file: c_int, offset: i64) -> *mut c_void;
     fn sigfillset(set: *mut [u64; 16]) -> c_int;
     fn pthread_sigmask(how: c_int, set: *const [u64; 16], old: *mut [u64; 16]) -> c_int;
-    safe fn atexit(handler: extern "C" fn()) -> c_int;
+    safe fn atexit(handler: Handler) -> c_int;
+    safe fn pthread_atfork(before: Option<Handler>, in_parent: Option<Handler>, in_child: Option<Handler>) -> c_int;
 }
+
+type Handler = extern "C" fn();
 
 /// A shared library, which is never unloaded.
 pub struct Library(NonNull<c_void>);
@@ -68,6 +72,15 @@ pub fn block_signals() {
     }
 }
 
-pub fn at_exit(handler: extern "C" fn()) {
+pub fn at_exit(handler: Handler) {
     atexit(handler);
+}
+
+pub fn in_forked_child(handler: Handler) {
+    pthread_atfork(None, None, Some(handler));
+}
+
+/// A panic under the lock has already marked the trace as bad, so the host may go on.
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

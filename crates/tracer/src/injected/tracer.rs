@@ -1,0 +1,179 @@
+//! What the tracer does at each event, at each full buffer, and at exit.
+
+use std::cell::Cell;
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+
+use super::buffers::Buffers;
+use super::cupti::Cupti;
+use super::events::{Callback, Event, MemoryEvent, Wait};
+use super::memory::Memory;
+use super::shapes::Shapes;
+use super::sink::{Names, Sink};
+use super::system::lock;
+use super::{driver, records};
+use crate::layout::{self, Call, CallKind, Counter};
+
+thread_local! {
+    /// A sync that CUPTI itself makes during a flush is not the program's, and must not start another flush.
+    static IS_FLUSHING: Cell<bool> = const { Cell::new(false) };
+}
+
+pub struct Tracer {
+    pub sink: &'static Sink,
+    pub cupti: Cupti,
+    pub buffers: Buffers,
+    /// The lock is held from taking a buffer back until its records are written.
+    names: Mutex<Names>,
+    /// The lock is also held to log a call.
+    shapes: Mutex<Shapes>,
+    memory: Mutex<Memory>,
+    /// The lock is held during a flush.
+    flushing: Mutex<Flushing>,
+    /// The number of graph captures under way. A launch that is captured does not run.
+    captures: AtomicU64,
+    has_described_devices: AtomicBool,
+}
+
+#[derive(Default)]
+struct Flushing {
+    /// CUPTI must be left alone once the process is exiting.
+    is_exiting: bool,
+    flushed_calls: u64,
+}
+
+impl Tracer {
+    pub fn new(sink: &'static Sink, cupti: Cupti) -> Self {
+        Self {
+            sink,
+            cupti,
+            buffers: Buffers::default(),
+            names: Mutex::new(Names::new(layout::NAME)),
+            shapes: Mutex::default(),
+            memory: Mutex::default(),
+            flushing: Mutex::default(),
+            captures: AtomicU64::new(0),
+            has_described_devices: AtomicBool::new(false),
+        }
+    }
+
+    pub fn on_event(&self, Callback { event, context, id }: Callback) {
+        let is_capturing = self.captures.load(Ordering::Relaxed) > 0;
+        match event {
+            Event::Launch { .. } | Event::Sync(_) | Event::Copy if is_capturing => {}
+            Event::Launch { function, symbol, dimensions } => {
+                let (mut shapes, mut text) = (lock(&self.shapes), String::new());
+                let subject = shapes.kernel((context, function, dimensions), symbol, &mut text);
+                if !text.is_empty() {
+                    self.sink.write(&text);
+                }
+                self.sink.log(Call { kind: CallKind::Launch, subject, id });
+                self.sink.add(Counter::Launches, 1);
+            }
+            Event::GraphLaunch { graph } => {
+                let mut shapes = lock(&self.shapes);
+                self.sink.log(Call { kind: CallKind::GraphLaunch, subject: shapes.graph(graph), id });
+                self.sink.add(Counter::GraphLaunches, 1);
+            }
+            Event::GraphDestroyed { graph } => lock(&self.shapes).forget_graph(graph),
+            Event::BeginCapture => drop(self.captures.fetch_add(1, Ordering::Relaxed)),
+            Event::EndCapture => {
+                let _ = self.captures.fetch_update(Ordering::Relaxed, Ordering::Relaxed, |open| open.checked_sub(1));
+            }
+            Event::Sync(wait) => self.on_sync(Call { kind: CallKind::Sync, subject: self.device(context), id }, wait),
+            Event::Copy => self.on_sync(Call { kind: CallKind::Copy, subject: self.device(context), id }, Wait::Stream),
+            Event::ProfilerStart => self.log(Call { kind: CallKind::ProfilerStart, subject: 0, id }),
+            Event::ProfilerStop => self.log(Call { kind: CallKind::ProfilerStop, subject: 0, id }),
+            Event::Memory(event) => self.on_memory(event, context),
+            Event::ContextCreated => {
+                self.sink.add(Counter::Contexts, 1);
+                if !self.has_described_devices.swap(true, Ordering::SeqCst) {
+                    driver::describe(self.sink);
+                }
+            }
+        }
+    }
+
+    fn device(&self, context: usize) -> u32 {
+        self.cupti.device(context).unwrap_or(Call::UNKNOWN)
+    }
+
+    fn log(&self, call: Call) {
+        let _shapes = lock(&self.shapes);
+        self.sink.log(call);
+    }
+
+    fn on_sync(&self, call: Call, wait: Wait) {
+        if IS_FLUSHING.get() {
+            return;
+        }
+        self.log(call);
+        let starts_flush = lock(&self.shapes).starts_flush(wait);
+        if starts_flush && !self.flush() {
+            lock(&self.shapes).flush_again();
+        }
+    }
+
+    fn on_memory(&self, event: MemoryEvent, context: usize) {
+        let device = if matches!(event, MemoryEvent::Allocate { .. }) { self.device(context) } else { Call::UNKNOWN };
+        if let Some((device, bytes)) = lock(&self.memory).apply(event, context, device) {
+            self.sink.hold_memory(device, bytes);
+        }
+    }
+
+    /// Writes the buffers whose work has all finished. Returns whether every call so far has its records in the trace.
+    pub fn flush(&self) -> bool {
+        let mut flushing = lock(&self.flushing);
+        if flushing.is_exiting {
+            return false;
+        }
+        // CUPTI reserves a call's records before the call returns, so they are in buffers that were lent by now.
+        let (calls, loans) = (self.sink.calls(), self.buffers.loans());
+        let has_flushed = self.flush_cupti(false);
+        self.sink.write_calls();
+        let _names = lock(&self.names);
+        let is_complete = has_flushed && self.buffers.are_back(loans);
+        if is_complete && calls > flushing.flushed_calls {
+            flushing.flushed_calls = calls;
+            self.sink.line(format_args!("{}\t{calls}", layout::FLUSHED));
+        }
+        is_complete
+    }
+
+    fn flush_cupti(&self, forced: bool) -> bool {
+        IS_FLUSHING.set(true);
+        let has_flushed = self.cupti.flush(forced);
+        IS_FLUSHING.set(false);
+        has_flushed
+    }
+
+    /// # Safety
+    /// CUPTI must have filled `valid_bytes` from `start`.
+    pub unsafe fn on_buffer_full(&self, start: *mut u8, valid_bytes: usize) {
+        let mut names = lock(&self.names);
+        let Some(buffer) = self.buffers.reclaim(start) else {
+            // The buffer's owner may have freed it already, so it is not read, and the trace lacks its records.
+            if valid_bytes > 0 {
+                self.sink.error("some records went to another CUPTI client's buffer; turn other profilers off");
+            }
+            return;
+        };
+        let mut text = String::new();
+        // SAFETY: the bytes are filled, and each record is of the kind that it states.
+        let is_whole = unsafe {
+            self.cupti.each_record(buffer.start(), valid_bytes, |record| records::write(record, &mut text, &mut names))
+        };
+        self.sink.add(Counter::Lost, u64::from(!is_whole) + self.cupti.dropped());
+        self.sink.write(&text);
+    }
+
+    pub fn on_exit(&self) {
+        lock(&self.flushing).is_exiting = true;
+        if !self.cupti.is_subscribed() || !self.flush_cupti(true) {
+            return self.sink.error("another CUPTI client shut tracing down; turn other profilers off");
+        }
+        self.sink.add(Counter::Lost, self.cupti.dropped());
+        self.sink.write_calls();
+        self.sink.line(format_args!("{}", layout::END));
+    }
+}
