@@ -15,8 +15,8 @@ fn a_worker_that_synchronised_has_every_launch_however_it_ends() {
         for ending in ENDINGS {
             let project = project("");
             project.write("steps", &format!("gpu loop=10 {step} sync end {ending}; true")).perfgate("run").exits(4);
-            let found = [launches_and_time(&project, "a"), launches_and_time(&project, "b")];
-            assert_eq!(found, [[20.0, 5000.0], [10.0, 8000.0]], "{step} {ending}");
+            let found = ["a", "b", "copy host to device"].map(|row| launches_and_time(&project, row));
+            assert_eq!(found, [[20.0, 5000.0], [10.0, 8000.0], [10.0, 70_000.0]], "{step} {ending}");
             // The last flush was after step 7.
             assert_eq!(project.summary().contains("9 of 30 launches is estimated"), !ending.is_empty());
         }
@@ -33,7 +33,7 @@ fn forked_workers_and_long_or_changing_ones_have_every_launch() {
         ("k:4:5000 sync k:4:5000 kill=9", 8.0),
         ("k:3:5000 device=1 k:3:5000 sync k:2:5000 device=0 k:1:5000 kill=9", 9.0),
         // This goes round the ring of calls, and a full buffer ends inside a graph's launch.
-        ("k:33000:5000 loop=5 replay=1 k:1000:5000 end end k:9:5000 kill=9", 38_009.0),
+        ("k:33000:5000 loop=9 replay=1 k:1000:5000 end end k:9:5000 kill=9", 42_009.0),
     ] {
         let project = project("");
         project.write("steps", &format!("gpu {steps}; true")).perfgate("run").exits(4);
@@ -57,6 +57,7 @@ fn a_cut_trace_that_cannot_be_completed_is_an_error() {
     for (steps, expected) in [
         ("k:3:5000 sync new:2:5000 kill=9", "nothing recorded is like 2 launches of `new`"),
         ("k:3:5000 sync replay=1 k:3:5000 end kill=15", "nothing recorded is like 1 launch of a graph"),
+        ("k:3:5000 sync memset _exit", "nothing recorded is like 1 launch of a copy or a memset"),
         ("k:1:5000 sync k:9:5000 kill=9", "90% of its kernel time would be an estimate"),
         ("k:3:5000 k:1:0 sync kill=9", "Have it synchronise the device"),
         ("k:3:5000 disable k:1:5000 sync kill=9", "only 3 of 4 launches were recorded"),

@@ -32,7 +32,7 @@ void stand_in_drop(void), stand_in_foreign_buffer(uint32_t records);
 int cuptiActivityDisable(int), cuptiFinalize(void), cuptiActivityFlushAll(uint32_t);
 
 enum { COPY = 1, MEMSET = 2, KERNEL = 10 };
-enum { ALLOC = 243, FREE = 245, LAUNCH = 307, START = 308, STOP = 309, END_CAPTURE = 497, GRAPH = 514, CAPTURE = 539, SYNC = 800, UNWATCHED = 277 };
+enum { ALLOC = 243, FREE = 245, LAUNCH = 307, START = 308, STOP = 309, END_CAPTURE = 497, GRAPH = 514, CAPTURE = 539, SYNC = 800, COPY_CALL = 277, MEMSET_CALL = 216 };
 
 static unsigned device, stream = 7, wait_ns = 1000, as_graphs, is_replaying, has_started;
 static uint64_t allocations;
@@ -59,7 +59,7 @@ static void launch(const char* name, unsigned count, unsigned ns) {
 
 static void transfer(uint32_t kind, unsigned ns) {
   stand_in_record(kind, 0, wait_ns, ns);
-  if (!is_replaying) stand_in_call(UNWATCHED, 0, 0);
+  if (!is_replaying) stand_in_call(kind == COPY ? COPY_CALL : MEMSET_CALL, 0, 0);
 }
 
 static void take(const char* step) {

@@ -39,14 +39,16 @@ pub enum CallKind {
     Copy,
     ProfilerStart,
     ProfilerStop,
+    /// A copy or a memset. One that blocks is logged again as a `Sync` or a `Copy`.
+    Transfer,
 }
 
 /// A call to the driver. It fits in one word, so that a signal never leaves half of one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Call {
     pub kind: CallKind,
-    /// A launch's shape, or the device of a sync or a copy. Launches of one shape have the same kernel and launch
-    /// configuration, or the same executable graph.
+    /// The shape of a launch or a transfer, or the device of a `Sync` or a `Copy`. Calls of one shape have the same
+    /// kernel and launch configuration, the same executable graph, or the same kind of transfer.
     pub subject: u32,
     /// CUPTI's correlation id, which the call's records share.
     pub id: u32,
@@ -62,7 +64,7 @@ impl Call {
 
     pub fn from_word(word: u64) -> Option<Self> {
         use CallKind::*;
-        let kinds = [Launch, GraphLaunch, Sync, Copy, ProfilerStart, ProfilerStop];
+        let kinds = [Launch, GraphLaunch, Sync, Copy, ProfilerStart, ProfilerStop, Transfer];
         let kind = kinds.into_iter().find(|kind| *kind as u8 == word as u8)?;
         Some(Self { kind, subject: word as u32 >> 8, id: (word >> 32) as u32 })
     }
@@ -81,7 +83,7 @@ pub const COPY_TO_HOST: &str = "copy device to host";
 pub const CALLS: &str = "calls";
 /// `function, id, symbol`: a kernel as its launch call names it.
 pub const FUNCTION: &str = "function";
-/// `shape, id, function id, grid x y z, block x y z, dynamic shared bytes`. A graph's shape has no line.
+/// `shape, id, function id, grid x y z, block x y z, dynamic shared bytes`. Only a kernel's shape has a line.
 pub const SHAPE: &str = "shape";
 /// `flushed, number of calls`: all the records of that many calls are above this line.
 pub const FLUSHED: &str = "flushed";

@@ -19,14 +19,15 @@ const CUT: &str = "the trace is cut short: a process left through `_exit`, `exec
 const FIX: &str =
     "Have it synchronise the device and then idle for half a second before it ends, or let it exit normally";
 
-/// The launch of a kernel or a graph, with the records that it has.
+/// The launch of a kernel, a graph or a transfer, with the records that it has.
 struct Launched<'a> {
     call: Call,
     /// They are in the order of their starts.
     records: &'a [Record],
     kernels: usize,
+    kernel_ns: f64,
     is_flushed: bool,
-    /// How long its device had been without a kernel. A shape's first launch also waits for loading, so it has none.
+    /// How long its device had been idle. A shape's first launch also waits for loading, so it has none.
     wait_ns: Option<u64>,
 }
 
@@ -68,7 +69,7 @@ fn launches<'a>(process: &Process, records: &'a [Record]) -> Vec<Launched<'a>> {
     let mut launches = Vec::new();
     let (mut busy_until_ns, mut launches_of_shape) = (FxHashMap::default(), FxHashMap::default());
     for (number, &call) in process.calls.iter().enumerate() {
-        if !matches!(call.kind, CallKind::Launch | CallKind::GraphLaunch) {
+        if !matches!(call.kind, CallKind::Launch | CallKind::GraphLaunch | CallKind::Transfer) {
             continue;
         }
         let records = of_call.remove(&call.id).unwrap_or_default();
@@ -82,8 +83,10 @@ fn launches<'a>(process: &Process, records: &'a [Record]) -> Vec<Launched<'a>> {
             *until_ns = records.iter().map(Record::end_ns).fold(*until_ns, u64::max);
         }
         *earlier += 1;
-        let kernels = records.iter().filter(|record| process.is_kernel(record)).count();
-        launches.push(Launched { call, records, kernels, is_flushed: number < process.flushed_calls, wait_ns });
+        let kernels = records.iter().filter(|record| process.is_kernel(record));
+        let kernel_ns = kernels.clone().map(|record| record.duration_ns as f64).sum();
+        let is_flushed = number < process.flushed_calls;
+        launches.push(Launched { call, records, kernels: kernels.count(), kernel_ns, is_flushed, wait_ns });
     }
     launches
 }
@@ -93,9 +96,12 @@ fn choose_likes(process: &Process, launches: &[Launched], of_shape: &[usize]) ->
     let call = launches[of_shape[0]].call;
     let kernels = match call.kind {
         CallKind::GraphLaunch => kernels_of_graph(launches, of_shape),
+        CallKind::Transfer => Some(0),
         _ => Some(1),
     };
-    let is_whole = |launch: &Launched| launch.is_flushed || kernels.is_some_and(|kernels| launch.kernels >= kernels);
+    let is_whole = |launch: &Launched| {
+        launch.is_flushed || (!launch.records.is_empty() && kernels.is_some_and(|kernels| launch.kernels >= kernels))
+    };
     let (whole, lacking): (Vec<usize>, Vec<usize>) = of_shape.iter().partition(|index| is_whole(&launches[**index]));
     if lacking.is_empty() {
         return Ok(Vec::new());
@@ -132,6 +138,7 @@ fn kernels_of_graph(launches: &[Launched], of_graph: &[usize]) -> Option<usize> 
 fn no_like(process: &Process, call: Call, count: usize) -> anyhow::Error {
     let what = match (call.kind, process.symbol(call.subject)) {
         (CallKind::GraphLaunch, _) => "a graph".to_owned(),
+        (CallKind::Transfer, _) => "a copy or a memset".to_owned(),
         (_, Some(symbol)) => format!("`{symbol}`"),
         (_, None) => "a kernel".to_owned(),
     };
@@ -139,10 +146,10 @@ fn no_like(process: &Process, call: Call, count: usize) -> anyhow::Error {
 }
 
 fn check_share(launches: &[Launched], estimates: &[Estimate]) -> Result<()> {
-    let recorded_ns: f64 = launches.iter().map(Launched::duration_ns).sum();
+    let recorded_ns: f64 = launches.iter().map(|launch| launch.kernel_ns).sum();
     let mut estimated_ns = 0.0;
     for estimate in estimates {
-        estimated_ns += (launches[estimate.like].duration_ns() - launches[estimate.launch].duration_ns()).max(0.0);
+        estimated_ns += (launches[estimate.like].kernel_ns - launches[estimate.launch].kernel_ns).max(0.0);
     }
     if estimated_ns > MAX_ESTIMATED_SHARE * (recorded_ns + estimated_ns) {
         let share = 100.0 * estimated_ns / (recorded_ns + estimated_ns);

@@ -146,18 +146,20 @@ fn the_completed_trace_of_a_steady_loop_is_the_whole_one() {
     for delivered in 0..6 {
         let mut trace = Writer::new();
         for step in 0..8 {
-            trace.graph().launch(2, 10).launch(2, 500).launch(2, 10).call(CallKind::Sync, 0);
+            trace.graph().launch(2, 10).launch(2, 500).launch(2, 10);
+            trace.call(CallKind::Transfer, 11).record("t", 8, 30, "64").call(CallKind::Sync, 0);
             if step == 4 {
                 trace.flush();
             }
         }
         let cut = trace.deliver(delivered).run();
         assert!(cut.notes[0].contains(&format!("{} of 48 launches", 18 - delivered)), "{:?}", cut.notes);
-        let (recorded, completed) = (30 + delivered, launches(&cut));
+        let (recorded, completed) = (35 + delivered, launches(&cut));
         let whole = trace.end().run();
         for (index, (completed, whole)) in completed.iter().zip(launches(&whole)).enumerate() {
             assert_eq!(*completed, Launch { is_estimated: index >= recorded, ..whole });
         }
+        assert_eq!(completed.len(), 56);
         assert_eq!(cut.contexts[&1].syncs, whole.contexts[&1].syncs);
     }
 }

@@ -1,7 +1,7 @@
 //! The activity buffers that the tracer has lent to CUPTI.
 //!
 //! CUPTI returns every buffer to the client that registered its callbacks last, whoever allocated it. Only the address
-//! tells whose a buffer is: PyTorch's profiler uses buffers of the same size.
+//! tells whose a buffer is.
 
 use std::alloc::{Layout, alloc, dealloc};
 use std::collections::BTreeMap;
@@ -10,8 +10,9 @@ use std::sync::Mutex;
 
 use super::system::lock;
 
-/// 4 MiB, with the alignment of 8 bytes that CUPTI requires.
-pub const LAYOUT: Layout = Layout::new::<[u64; 1 << 19]>();
+/// 1 MiB, with the alignment of 8 bytes that CUPTI requires. The first launch after a flush waits for CUPTI to prepare a
+/// new buffer, which took 0.2 to 2 ms with 4 MiB.
+pub const LAYOUT: Layout = Layout::new::<[u64; 1 << 17]>();
 
 #[derive(Default)]
 pub struct Buffers(Mutex<Loans>);

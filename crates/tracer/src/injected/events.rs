@@ -2,19 +2,11 @@
 
 use std::ffi::CStr;
 
-use super::abi::driver_call::*;
 use super::abi::{
     allocate, allocate_pitch, allocation_properties, callback, create, domain, free, graph_exec, graph_launch, launch,
     launch_config, launch_ex, location, map, release, resource, resource_data, site, unmap,
 };
-
-/// How much of the device's work the host waited for.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Wait {
-    Context,
-    /// It waited for a stream or an event, so other work may still be running.
-    Stream,
-}
+use super::calls::{Blocking, FAMILIES, Family, Wait};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Event<'a> {
@@ -33,8 +25,11 @@ pub enum Event<'a> {
     BeginCapture,
     EndCapture,
     Sync(Wait),
-    /// A synchronous copy in any direction.
-    Copy,
+    /// A copy or a memset, with the id of its kind of call.
+    Transfer {
+        callback: u32,
+        blocking: Blocking,
+    },
     ProfilerStart,
     ProfilerStop,
     Memory(MemoryEvent),
@@ -59,87 +54,6 @@ pub struct Callback<'a> {
     /// The correlation id.
     pub id: u32,
 }
-
-/// Driver calls, grouped by what the tracer reads from them.
-#[derive(Clone, Copy, PartialEq)]
-enum Family {
-    Launch,
-    LaunchEx,
-    GraphLaunch,
-    GraphDestroy,
-    Allocate,
-    AllocatePitch,
-    Free,
-    Create,
-    Release,
-    Map,
-    Unmap,
-    Plain(Event<'static>),
-}
-
-const FAMILIES: [(Family, &[u32]); 18] = [
-    (Family::Launch, &[cuLaunchKernel, cuLaunchKernel_ptsz, cuLaunchCooperativeKernel, cuLaunchCooperativeKernel_ptsz]),
-    (Family::LaunchEx, &[cuLaunchKernelEx, cuLaunchKernelEx_ptsz]),
-    (Family::GraphLaunch, &[cuGraphLaunch, cuGraphLaunch_ptsz]),
-    (Family::GraphDestroy, &[cuGraphExecDestroy]),
-    (Family::Plain(Event::Sync(Wait::Context)), &[cuCtxSynchronize, cuCtxSynchronize_v2]),
-    (
-        Family::Plain(Event::Sync(Wait::Stream)),
-        &[
-            cuStreamSynchronize,
-            cuStreamSynchronize_ptsz,
-            cuEventSynchronize,
-            cuMemcpyDtoH_v2,
-            cuMemcpyDtoH_v2_ptds,
-            cuMemcpyAtoH_v2,
-            cuMemcpyAtoH_v2_ptds,
-        ],
-    ),
-    (
-        Family::Plain(Event::Copy),
-        &[
-            cuMemcpy,
-            cuMemcpy_ptds,
-            cuMemcpy2D_v2,
-            cuMemcpy2D_v2_ptds,
-            cuMemcpy2DUnaligned_v2,
-            cuMemcpy2DUnaligned_v2_ptds,
-            cuMemcpy3D_v2,
-            cuMemcpy3D_v2_ptds,
-        ],
-    ),
-    (
-        Family::Plain(Event::BeginCapture),
-        &[
-            cuStreamBeginCapture,
-            cuStreamBeginCapture_ptsz,
-            cuStreamBeginCapture_v2,
-            cuStreamBeginCapture_v2_ptsz,
-            cuStreamBeginCaptureToGraph,
-            cuStreamBeginCaptureToGraph_ptsz,
-        ],
-    ),
-    (Family::Plain(Event::EndCapture), &[cuStreamEndCapture, cuStreamEndCapture_ptsz]),
-    (Family::Plain(Event::ProfilerStart), &[cuProfilerStart]),
-    (Family::Plain(Event::ProfilerStop), &[cuProfilerStop]),
-    (
-        Family::Allocate,
-        &[
-            cuMemAlloc_v2,
-            cuMemAllocManaged,
-            cuMemAllocAsync,
-            cuMemAllocAsync_ptsz,
-            cuMemAllocFromPoolAsync,
-            cuMemAllocFromPoolAsync_ptsz,
-        ],
-    ),
-    (Family::AllocatePitch, &[cuMemAllocPitch_v2]),
-    (Family::Free, &[cuMemFree_v2, cuMemFreeAsync, cuMemFreeAsync_ptsz]),
-    (Family::Create, &[cuMemCreate]),
-    (Family::Release, &[cuMemRelease]),
-    (Family::Map, &[cuMemMap]),
-    (Family::Unmap, &[cuMemUnmap]),
-];
 
 /// The domain and id of each callback that gives an event.
 pub fn wanted() -> Vec<(u32, u32)> {
@@ -175,23 +89,28 @@ pub unsafe fn decode<'a>(domain: u32, id: u32, data: *const u8) -> Option<Callba
             // By the time that such a call returns, another thread may have been given the same address.
             Family::Free | Family::Release | Family::Unmap | Family::GraphDestroy => !has_returned,
             // A capture that failed is over too.
-            Family::Plain(Event::EndCapture) => has_returned,
+            Family::EndCapture => has_returned,
             _ => has_returned && callback::RESULT.read(data).as_ref() == Some(&0),
         };
         if !takes_effect {
             return None;
         }
-        let event = read_event(*family, data)?;
+        let event = read_event(*family, id, data)?;
         Some(Callback { event, context: callback::CONTEXT.read(data), id: callback::CORRELATION.read(data) })
     }
 }
 
-unsafe fn read_event<'a>(family: Family, data: *const u8) -> Option<Event<'a>> {
+unsafe fn read_event<'a>(family: Family, id: u32, data: *const u8) -> Option<Event<'a>> {
     // SAFETY: the parameters are those of the family. Pointers among them are followed only if the call succeeded.
     unsafe {
         let call = callback::PARAMETERS.read(data);
         Some(match family {
-            Family::Plain(event) => event,
+            Family::Sync(wait) => Event::Sync(wait),
+            Family::Transfer(blocking) => Event::Transfer { callback: id, blocking },
+            Family::BeginCapture => Event::BeginCapture,
+            Family::EndCapture => Event::EndCapture,
+            Family::ProfilerStart => Event::ProfilerStart,
+            Family::ProfilerStop => Event::ProfilerStop,
             _ if call.is_null() => return None,
             Family::Launch => {
                 use launch::*;
@@ -255,6 +174,7 @@ unsafe fn read_memory_event(family: Family, call: *const u8) -> Option<MemoryEve
 
 #[cfg(test)]
 mod tests {
+    use super::super::abi::driver_call::*;
     use super::*;
 
     fn event(id: u32, site: u32, result: u32) -> Option<Event<'static>> {

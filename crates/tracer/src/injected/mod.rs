@@ -5,6 +5,7 @@
 
 mod abi;
 mod buffers;
+mod calls;
 mod cupti;
 mod driver;
 mod events;

@@ -6,7 +6,7 @@
 use std::collections::HashMap;
 use std::fmt::Write;
 
-use super::events::Wait;
+use super::calls::Wait;
 use super::sink::Names;
 use crate::layout::{self, Call};
 
@@ -17,10 +17,21 @@ const MAX_SHAPES: usize = 1 << 18;
 const BURST_FLUSHES: u32 = 32;
 const SYNCS_PER_FLUSH: u32 = 8;
 
+/// What tells shapes other than kernels' apart.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Handle {
+    Graph(usize),
+    /// The size is left out, since a batch's often differs at every step.
+    Transfer {
+        context: usize,
+        callback: u32,
+    },
+}
+
 pub struct Shapes {
     /// The key is the context, the function and the dimensions.
     kernels: HashMap<(usize, usize, [u32; 7]), u32>,
-    graphs: HashMap<usize, u32>,
+    others: HashMap<Handle, u32>,
     shapes: Vec<Shape>,
     functions: Names,
     symbols: Vec<Vec<u8>>,
@@ -44,7 +55,7 @@ impl Default for Shapes {
     fn default() -> Self {
         Self {
             kernels: HashMap::new(),
-            graphs: HashMap::new(),
+            others: HashMap::new(),
             shapes: Vec::new(),
             functions: Names::new(layout::FUNCTION),
             symbols: Vec::new(),
@@ -79,18 +90,18 @@ impl Shapes {
         self.count(id)
     }
 
-    /// Counts a graph's launch and returns its shape.
-    pub fn graph(&mut self, graph: usize) -> u32 {
-        if let Some(&id) = self.graphs.get(&graph) {
+    /// Counts a graph's launch or a transfer, and returns its shape.
+    pub fn other(&mut self, handle: Handle) -> u32 {
+        if let Some(&id) = self.others.get(&handle) {
             return self.count(id);
         }
         let Some(id) = self.add() else { return Call::UNKNOWN };
-        self.graphs.insert(graph, id);
+        self.others.insert(handle, id);
         self.count(id)
     }
 
     pub fn forget_graph(&mut self, graph: usize) {
-        self.graphs.remove(&graph);
+        self.others.remove(&Handle::Graph(graph));
     }
 
     fn add(&mut self) -> Option<u32> {
@@ -140,7 +151,7 @@ mod tests {
         let (mut shapes, mut flushed) = (Shapes::default(), Vec::new());
         for step in 1..=steps {
             shapes.kernel((1, 1, [grid(step); 7]), b"k", &mut String::new());
-            shapes.graph(1);
+            shapes.other(Handle::Graph(1));
             if shapes.starts_flush(Wait::Stream) {
                 flushed.push(step);
             }
@@ -165,9 +176,9 @@ mod tests {
         let ids = [b"a", b"a", b"b"].map(|symbol| shapes.kernel((1, 1, [2; 7]), symbol, &mut text));
         assert_eq!(ids, [0, 0, 1]);
         assert!(text.ends_with("function\t1\tb\nshape\t1\t1\t2\t2\t2\t2\t2\t2\t2\n"));
-        let first = shapes.graph(5);
-        assert_eq!(shapes.graph(5), first);
+        let first = shapes.other(Handle::Graph(5));
+        assert_eq!(shapes.other(Handle::Graph(5)), first);
         shapes.forget_graph(5);
-        assert_ne!(shapes.graph(5), first);
+        assert_ne!(shapes.other(Handle::Graph(5)), first);
     }
 }

@@ -5,10 +5,11 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use super::buffers::Buffers;
+use super::calls::{Blocking, Wait};
 use super::cupti::Cupti;
-use super::events::{Callback, Event, MemoryEvent, Wait};
+use super::events::{Callback, Event, MemoryEvent};
 use super::memory::Memory;
-use super::shapes::Shapes;
+use super::shapes::{Handle, Shapes};
 use super::sink::{Names, Sink};
 use super::system::lock;
 use super::{driver, records};
@@ -60,7 +61,7 @@ impl Tracer {
     pub fn on_event(&self, Callback { event, context, id }: Callback) {
         let is_capturing = self.captures.load(Ordering::Relaxed) > 0;
         match event {
-            Event::Launch { .. } | Event::Sync(_) | Event::Copy if is_capturing => {}
+            Event::Launch { .. } | Event::Sync(_) | Event::Transfer { .. } if is_capturing => {}
             Event::Launch { function, symbol, dimensions } => {
                 let (mut shapes, mut text) = (lock(&self.shapes), String::new());
                 let subject = shapes.kernel((context, function, dimensions), symbol, &mut text);
@@ -72,7 +73,7 @@ impl Tracer {
             }
             Event::GraphLaunch { graph } => {
                 let mut shapes = lock(&self.shapes);
-                self.sink.log(Call { kind: CallKind::GraphLaunch, subject: shapes.graph(graph), id });
+                self.sink.log(Call { kind: CallKind::GraphLaunch, subject: shapes.other(Handle::Graph(graph)), id });
                 self.sink.add(Counter::GraphLaunches, 1);
             }
             Event::GraphDestroyed { graph } => lock(&self.shapes).forget_graph(graph),
@@ -80,8 +81,18 @@ impl Tracer {
             Event::EndCapture => {
                 let _ = self.captures.fetch_update(Ordering::Relaxed, Ordering::Relaxed, |open| open.checked_sub(1));
             }
-            Event::Sync(wait) => self.on_sync(Call { kind: CallKind::Sync, subject: self.device(context), id }, wait),
-            Event::Copy => self.on_sync(Call { kind: CallKind::Copy, subject: self.device(context), id }, Wait::Stream),
+            Event::Sync(wait) => self.on_sync(CallKind::Sync, wait, context, id),
+            Event::Transfer { callback, blocking } => {
+                let mut shapes = lock(&self.shapes);
+                let subject = shapes.other(Handle::Transfer { context, callback });
+                self.sink.log(Call { kind: CallKind::Transfer, subject, id });
+                drop(shapes);
+                match blocking {
+                    Blocking::No => {}
+                    Blocking::Yes => self.on_sync(CallKind::Sync, Wait::Stream, context, id),
+                    Blocking::IfToHost => self.on_sync(CallKind::Copy, Wait::Stream, context, id),
+                }
+            }
             Event::ProfilerStart => self.log(Call { kind: CallKind::ProfilerStart, subject: 0, id }),
             Event::ProfilerStop => self.log(Call { kind: CallKind::ProfilerStop, subject: 0, id }),
             Event::Memory(event) => self.on_memory(event, context),
@@ -103,11 +114,11 @@ impl Tracer {
         self.sink.log(call);
     }
 
-    fn on_sync(&self, call: Call, wait: Wait) {
+    fn on_sync(&self, kind: CallKind, wait: Wait, context: usize, id: u32) {
         if IS_FLUSHING.get() {
             return;
         }
-        self.log(call);
+        self.log(Call { kind, subject: self.device(context), id });
         let starts_flush = lock(&self.shapes).starts_flush(wait);
         if starts_flush && !self.flush() {
             lock(&self.shapes).flush_again();
