@@ -69,7 +69,7 @@ impl Inspection {
         inspection
     }
 
-    /// A stored measurement has only the means after warm-up.
+    /// A measurement has only the means of its repeated work.
     pub fn of_measurements(measurements: &[Measurement]) -> Self {
         let mut sums = Sums::new();
         for series in measurements.iter().flat_map(|measurement| &measurement.series) {

@@ -9,7 +9,7 @@ use crate::manifest::Workload;
 use crate::model::run::{ConfigKey, Run, Trace};
 use crate::model::selection::LaunchSelection;
 use crate::model::series::{Profile, rounded};
-use crate::stats;
+use crate::{reduce, stats};
 
 /// The launches of a kernel that can stand for it.
 struct Candidates<'a> {
@@ -20,10 +20,21 @@ struct Candidates<'a> {
 }
 
 /// Warm launches of the size that takes the most time, and of these the long ones, since one grid may cover several problems.
-fn candidates<'a>(trace: &'a Trace, run: &Run, selection: LaunchSelection) -> Option<Candidates<'a>> {
+fn candidates<'a>(
+    trace: &'a Trace,
+    is_setup: &[bool],
+    run: &Run,
+    selection: LaunchSelection,
+) -> Option<Candidates<'a>> {
     let context = trace.launches.first()?.context;
-    let launches: Vec<_> = trace.launches.iter().filter(|launch| launch.context == context).collect();
-    let timed = || selection.timed(launches.len()).map(|at| (at + 1, launches[at]));
+    let launches: Vec<_> =
+        trace.launches.iter().zip(is_setup).filter(|(launch, _)| launch.context == context).collect();
+    let mut warm: Vec<_> = selection.timed(launches.len()).collect();
+    // An autotuner's trials have the name of the kernel that it picks.
+    if warm.iter().any(|&at| !launches[at].1) {
+        warm.retain(|&at| !launches[at].1);
+    }
+    let timed = || warm.iter().map(|&at| (at + 1, launches[at].0));
     let mut times = BTreeMap::<ConfigKey, f64>::new();
     for (_, launch) in timed() {
         *times.entry(run.config_key(launch)).or_default() += launch.duration_ns;
@@ -63,9 +74,10 @@ pub fn profile(
 ) -> Result<BTreeMap<String, Profile>, Failure> {
     // NCCL's kernels hang under replay, and a colon would end a field of ncu's filter.
     let usable = symbols.iter().filter(|symbol| !symbol.contains("nccl") && !symbol.contains(':'));
-    let traces = usable.filter_map(|symbol| run.traces.iter().find(|trace| trace.symbol == *symbol));
-    let kernels: Vec<_> =
-        traces.filter_map(|trace| candidates(trace, run, workload.reduce_options.selection)).collect();
+    let traces = usable.filter_map(|symbol| run.traces.iter().position(|trace| trace.symbol == *symbol));
+    let (is_setup, selection) =
+        (reduce::setup_launches(run, &workload.reduce_options), workload.reduce_options.selection);
+    let kernels: Vec<_> = traces.filter_map(|at| candidates(&run.traces[at], &is_setup[at], run, selection)).collect();
     if kernels.is_empty() {
         return Ok(BTreeMap::new());
     }

@@ -13,6 +13,7 @@ use crate::git::Checkout;
 use crate::inspect::Inspection;
 use crate::manifest::{self, BackendKind, Choices, Workload};
 use crate::measure::{Sampler, Workspace};
+use crate::model::measurement::Measurement;
 use crate::report::DEFAULT_OUT;
 use crate::report::wording::problems;
 use crate::{interrupt, report, store, terminal, words};
@@ -76,19 +77,21 @@ pub fn init(path: &Path, command: &[String], backend: Option<BackendKind>, out: 
     Ok(Outcome::Pass)
 }
 
-/// Runs the command once, and shows its hot kernels. If it fails, that is shown instead.
+/// Runs the command once, and shows its step and that step's hot kernels. If it fails, that is shown instead.
 fn find_hot_kernels(path: &Path, command: &[String], backend: BackendKind, out: &Path) -> Result<Option<Vec<String>>> {
     let folder = manifest::folder_of(path)?;
     let workloads = manifest::parse("the new manifest", &text(command, backend, &[]), &folder, &Choices::default())?;
     let tried = run_once(&workloads[0], &Workspace { checkout: Checkout::around(&folder, &[]), out: out.to_owned() });
     interrupt::check()?;
-    let mut found = match tried {
-        Ok(found) => found,
+    let measurement = match tried {
+        Ok(measurement) => measurement,
         Err(failure) => {
             show::problem(&workloads[0].name, &problems::failure(failure));
             return Ok(None);
         }
     };
+    terminal::show(&report::inspection::repeated_work(&measurement));
+    let mut found = Inspection::of_measurements(&[measurement]);
     let all = found.kernels.len();
     let wanted_share = manifest::representative_share()?;
     let (mut hot, mut share) = (0, 0.0);
@@ -108,11 +111,11 @@ fn find_hot_kernels(path: &Path, command: &[String], backend: BackendKind, out: 
     Ok(Some(found.kernels.into_iter().map(|kernel| kernel.name).collect()))
 }
 
-fn run_once(workload: &Workload, workspace: &Workspace) -> Result<Inspection, Failure> {
+fn run_once(workload: &Workload, workspace: &Workspace) -> Result<Measurement, Failure> {
     let progress = terminal::Progress::new(&workload.name);
     let (mut sampler, _turn) = Sampler::start(workload, workspace, &progress)?;
     sampler.add_run(1)?;
-    Ok(Inspection::of_runs(sampler.runs()))
+    sampler.measurement()
 }
 
 fn text(command: &[String], backend: BackendKind, hot: &[String]) -> String {
@@ -141,7 +144,8 @@ name = {name}
 command = {command}  # no shell is involved
 # build = ["make"]  # once before the runs
 # check = ["./my-tests"]  # a kernel that got faster by being wrong is an error
-# gate = "total"  # for library kernels, whose names change with each upgrade
+# gate = "total"  # only the total can fail the job
+# find_step = false  # every launch counts, autotuning and initialisation too
 # Every kernel is gated, unless you choose:
 # kernels = {kernels}
 "#,

@@ -14,7 +14,7 @@ use crate::measure::{self, Note, Sampler, Workspace};
 use crate::model::measurement::Measurement;
 use crate::reduce::{cards, pooling};
 use crate::report::json::Problem;
-use crate::report::wording::{notes, problems};
+use crate::report::wording::{division, notes, problems};
 use crate::store::measurements::{self, Fault, Measurements};
 use crate::store::{baseline, lock};
 use crate::terminal::Progress;
@@ -146,6 +146,9 @@ pub(super) fn announce(verb: &str, baseline: &Measurement, file: &Path) {
         cards => format!(" on {cards} cards"),
     };
     terminal::say(&format!("{verb} {} ({kernels}, {runs}{cards}) in {}", baseline.workload, file.display()));
+    if let Some(sentence) = baseline.division().and_then(division::sentence) {
+        terminal::say(&format!("  {sentence}"));
+    }
     if let Some((series, range)) = cards::widest_spread(baseline) {
         let name = series.key.name.short();
         terminal::say(&format!("  the widest margin for another card is {}, for `{name}`", words::percent(range)));

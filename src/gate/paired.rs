@@ -79,7 +79,7 @@ pub fn pair<'a>(
             .map(|members| (names::replacement_key(members, &matches.rows), members.clone()))
             .collect(),
     };
-    let times: Vec<_> = matches.rows.iter().map(|own| times_of(own, base, head, view.whole_runs)).collect();
+    let times: Vec<_> = matches.rows.iter().map(|own| times_of(own, base, head, &view)).collect();
     let resolution = policy::resolve(policy, &times, &conditions);
     let newly_selected: Vec<_> = times.iter().map(|times| times.is_newly_selected).collect();
     let kernel_ns = |time: fn(&RowTimes) -> Option<f64>| {
@@ -123,12 +123,7 @@ fn has_added_syncs(row: &Match) -> bool {
     most_before.zip(least_now).is_some_and(|(before, now)| now >= before + 1.0)
 }
 
-fn times_of<'a>(
-    row: &'a Match,
-    base: Option<&Measurement>,
-    head: &Measurement,
-    whole_runs: Option<WholeRuns>,
-) -> RowTimes<'a> {
+fn times_of<'a>(row: &'a Match, base: Option<&Measurement>, head: &Measurement, view: &View) -> RowTimes<'a> {
     let is_new_kernel = row.key.is_kernel() && row.base.is_none();
     let is_one_sided = base.is_some() && (row.base.is_none() || row.head.is_none());
     let is_repeated = |series: &Option<Cow<Series>>| series.as_ref().is_some_and(|series| series.per_round.is_some());
@@ -138,11 +133,12 @@ fn times_of<'a>(
         head_ns: row.head.as_deref().map(Series::mean_time_ns),
         is_newly_selected: is_new_kernel && base.is_some_and(|base| !base.filter.selects(&row.key.name)),
         is_repeated: is_repeated(&row.base) && is_repeated(&row.head),
+        is_setup: view.setup_copies.contains(&row.key),
         is_incomparable: match row.key.kind {
             Kind::Memory => is_one_sided,
-            Kind::Step => is_one_sided || whole_runs.is_some(),
+            Kind::Step => is_one_sided || view.whole_runs.is_some(),
             // A single run may be the one that finds the compilers' caches cold.
-            Kind::Setup => is_one_sided || whole_runs.is_some() || head.runs.len() == 1,
+            Kind::Setup => is_one_sided || view.whole_runs.is_some() || head.runs.len() == 1,
             _ => false,
         },
     }

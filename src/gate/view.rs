@@ -4,9 +4,9 @@
 //! must not pass for a change in the program.
 
 use std::borrow::Cow;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use crate::kernel::{Count, Pattern, RowKey};
+use crate::kernel::{Count, Kind, Pattern, RowKey};
 use crate::metric;
 use crate::model::measurement::Measurement;
 use crate::model::series::Series;
@@ -23,6 +23,8 @@ pub struct View<'a> {
     pub base: Rows<'a>,
     pub head: Rows<'a>,
     pub whole_runs: Option<WholeRuns>,
+    /// Only set-up makes these copies, so they are shown and are no part of the total.
+    pub setup_copies: BTreeSet<&'a RowKey>,
 }
 
 /// Why whole runs are compared, although a side tells its work from set-up.
@@ -55,12 +57,17 @@ impl<'a> View<'a> {
                 }
             }
         }
+        let (base_copies, head_copies) = (base.map(copies).unwrap_or_default(), copies(head));
+        let mut setup_copies: BTreeSet<_> = base_copies.keys().chain(head_copies.keys()).copied().collect();
+        setup_copies.retain(|key| !of_base.contains_key(key) && !of_head.contains_key(key));
+        of_base.extend(base_copies.into_iter().filter(|(key, _)| setup_copies.contains(key)));
+        of_head.extend(head_copies.into_iter().filter(|(key, _)| setup_copies.contains(key)));
         let base_rows = base.map(|base| rows(of_base, base, policy)).unwrap_or_default();
         let mut head_rows = rows(of_head, head, policy);
         if let Some(factor) = base.and_then(|base| level_factor(base, head)) {
             rescale_step(&mut head_rows, factor);
         }
-        Self { base: base_rows, head: head_rows, whole_runs }
+        Self { base: base_rows, head: head_rows, whole_runs, setup_copies }
     }
 }
 
@@ -75,6 +82,12 @@ fn why_whole_runs(base: &Measurement, head: &Measurement) -> Option<WholeRuns> {
 
 fn by_key(series: &[Series]) -> ByKey<'_> {
     series.iter().map(|series| (&series.key, series)).collect()
+}
+
+fn copies(side: &Measurement) -> ByKey<'_> {
+    let mut copies = by_key(side.whole_run());
+    copies.retain(|key, _| key.kind == Kind::Transfer);
+    copies
 }
 
 /// A pattern that matches nothing but set-up asks for that to be judged.

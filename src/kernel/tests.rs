@@ -35,6 +35,7 @@ impl Program {
             duration_ns,
             config,
             follows: Some(&self.follows[row][..]),
+            shares_loop: self.keys.len() > 1,
         };
         self.launches.iter().enumerate().map(work).collect()
     }
@@ -112,6 +113,14 @@ fn fusing_and_splitting_are_replacements() {
 fn work_that_vanishes_is_not_excused_by_a_new_kernel_elsewhere() {
     let head = [ROUND[0], ROUND[2], ROUND[3], ("clip", 9, 100.0), ROUND[4]];
     assert_eq!(changes(ROUND, &head), ["gemm<128>>"]);
+}
+
+#[test]
+fn a_kernel_in_a_loop_of_its_own_takes_over_no_neighbours_work() {
+    let (base, head) = (Program::new(&ROUND[1..3]), Program::new(&[("gemm<128>", 2, 110.0)]));
+    let alone = |work| Work { shares_loop: false, ..work };
+    let pairing = Pairing::by_work(base.work().into_iter().map(alone).collect(), head.work());
+    assert_eq!((pairing.replacements(), Vec::from_iter(pairing.unpaired_base())), (&[][..], vec![1]));
 }
 
 #[test]

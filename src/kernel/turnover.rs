@@ -17,6 +17,7 @@ struct Node {
     gains: bool,
     /// It came, left or changed its count. Other kernels change only in time.
     is_moved: bool,
+    shares_loop: bool,
 }
 
 struct Graph<'s, 'a> {
@@ -56,15 +57,18 @@ pub fn places(sides: &Sides) -> Vec<Rows> {
 
 impl Node {
     fn new(sides: &Sides, base: Option<usize>, head: Option<usize>) -> Self {
-        let mut node = Self { base, head, loses: false, gains: false, is_moved: false };
+        let mut node = Self { base, head, loses: false, gains: false, is_moved: false, shares_loop: false };
         let (before, now) = (base.map(|row| &sides.base.rows[row]), head.map(|row| &sides.head.rows[row]));
         if !before.or(now).is_some_and(|work| work.key.is_kernel()) {
             return node;
         }
         let time = |work: Option<&Work>| work.map_or(0.0, Work::time_ns);
-        node.is_moved = before.zip(now).is_none_or(|(before, now)| !before.has_count_of(now));
-        let ratio = if node.is_moved { 1.0 } else { MIN_TIME_RATIO };
         let is_unsettled = before.iter().chain(&now).any(|work| work.launches.is_unsettled());
+        node.shares_loop = before.iter().chain(&now).any(|work| work.shares_loop);
+        // A benchmark that times kernels one after another moves no work between them.
+        node.is_moved =
+            is_unsettled || before.zip(now).is_none_or(|(before, now)| node.shares_loop && !before.has_count_of(now));
+        let ratio = if node.is_moved { 1.0 } else { MIN_TIME_RATIO };
         node.loses = is_unsettled || now.is_none() || time(before) > time(now) * ratio;
         node.gains = is_unsettled || before.is_none() || time(now) > time(before) * ratio;
         node
@@ -125,11 +129,11 @@ impl<'s, 'a> Graph<'s, 'a> {
     /// A kernel may keep its name while a neighbour is fused into it, or split from it.
     fn add_absorbing_neighbours(&self, members: &mut Vec<usize>, sets: &mut Sets) {
         let mut absorbing = Vec::new();
-        for &node in members.iter().filter(|&&node| self.nodes[node].is_one_sided()) {
+        for &node in members.iter().filter(|&&node| self.nodes[node].is_one_sided() && self.nodes[node].shares_loop) {
             let has_left = self.nodes[node].head.is_none();
             for (neighbour, _) in self.neighbours(node) {
                 let other = self.nodes[neighbour];
-                if !other.is_moved && if has_left { other.gains } else { other.loses } {
+                if !other.is_moved && other.shares_loop && if has_left { other.gains } else { other.loses } {
                     sets.join(node, neighbour);
                     absorbing.push(neighbour);
                 }

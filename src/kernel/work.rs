@@ -17,6 +17,8 @@ pub struct Work<'a> {
     pub config: u32,
     /// The kernels that come just before it. This is `None` where the order of launches is unknown.
     pub follows: Option<&'a [RowKey]>,
+    /// It is launched in a loop with other kernels, so it can take over a part of their work.
+    pub shares_loop: bool,
 }
 
 /// How often the runs of one side launch a kernel.
@@ -51,7 +53,7 @@ impl Count {
 impl<'a> Work<'a> {
     /// A row of which only the name is known.
     pub fn named(key: &'a RowKey) -> Self {
-        Self { key, launches: Count::default(), duration_ns: 0.0, config: 0, follows: None }
+        Self { key, launches: Count::default(), duration_ns: 0.0, config: 0, follows: None, shares_loop: false }
     }
 
     pub(super) fn time_ns(&self) -> f64 {

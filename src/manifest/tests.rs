@@ -30,7 +30,7 @@ fn built_in_defaults_fill_every_setting() {
     );
     assert_eq!(
         (policy.gate, policy.min_share, workload.reduce_options.stall_threshold_ns),
-        (GateLevel::Kernels, 0.0, 300e3)
+        (GateLevel::Kernels, 0.0, 1e6)
     );
     assert_eq!((workload.reduce_options.selection.warmup_launches, workload.ncu.clock_control.as_str()), (1, "none"));
 }

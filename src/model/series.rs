@@ -43,7 +43,7 @@ pub struct PerRound {
     pub launches: Vec<f64>,
     /// The mean launch, with each loop weighted by one round. It is empty where that is the row's own mean.
     pub duration_ns: PerRun,
-    /// The row's share of the device time of its loops.
+    /// The row's share of the device time of its loops. It is 1 only for a kernel that is alone in them.
     pub share: f64,
 }
 
@@ -163,7 +163,8 @@ impl Series {
             _ => self.count(),
         };
         let (duration_ns, config) = (self.mean_duration_ns(), self.config_hash());
-        Work { key: &self.key, launches, duration_ns, config, follows: self.follows.as_deref() }
+        let shares_loop = self.per_round.as_ref().is_some_and(|per_round| per_round.share < 1.0);
+        Work { key: &self.key, launches, duration_ns, config, follows: self.follows.as_deref(), shares_loop }
     }
 
     pub fn mean_duration_ns(&self) -> f64 {

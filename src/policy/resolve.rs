@@ -23,13 +23,23 @@ pub struct RowTimes<'a> {
     pub is_newly_selected: bool,
     /// Both sides launch it in a loop.
     pub is_repeated: bool,
+    /// Only set-up makes this copy.
+    pub is_setup: bool,
     /// The sides cannot be compared in this row, so it is only shown.
     pub is_incomparable: bool,
 }
 
 impl<'a> RowTimes<'a> {
     pub fn new(key: &'a RowKey) -> Self {
-        Self { key, base_ns: None, head_ns: None, is_newly_selected: false, is_repeated: false, is_incomparable: false }
+        Self {
+            key,
+            base_ns: None,
+            head_ns: None,
+            is_newly_selected: false,
+            is_repeated: false,
+            is_setup: false,
+            is_incomparable: false,
+        }
     }
 }
 
@@ -192,7 +202,8 @@ impl<'a> Resolver<'a, '_> {
     fn device_work(&self, kernels: &[usize]) -> Vec<usize> {
         let mut rows: Vec<_> = kernels.iter().copied().filter(|&row| !self.waits(self.rows[row].key)).collect();
         if self.conditions.counts_copies && self.policy.filter.kernels.is_empty() {
-            rows.extend((0..self.rows.len()).filter(|&row| Activity::of(self.rows[row].key) == Activity::DeviceCopy));
+            let counts = |row: &RowTimes| !row.is_setup && Activity::of(row.key) == Activity::DeviceCopy;
+            rows.extend((0..self.rows.len()).filter(|&row| counts(&self.rows[row])));
         }
         rows
     }

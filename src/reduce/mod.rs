@@ -15,7 +15,7 @@ use std::collections::BTreeMap;
 
 use self::launches::Launches;
 use self::series::OutlierCounts;
-use self::steps::Phases;
+use self::steps::{Part, Phases};
 pub use self::window::window;
 use self::work::WorkOptions;
 use crate::kernel::{Activity, KernelFilter, Kind, RowKey};
@@ -38,6 +38,21 @@ pub struct ReduceOptions {
     pub find_warmup: bool,
     /// An outlier that is this much too long is a stalled launch, which points to another process.
     pub stall_threshold_ns: f64,
+}
+
+impl ReduceOptions {
+    fn searches(&self) -> bool {
+        self.find_step && self.selection.counts_like(&LaunchSelection::default()) && self.selection.warmup_launches > 0
+    }
+}
+
+/// Says of each launch of each trace whether it is set-up.
+pub fn setup_launches(run: &Run, options: &ReduceOptions) -> Vec<Vec<bool>> {
+    let runs = std::slice::from_ref(run);
+    let facts = launches::trace_facts(&launches::by_row(runs), runs, &options.filter);
+    let (_, phases) = steps::find(runs, &facts, options.selection, options.searches());
+    let parts = phases.iter().flat_map(|run| &run.parts);
+    parts.map(|trace| trace.iter().map(|part| *part == Part::Setup).collect()).collect()
 }
 
 /// Fails with the reason why the runs do not make a measurement.
@@ -67,12 +82,10 @@ pub fn reduce_for(
     let has_sequence =
         !target.is_modelled() && !target.is_wall_time() && runs.iter().all(|run| run.summarised.is_none());
     let selection = options.selection;
-    let search =
-        options.find_step && selection.counts_like(&LaunchSelection::default()) && selection.warmup_launches > 0;
     let mut reduction = Reduction::new(runs, options, judged);
     if has_sequence {
         (reduction.basis, reduction.phases) =
-            steps::find(runs, &launches::trace_facts(&rows, runs, &options.filter), selection, search);
+            steps::find(runs, &launches::trace_facts(&rows, runs, &options.filter), selection, options.searches());
     }
     let mut predecessors = predecessors(&reduction.phases);
     for (index, row) in rows.iter().enumerate() {

@@ -18,6 +18,9 @@ use crate::stats::{self, warmup};
 /// Contexts whose launches differ by more than this ratio do different work, so none of them is the slow one.
 const MAX_PEER_RATIO: f64 = 2.0;
 
+/// Only a kernel that is alone in its loops has a share of 1.
+const MAX_SHARE_BESIDE_OTHERS: f64 = 0.999;
+
 pub struct WorkOptions {
     pub warmup_launches: usize,
     /// A warm-up of more launches than that is looked for.
@@ -87,7 +90,7 @@ pub fn reduce(
         launches: samples.iter().map(|sample| sample.groups.iter().map(|group| group.count as u64).sum()).collect(),
         metrics: series::metrics(&counted, &timed, runs),
         configs: series::kept_configs(configs, runs),
-        per_round: per_round(&samples, phases, &duration_ns),
+        per_round: per_round(&samples, phases, &duration_ns, activity),
         outliers: Outliers { may_have_stalled, ..outliers(&counts) },
         duration_ns,
         ..Series::default()
@@ -125,7 +128,7 @@ impl<'a> Sample<'a> {
                 group.count += 1;
                 counted.push(at);
                 let duration_ns = launch.duration_ns - phases.wait_ns(index, at);
-                if launch.is_estimated || *seen <= warmup_launches || matches!(part, Part::FirstRound(_)) {
+                if *seen <= warmup_launches || matches!(part, Part::FirstRound(_)) {
                     group.cold.push(duration_ns);
                     cold.push(at);
                 } else {
@@ -195,15 +198,18 @@ impl<'a> Sample<'a> {
         looped.max().map(|(_, of)| phases.loops[of as usize].rounds)
     }
 
-    fn share_of_loops(&self, phases: &Phases) -> Option<f64> {
+    fn share_of_loops(&self, phases: &Phases, activity: Activity) -> Option<f64> {
         let mut times = BTreeMap::<u32, f64>::new();
         for group in &self.groups {
             if let Some(of) = group.in_loop {
                 *times.entry(of).or_default() += group.count as f64 * group.mean_ns;
             }
         }
+        if times.keys().all(|&of| phases.loops[of as usize].has_one_kernel) && activity == Activity::Compute {
+            return if times.is_empty() { None } else { Some(1.0) };
+        }
         let loops_ns: f64 = times.keys().map(|&of| phases.loops[of as usize].time_ns).sum();
-        if loops_ns > 0.0 { Some((times.values().sum::<f64>() / loops_ns).min(1.0)) } else { None }
+        if loops_ns > 0.0 { Some((times.values().sum::<f64>() / loops_ns).min(MAX_SHARE_BESIDE_OTHERS)) } else { None }
     }
 }
 
@@ -218,7 +224,12 @@ fn by_config(samples: &[Sample]) -> BTreeMap<ConfigKey, Durations> {
 }
 
 /// This is `None` unless every run that launches the row does so in a loop.
-fn per_round(samples: &[Sample], phases: &[Phases], duration_ns: &[Option<f64>]) -> Option<PerRound> {
+fn per_round(
+    samples: &[Sample],
+    phases: &[Phases],
+    duration_ns: &[Option<f64>],
+    activity: Activity,
+) -> Option<PerRound> {
     let (mut per_round, mut shares) = (PerRound::default(), Vec::new());
     for (sample, phases) in samples.iter().zip(phases) {
         let main_rounds = if sample.groups.is_empty() { 1 } else { sample.main_rounds(phases)? };
@@ -227,7 +238,7 @@ fn per_round(samples: &[Sample], phases: &[Phases], duration_ns: &[Option<f64>])
         };
         per_round.launches.push(rounded(sample.groups.iter().map(launches).fold(0.0, |sum, own| sum + own)));
         per_round.duration_ns.push(sample.mean_ns(launches));
-        shares.extend(sample.share_of_loops(phases));
+        shares.extend(sample.share_of_loops(phases, activity));
     }
     let are_equal =
         |(a, b): (&Option<f64>, &Option<f64>)| (a.unwrap_or(0.0) - b.unwrap_or(0.0)).abs() <= 1e-5 * b.unwrap_or(0.0);

@@ -1,11 +1,13 @@
 //! What `inspect` and `init` show of a capture.
 
+use super::wording::division;
 use super::{columns, tuning};
 use crate::diagnose::Status;
 use crate::escape::{for_log, one_line};
 use crate::inspect::{InspectedKernel, Inspection};
 use crate::kernel::Kind;
-use crate::words;
+use crate::model::measurement::Measurement;
+use crate::{metric, words};
 
 pub fn table(inspection: &Inspection) -> String {
     let mut rows = vec![columns::titles(&["share", "launches", "mean", "kernel", "launch"])];
@@ -20,6 +22,23 @@ pub fn table(inspection: &Inspection) -> String {
         ]);
     }
     columns::aligned(&rows, &[0, 1, 2])
+}
+
+/// The step of a measurement's first run, with its time, syncs, memory and set-up.
+pub fn repeated_work(measurement: &Measurement) -> String {
+    let Some(sentence) = measurement.division().and_then(division::sentence) else { return String::new() };
+    let mut facts = Vec::new();
+    for (name, label) in [
+        (metric::STEP, "step"),
+        (metric::SYNCS, "syncs a step"),
+        (metric::PEAK_MEMORY, "memory"),
+        (metric::SETUP, "setup"),
+    ] {
+        if let Some([Some(value), ..]) = measurement.metrics.get(name).map(Vec::as_slice) {
+            facts.push(format!("{label} {}", metric::format(name, *value)));
+        }
+    }
+    format!("Workload {}: {sentence}\n  {}\n", one_line(&measurement.workload), facts.join(", "))
 }
 
 pub fn render(inspection: &Inspection) -> String {

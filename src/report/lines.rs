@@ -12,9 +12,13 @@ pub struct Line<'a> {
     pub finding: &'a Finding,
 }
 
-/// A line for each finding that explains a row's verdict.
+/// A line for each finding that explains a row's verdict. A workload with no set-up or memory needs no line for it.
 pub fn of(workload: &WorkloadReport) -> impl Iterator<Item = Line<'_>> {
-    workload.rows().flat_map(move |row| row.deciding().into_iter().map(move |finding| Line { workload, row, finding }))
+    let is_empty = |row: &Row| row.kind.is_built_in() && row.base.into_iter().chain(row.head).all(|value| value == 0.0);
+    workload
+        .rows()
+        .filter(move |row| !is_empty(row))
+        .flat_map(move |row| row.deciding().into_iter().map(move |finding| Line { workload, row, finding }))
 }
 
 impl Line<'_> {

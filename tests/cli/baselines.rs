@@ -26,7 +26,7 @@ fn a_damaged_or_newer_baseline_is_refused_and_left_untouched() {
     for (content, expected) in [
         (good[..good.len() / 2].to_owned(), "damaged"),
         (String::new(), "damaged"),
-        (good.replace("\"format\": 1", "\"format\": 99"), "upgrade perfgate"),
+        (good.replace("\"format\": 2", "\"format\": 99"), "upgrade perfgate"),
         (good.replace("[5000, 5000, ", "["), "a value for each of the 5 runs"),
         (good.replace("[5000, ", "[-5000, "), "impossible duration"),
         (format!("<<<<<<< HEAD\n{good}"), "merge conflict"),

@@ -147,7 +147,8 @@ fn a_longer_wait_between_kernels_warns_and_a_rule_gates_it() {
     ] {
         let project = project(settings);
         project.write("steps", "gpu wait=1000 k:11:9000").perfgate("record").exits(0);
-        project.perfgate("run").exits(0).says("span after warm-up 100.0 us (base 100.0 us), device idle 10.0%");
+        project.perfgate("run").exits(0);
+        assert_eq!([head(&project, "total", "span_ns"), head(&project, "total", "idle_share")], [100e3, 0.1]);
         project.write("steps", "gpu wait=9000 k:11:9000").perfgate("run").exits(code);
         assert_eq!(project.row("k")["verdict"], "unchanged");
         assert!(code == 1 || project.summary().contains("the span after warm-up went from 100.0 us to 180.0 us and the device's idle share from 10.0% to 50.0%"));

@@ -139,7 +139,8 @@ fn warm_up_keeps_the_only_launch_of_a_size() {
 fn dropping_cheap_launches_is_no_regression() {
     let project = Project::replaying("");
     project.runs(&[sized([(5000, 1), (100_000, 999)].repeat(10))]).perfgate("record").exits(0);
-    project.runs(&[sized([(100_000, 999); 10])]).perfgate("run").exits(0).says("their mix changed");
+    project.runs(&[sized([(100_000, 999); 10])]).perfgate("run").exits(0).says("launches went from 20 to 10");
+    assert!(project.row("k")["findings"][0]["reason"].as_str().unwrap().contains("their mix changed"));
     project.runs(&[sized([(103_000, 999); 10])]).perfgate("run").exits(1);
 }
 
@@ -173,7 +174,7 @@ fn a_noisy_baseline_is_named_as_the_cause() {
 fn the_stalls_of_an_excluded_kernel_disturb_nothing() {
     let run = |stalled: Option<usize>| {
         let jittery =
-            (0..10).map(|launch| format!("jittery,{}\n", if Some(launch) == stalled { 900_000 } else { 5000 }));
+            (0..10).map(|launch| format!("jittery,{}\n", if Some(launch) == stalled { 2_500_000 } else { 5000 }));
         format!("kernel,duration_ns\n{}{}", "steady,5000\n".repeat(10), jittery.collect::<String>())
     };
     let runs = [Some(3), None, Some(7), None, None].map(run);

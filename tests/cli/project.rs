@@ -161,10 +161,14 @@ impl Project {
         self.read(&format!("{OUT}/summary.md"))
     }
 
-    /// A kernel or the total of the first workload.
+    /// A row of the first workload.
     pub fn row(&self, name: &str) -> Value {
         let workload = &self.report()["workloads"][0];
-        let mut rows = workload["kernels"].as_array().unwrap().iter().chain([&workload["total"]]);
+        let mut rows = workload["kernels"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .chain(["total", "step", "memory", "setup"].map(|own| &workload[own]));
         rows.find(|row| row["name"] == name).unwrap_or_else(|| panic!("no row {name} in {workload:#}")).clone()
     }
 

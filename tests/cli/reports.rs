@@ -21,6 +21,8 @@ fn the_summary_leads_with_the_verdict_and_folds_the_rest() {
 | **regressed** | `slower` | 20.00 us | 30.00 us | **+50.0%** | +50.0% to +50.0% | 30% |
 | improved | `faster` | 20.00 us | 10.00 us | -50.0% | -50.0% to -50.0% | 10% |
 
+- Measured, `w`: every launch counts, since no step can be found without start times
+
 If the change is intended, accept it, then commit the baseline:
 
 ```

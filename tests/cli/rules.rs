@@ -29,7 +29,7 @@ fn the_total_catches_added_launches_and_new_kernels() {
     project.kernels(&[("a", 1000), ("a", 1000)]).perfgate("run").exits(1).says("launches went from 10 to 20");
     assert_eq!(
         (project.row("a")["verdict"].clone(), project.row("total")["change"].clone()),
-        ("unchanged".into(), 1.0.into())
+        ("regressed".into(), 1.0.into())
     );
     let project = Project::recorded("", &[("a", 500_000)]);
     project.kernels(&[("a", 500_000), ("b", 1000)]).perfgate("run").exits(0);
@@ -38,13 +38,13 @@ fn the_total_catches_added_launches_and_new_kernels() {
 }
 
 #[test]
-fn a_kernel_that_left_makes_the_baseline_out_of_date() {
+fn a_renamed_kernel_is_judged_and_one_that_vanishes_holds_the_job_up() {
     let project = Project::recorded("on_inconclusive = \"warn\"", &[("gemm_v1", 5000), ("other", 5000)]);
-    project
-        .kernels(&[("gemm_v2", 5000), ("other", 5000), ("zero", 10)])
-        .perfgate("run")
-        .exits(4)
-        .says("probably now `gemm_v2`");
+    project.kernels(&[("gemm_v2", 5000), ("other", 5000)]).perfgate("run").exits(0).says("in place of `gemm_v1`");
+    assert_eq!(project.row("gemm_v2")["base_symbol"], "gemm_v1");
+    project.kernels(&[("gemm_v2", 5500), ("other", 4500)]).perfgate("run").exits(1);
+    assert_eq!(project.regressed(), ["gemm_v2"]);
+    project.kernels(&[("other", 5000)]).perfgate("run").exits(4).says("warning: work has vanished: `gemm_v1`");
     assert_eq!(project.row("gemm_v1")["verdict"], "missing");
 }
 
@@ -70,7 +70,10 @@ fn a_group_outlasts_its_members_names() {
     );
     project.kernels(&[("gemm_c", 10_000), ("big", 900_000)]).perfgate("run").exits(0);
     project.kernels(&[("gemm_c", 12_000), ("big", 900_000)]).perfgate("run").exits(1);
-    assert_eq!(project.regressed(), ["matmul"]);
+    assert_eq!(
+        (&project.row("matmul")["verdict"], &project.row("gemm_b + gemm_a -> gemm_c")["gated"]),
+        (&"regressed".into(), &false.into())
+    );
     project.kernels(&[("big", 900_000)]).perfgate("run").exits(3).says("the group `matmul` matches nothing");
 }
 

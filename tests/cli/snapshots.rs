@@ -108,7 +108,7 @@ fn an_inconclusive_job() {
 fn a_disturbed_job() {
     let project = Project::recorded("", &[("k", 20_000)]);
     let run = |stall: u64| format!("{}k,{stall},GPU,card-1\n", launches(&[("k", 20_000)]));
-    snapshot_gate("disturbed", project.runs(&[900_000, 20_000, 800_000, 20_000].map(run)), "run", 4);
+    snapshot_gate("disturbed", project.runs(&[2_500_000, 20_000, 2_400_000, 20_000].map(run)), "run", 4);
 }
 
 #[test]

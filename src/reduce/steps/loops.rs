@@ -92,7 +92,7 @@ impl Loop {
         }
     }
 
-    fn rows(&self) -> FxHashSet<u32> {
+    pub fn rows(&self) -> FxHashSet<u32> {
         self.launched.iter().map(|(row, _)| *row).collect()
     }
 

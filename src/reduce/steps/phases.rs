@@ -54,6 +54,7 @@ pub struct Phases {
 pub struct WorkLoop {
     pub rounds: usize,
     pub kernels_per_round: usize,
+    pub has_one_kernel: bool,
     pub time_ns: f64,
 }
 
@@ -228,6 +229,7 @@ impl Phases {
             self.loops.push(WorkLoop {
                 rounds: own.rounds.len(),
                 kernels_per_round: own.kernels_per_round,
+                has_one_kernel: own.rows().len() == 1,
                 time_ns: own.time_ns,
             });
         }

@@ -29,7 +29,8 @@ pub struct Overlap {
 pub fn of_loop(sequence: &Sequence, of: &Loop) -> Option<Pace> {
     let (mut elapsed, mut syncs) = (Vec::new(), Vec::new());
     let mut before: Option<(u32, usize, u64)> = None;
-    for round in &of.rounds {
+    // The start of an estimated launch is made up.
+    for round in of.rounds.iter().filter(|round| positions(round).all(|at| !sequence.launch(at).is_estimated)) {
         let kernels = positions(round).filter(|&position| sequence.computes(position));
         let (last, end_ns) = (kernels.clone().next_back()?, kernels.map(|position| end_ns(sequence, position)).max()?);
         if let Some((_, earlier, earlier_end_ns)) = before.filter(|(end, ..)| *end == round.start) {
