@@ -1,7 +1,7 @@
 //! What bears on a change beside its size: another mix of launches, a new tail, and how little is at stake.
 
 use super::allowance::Tolerance;
-use super::decision::{Circumstances, Difference};
+use super::decision::{Circumstances, Difference, NoiseExcuse};
 use super::materiality::Materiality;
 use super::tolerances::{Comparison, Tolerances};
 use crate::kernel::Kind;
@@ -28,12 +28,19 @@ pub fn of(
     let tail_ns = added_tail_ns(base, head, &tolerances.materiality);
     let values = |series: &Series| series.column(check.metric).into_iter().flatten().flatten();
     let worst = values(head).fold(0.0, f64::max) - values(base).fold(f64::INFINITY, f64::min);
+    let noise_excuse = if tolerances.materiality.is_within_noise(row, worst * launches + tail_ns) {
+        Some(NoiseExcuse::Immaterial)
+    } else if base.is_concurrent && head.is_concurrent && !row.terms.is_named() {
+        Some(NoiseExcuse::Concurrent)
+    } else {
+        None
+    };
     Circumstances {
         is_only_the_mix: check.metric == metric::DURATION && is_only_the_mix(comparison, tolerance, tolerances),
         has_new_tail: is_mean
             && tail_ns > 0.0
             && difference.change() + tail_ns / launches > tolerance.allowance(difference.base).total,
-        is_immaterial: tolerances.materiality.is_within_noise(row, worst * launches + tail_ns),
+        noise_excuse,
         is_noisy,
     }
 }

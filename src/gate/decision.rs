@@ -50,10 +50,18 @@ pub struct Circumstances {
     pub is_only_the_mix: bool,
     /// The time that was removed as outliers grew by more than the allowance.
     pub has_new_tail: bool,
-    /// Even the worst that its runs show would not matter to the workload.
-    pub is_immaterial: bool,
+    pub noise_excuse: Option<NoiseExcuse>,
     /// The row is noisy by its nature, so only an estimate over the allowance needs explaining.
     pub is_noisy: bool,
+}
+
+/// Why a row's noise need not be resolved. The total still answers for its time.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum NoiseExcuse {
+    /// Even the worst that its runs show would not matter to the workload.
+    Immaterial,
+    /// It runs beside kernels of other streams, on both sides.
+    Concurrent,
 }
 
 /// What a reader needs beside the numbers to understand a verdict.
@@ -67,7 +75,7 @@ pub enum Reason {
     LaunchesChanged { base: f64, head: f64 },
     SyncsChanged { base: f64, head: f64 },
     NewTail,
-    Immaterial { is_above_threshold: bool },
+    Excused { excuse: NoiseExcuse, is_above_threshold: bool },
     Renamed(String),
     NoLongerLaunched,
     Replaced,
@@ -137,12 +145,12 @@ pub fn decide(evidence: Evidence, is_disturbed: bool) -> Decision {
     }
     match evidence {
         Evidence::Change { difference, allowance, added_runs, circumstances } => {
-            match decide_change(difference, allowance, added_runs, circumstances) {
-                (Verdict::Inconclusive, reason) if circumstances.is_immaterial => {
+            match (decide_change(difference, allowance, added_runs, circumstances), circumstances.noise_excuse) {
+                ((Verdict::Inconclusive, reason), Some(excuse)) => {
                     let is_above_threshold = reason == Some(Reason::NotClearOfNoise);
-                    (Verdict::Unchanged, Some(Reason::Immaterial { is_above_threshold }))
+                    (Verdict::Unchanged, Some(Reason::Excused { excuse, is_above_threshold }))
                 }
-                decision => decision,
+                (decision, _) => decision,
             }
         }
         Evidence::ExpectedImprovement { difference, allowance, gain } => {

@@ -8,7 +8,7 @@ use super::decision::Reason;
 use super::notes::{Note, Warning};
 use super::options::Round;
 use super::problem::Problem;
-use super::row::Row;
+use super::row::{Finding, Row};
 use super::verdict::{Outcomes, ProblemKind, Verdict};
 use crate::kernel::{Kind, RowKey};
 use crate::metric;
@@ -88,11 +88,11 @@ impl Judgement {
         let findings = || self.rows.iter().flat_map(Row::gated_findings);
         let regressed: Vec<_> = findings().filter(|finding| finding.verdict == Verdict::Regressed).collect();
         if regressed.is_empty() {
-            // A small kernel that may be slower gets one more round, and holds nothing up if that does not settle it.
-            let may_be_slower = Some(Reason::Immaterial { is_above_threshold: true });
+            // An excused kernel that may be slower gets one more round, and holds nothing up if that does not settle it.
+            let may_be_slower =
+                |own: &Finding| matches!(own.reason, Some(Reason::Excused { is_above_threshold: true, .. }));
             let is_first = round.first_added_run.is_none();
-            return findings()
-                .any(|own| own.verdict == Verdict::Inconclusive || (is_first && own.reason == may_be_slower));
+            return findings().any(|own| own.verdict == Verdict::Inconclusive || (is_first && may_be_slower(own)));
         }
         let is_certain = regressed.iter().any(|finding| metric::lookup(&finding.metric).exact);
         round.first_added_run.is_none() && !is_certain

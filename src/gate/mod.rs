@@ -27,7 +27,7 @@ mod verdict;
 mod view;
 
 pub use self::allowance::Allowance;
-pub use self::decision::{NOISE_LIMIT_FACTOR, Reason};
+pub use self::decision::{NOISE_LIMIT_FACTOR, NoiseExcuse, Reason};
 pub use self::disturbance::Disturbance;
 pub use self::gaps::{Gap, Outdated};
 pub use self::judge::{disturbance_of, judge, judge_alone, unfit_as_baseline};

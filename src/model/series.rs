@@ -32,6 +32,8 @@ pub struct Series {
     /// The kernels that are launched just before it. This is `None` where the order of launches is unknown.
     pub follows: Option<Vec<RowKey>>,
     pub outliers: Outliers,
+    /// It often runs beside kernels of other streams, so its time includes waiting for its share of the device.
+    pub is_concurrent: bool,
     /// What each run's launches are multiplied by, so that timed loops compare at one count of rounds. It is empty
     /// where they count as they are, and is never stored.
     pub scale: Vec<f64>,

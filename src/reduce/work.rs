@@ -21,6 +21,9 @@ const MAX_PEER_RATIO: f64 = 2.0;
 /// Only a kernel that is alone in its loops has a share of 1.
 const MAX_SHARE_BESIDE_OTHERS: f64 = 0.999;
 
+/// With this share of its launches beside other streams' kernels, a kernel's time depends on theirs.
+const MIN_CONCURRENT_SHARE: f64 = 0.25;
+
 pub struct WorkOptions {
     pub warmup_launches: usize,
     /// A warm-up of more launches than that is looked for.
@@ -85,9 +88,14 @@ pub fn reduce(
         .iter_mut()
         .map(|sample| (std::mem::take(&mut sample.counted), std::mem::take(&mut sample.timed)))
         .unzip();
+    let launches: Vec<u64> =
+        samples.iter().map(|sample| sample.groups.iter().map(|group| group.count as u64).sum()).collect();
+    let concurrent =
+        row.traces.iter().zip(phases).flat_map(|(traces, run)| traces.iter().map(|&at| run.concurrent_launches[at]));
     let series = Series {
         key: row.key.clone(),
-        launches: samples.iter().map(|sample| sample.groups.iter().map(|group| group.count as u64).sum()).collect(),
+        is_concurrent: concurrent.sum::<u64>() as f64 >= MIN_CONCURRENT_SHARE * launches.iter().sum::<u64>() as f64,
+        launches,
         metrics: series::metrics(&counted, &timed, runs),
         configs: series::kept_configs(configs, runs),
         per_round: per_round(&samples, phases, &duration_ns, activity),

@@ -26,5 +26,6 @@ mod runner;
 mod shards;
 mod sim;
 mod snapshots;
+mod steps;
 mod trend;
 mod vendors;

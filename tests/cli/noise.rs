@@ -186,3 +186,74 @@ fn the_stalls_of_an_excluded_kernel_disturb_nothing() {
     project.perfgate("record").exits(0);
     project.perfgate("run").exits(0);
 }
+
+/// Two hundred launches of `k`, of which these take `ns`.
+fn with_long_launches(long: &[usize], ns: u64) -> String {
+    let rows = (0..200).map(|launch| format!("k,{}\n", if long.contains(&launch) { ns } else { 10_000 }));
+    "kernel,duration_ns\n".to_owned() + &rows.collect::<String>()
+}
+
+#[test]
+fn outliers_that_amount_to_a_new_tail_are_not_removed_in_silence() {
+    let project = Project::replaying("max_runs = 5");
+    let runs =
+        |first: &[usize], second: &[usize]| [first, &[], second, &[], &[]].map(|long| with_long_launches(long, 90_000));
+    project.runs(&runs(&[], &[])).perfgate("record").exits(0);
+    project.runs(&runs(&[7], &[90])).perfgate("run").exits(0);
+    let tail = runs(&[7, 30, 55, 140], &[20, 90, 111]);
+    project.runs(&tail).perfgate("run").exits(4).says("a few launches take far longer");
+    project.perfgate("record").exits(0);
+    project.perfgate("run").exits(0);
+}
+
+#[test]
+fn a_single_busy_run_does_not_become_a_baseline() {
+    let project = Project::recorded("", &[("k", 10_000)]);
+    let before = project.read("baseline/command-gpu/w.json");
+    let busy = format!("{}k,2500000,GPU,card-1\n", launches(&[("k", 10_000)]));
+    project.runs(&[busy]).perfgate("record --runs 1").exits(4).says("device disturbed");
+    project.perfgate("run --runs 1 --max-runs 1");
+    project.perfgate("accept").exits(4);
+    assert_eq!(project.read("baseline/command-gpu/w.json"), before);
+}
+
+#[test]
+fn a_disturbance_does_not_turn_a_certain_regression_into_a_warning() {
+    let project = Project::recorded("on_inconclusive = \"warn\"", &[("a", 50_000), ("b", 50_000), ("c", 50_000)]);
+    let runs = |a_ns: u64| {
+        let calm = launches(&[("a", a_ns), ("b", 50_000), ("c", 50_000)]);
+        let (start, last) = calm.rsplit_once("\"c\",50000").unwrap();
+        let stalled = format!("{start}c,2500000{last}");
+        [stalled.clone(), calm.clone(), stalled, calm]
+    };
+    project.runs(&runs(60_000)).perfgate("run").exits(0).says("device disturbed");
+    project.runs(&runs(100_000)).perfgate("run").exits(1);
+    assert_eq!(project.regressed(), ["a"]);
+}
+
+#[test]
+fn the_slowest_device_decides() {
+    let cards = |slow_ns: u64| {
+        let rows =
+            (0..8).map(|card| format!("k,{},card-{card}\n", if card == 3 { slow_ns } else { 100_000 }).repeat(10));
+        ["kernel,duration_ns,device_uuid\n".to_owned() + &rows.collect::<String>()]
+    };
+    let project = Project::replaying("");
+    project.runs(&cards(100_000)).perfgate("record").exits(0);
+    project.runs(&cards(110_000)).perfgate("run").exits(1);
+    assert!((project.row("total")["change"].as_f64().unwrap() - 0.1).abs() < 1e-9);
+}
+
+#[test]
+fn a_kernel_beside_another_stream_is_left_to_the_total_while_it_is_noisy() {
+    let run = |side_ns: u64, side_start_ns: u64| {
+        let round = |at: u64| format!("main,{at},900000,1\nside,{},{side_ns},2\n", at + side_start_ns);
+        "kernel,start_ns,duration_ns,stream\n".to_owned()
+            + &(0..20).map(|step| round(step * 1_000_000)).collect::<String>()
+    };
+    for (side_start_ns, code) in [(1000, 0), (950_000, 4)] {
+        let project = Project::replaying("runs = 3\nmax_runs = 3");
+        project.runs(&[run(20_000, side_start_ns)]).perfgate("record").exits(0);
+        project.runs(&[20_000, 28_000, 19_000].map(|ns| run(ns, side_start_ns))).perfgate("run").exits(code);
+    }
+}

@@ -97,10 +97,9 @@ impl Loop {
     }
 
     fn has_step_of(&self, other: &Self) -> bool {
+        let max_ratio = if self.is_exact && other.is_exact { MAX_PERIOD_RATIO } else { repeats::MAX_STEP_RATIO };
         let periods = [self.kernels_per_round as f64, other.kernels_per_round as f64];
-        if self.is_flushed != other.is_flushed
-            || periods[0].max(periods[1]) > MAX_PERIOD_RATIO * periods[0].min(periods[1])
-        {
+        if self.is_flushed != other.is_flushed || periods[0].max(periods[1]) > max_ratio * periods[0].min(periods[1]) {
             return false;
         }
         let (own, others) = (self.rows(), other.rows());
@@ -167,7 +166,7 @@ impl<'a> Kernels<'a> {
             }
         }
         let Repeat { is_exact, is_long, .. } = *repeat;
-        let kernels_per_round = repeat.rounds().last().map_or(0, |round| round.len());
+        let kernels_per_round = repeat.span().len() / repeat.rounds().count();
         let longest_stretch = rounds.len();
         Loop {
             rounds,

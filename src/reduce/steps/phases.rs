@@ -42,6 +42,8 @@ pub struct Phases {
     pub parts: Vec<Vec<Part>>,
     /// How long each launch of each trace waited for the kernel before it. A trace with no waits has no entries.
     waits_ns: Vec<Vec<f64>>,
+    /// How many launches of each trace's work ran beside a kernel of another stream.
+    pub concurrent_launches: Vec<u64>,
     pub loops: Vec<WorkLoop>,
     /// How often the work launches the second row just after the first.
     pub successions: FxHashMap<(u32, u32), usize>,
@@ -95,7 +97,7 @@ pub fn find(
             if search {
                 phases.label(context, basis, later_is_work);
             }
-            phases.add_waits(context);
+            phases.add_overlap(context);
             phases.add_successions(&context.sequence);
         }
         let launched = run.traces.iter().zip(&phases.parts).filter(|(trace, _)| trace.kind == Kind::Kernel);
@@ -184,6 +186,7 @@ impl Phases {
         Self {
             parts: run.traces.iter().map(|trace| vec![Part::Setup; trace.launches.len()]).collect(),
             waits_ns: vec![Vec::new(); run.traces.len()],
+            concurrent_launches: vec![0; run.traces.len()],
             has_overlap,
             ..Self::default()
         }
@@ -251,7 +254,12 @@ impl Phases {
         }
     }
 
-    fn add_waits(&mut self, context: &Searched) {
+    fn add_overlap(&mut self, context: &Searched) {
+        for &event in &context.overlap.concurrent {
+            if *self.part_mut(event) != Part::Setup {
+                self.concurrent_launches[event.trace as usize] += 1;
+            }
+        }
         for &(Event { trace, at }, waited_ns) in &context.overlap.waits {
             let waits = &mut self.waits_ns[trace as usize];
             waits.resize(self.parts[trace as usize].len(), 0.0);

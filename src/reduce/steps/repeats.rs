@@ -14,8 +14,10 @@ const MIN_ROUNDS: usize = 3;
 const MIN_PERIOD_OF_TWO_ROUNDS: usize = 50;
 /// A round with this many different kernels is a step of a program. Shorter ones are also an autotuner's, and a library's.
 const MIN_KERNELS_OF_LONG_ROUND: usize = 8;
-/// Rounds of one loop differ in length by at most this ratio, and share this much of their launches and kernels.
+/// Marks are evenly spaced within this ratio.
 const MAX_GAP_RATIO: f64 = 1.25;
+/// Steps on batches of different lengths differ by up to this ratio, and share this much of their launches and kernels.
+pub const MAX_STEP_RATIO: f64 = 3.0;
 const MIN_SIMILARITY: f64 = 0.7;
 /// Weaker evidence must cover more to win.
 const WEIGHT_OF_SIMILAR_ROUNDS: f64 = 0.85;
@@ -64,7 +66,15 @@ pub fn find(tokens: &[u32]) -> Vec<Repeat> {
         marks.entry((pair[0], pair[1])).or_default().push(position as u32);
     }
     for marks in marks.into_values() {
-        search.add_chains(&marks);
+        let even = chains(&marks, MAX_GAP_RATIO);
+        let mut uneven = Vec::new();
+        if even.len() > 1 && marks.len() * MIN_KERNELS_OF_LONG_ROUND <= tokens.len() {
+            uneven = chains(&marks, MAX_STEP_RATIO);
+            uneven.retain(|chain| chain.len() > MIN_ROUNDS && chains(chain, MAX_GAP_RATIO).len() > 1);
+        }
+        for chain in even.into_iter().chain(uneven) {
+            search.add_chain(chain);
+        }
     }
     while let Some((_, _, index)) = search.queue.pop() {
         match search.candidates[index].take() {
@@ -81,7 +91,7 @@ impl Repeat {
         self.bounds.windows(2).map(|pair| pair[0] as usize..pair[1] as usize)
     }
 
-    fn span(&self) -> Range<usize> {
+    pub fn span(&self) -> Range<usize> {
         self.bounds[0] as usize..self.bounds[self.bounds.len() - 1] as usize
     }
 
@@ -101,19 +111,21 @@ fn score(covered: f64, period: usize) -> u64 {
     (covered * (1000.0 + 10.0 * (period as f64).log2())) as u64
 }
 
-impl Search<'_> {
-    fn add_chains(&mut self, marks: &[u32]) {
-        let gap = |index: usize| f64::from(marks[index + 1] - marks[index]);
-        let mut first = 0;
-        for next in 1..marks.len() {
-            let is_last = next + 1 == marks.len();
-            if is_last || gap(next).max(gap(next - 1)) > MAX_GAP_RATIO * gap(next).min(gap(next - 1)) {
-                self.add_chain(&marks[first..=next]);
-                first = next;
-            }
+/// Cuts the marks wherever one gap differs from the next by more than `max_ratio`.
+fn chains(marks: &[u32], max_ratio: f64) -> Vec<&[u32]> {
+    let gap = |index: usize| f64::from(marks[index + 1] - marks[index]);
+    let (mut chains, mut first) = (Vec::new(), 0);
+    for next in 1..marks.len() {
+        let is_last = next + 1 == marks.len();
+        if is_last || gap(next).max(gap(next - 1)) > max_ratio * gap(next).min(gap(next - 1)) {
+            chains.push(&marks[first..=next]);
+            first = next;
         }
     }
+    chains
+}
 
+impl Search<'_> {
     fn add_chain(&mut self, marks: &[u32]) {
         let [first, .., last] = *marks else { return };
         let (length, gaps) = ((last - first) as usize, marks.len() - 1);
@@ -261,7 +273,8 @@ fn are_similar(a: &[u32], b: &[u32]) -> bool {
             shared += 1;
         }
     }
-    f64::from(shared) >= MIN_SIMILARITY * a.len().max(b.len()) as f64
+    let (shorter, longer) = (a.len().min(b.len()) as f64, a.len().max(b.len()) as f64);
+    f64::from(shared) >= MIN_SIMILARITY * shorter && longer <= MAX_STEP_RATIO * shorter
 }
 
 #[cfg(test)]
@@ -305,6 +318,15 @@ mod tests {
         let tokens: Vec<_> = (0..30).flat_map(|step| (0..20).chain([100 + step * step % 11])).collect();
         let repeats = find(&tokens);
         assert_eq!((repeats.len(), repeats[0].span()), (1, 0..630));
+    }
+
+    #[test]
+    fn steps_on_batches_of_different_lengths_are_one_loop() {
+        let step = |length: usize| [Vec::from_iter(0..10), [20, 21].repeat(length), Vec::from_iter(30..40)].concat();
+        let tokens = [32, 64, 40, 32, 32, 64, 48, 64, 32, 40, 64, 32].map(step).concat();
+        let repeats = find(&tokens);
+        let steps = repeats.iter().find(|repeat| repeat.is_long).unwrap();
+        assert!(steps.rounds().count() >= 11, "{repeats:?}");
     }
 
     proptest! {

@@ -8,7 +8,7 @@ use crate::model::run::{ContextFacts, Launch, Run};
 use crate::reduce::launches::TraceFacts;
 
 /// A launch, as its trace and its position there.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Event {
     pub trace: u32,
     pub at: u32,

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::loops::{Loop, positions};
 use super::sequence::{Event, Sequence};
@@ -23,6 +23,8 @@ pub struct Overlap {
     /// For this long, a kernel ran beside one of another stream.
     pub concurrent_ns: f64,
     pub kernel_ns: f64,
+    /// The launches that ran beside another.
+    pub concurrent: FxHashSet<Event>,
 }
 
 /// A round lasts from the end of the round before it, so the first has no time.
@@ -80,6 +82,7 @@ pub fn overlap(sequence: &Sequence) -> Overlap {
     // Rounded times overlap by up to a tick.
     let tick_ns = sequence.run.tick_ns.unwrap_or(0.0);
     let (mut overlap, mut stream_ends, mut latest_end) = (Overlap::default(), FxHashMap::default(), 0_u64);
+    let mut ends_latest = 0;
     for position in kernels.into_iter().map(|position| position as usize) {
         let (launch, end) = (sequence.launch(position), end_ns(sequence, position));
         let before = |time: u64| (time.min(end).saturating_sub(launch.start_ns) as f64 - tick_ns).max(0.0);
@@ -89,7 +92,13 @@ pub fn overlap(sequence: &Sequence) -> Overlap {
         if waited_ns > 0.0 {
             overlap.waits.push((sequence.events[position], waited_ns));
         }
-        overlap.concurrent_ns += before(latest_end) - waited_ns;
+        if before(latest_end) > waited_ns {
+            overlap.concurrent_ns += before(latest_end) - waited_ns;
+            overlap.concurrent.extend([sequence.events[position], sequence.events[ends_latest]]);
+        }
+        if end > latest_end {
+            ends_latest = position;
+        }
         overlap.kernel_ns += launch.duration_ns;
         (*stream_end, latest_end) = (end.max(*stream_end), end.max(latest_end));
     }

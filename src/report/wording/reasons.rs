@@ -1,6 +1,6 @@
 //! Why a finding has its verdict.
 
-use crate::gate::Reason;
+use crate::gate::{NoiseExcuse, Reason};
 use crate::{metric, words};
 
 pub fn reason(reason: &Reason, metric: &str) -> String {
@@ -13,7 +13,12 @@ pub fn reason(reason: &Reason, metric: &str) -> String {
         Reason::LaunchesChanged { base, head } => format!("launches went from {base:.0} to {head:.0}"),
         Reason::SyncsChanged { base, head } => format!("syncs a step went from {base:.0} to {head:.0}"),
         Reason::NewTail => "a few launches take far longer, which the baseline's did not".to_owned(),
-        Reason::Immaterial { .. } => "too noisy to decide, and too small to matter".to_owned(),
+        Reason::Excused { excuse: NoiseExcuse::Immaterial, .. } => {
+            "too noisy to decide, and too small to matter".to_owned()
+        }
+        Reason::Excused { excuse: NoiseExcuse::Concurrent, .. } => {
+            "too noisy to decide beside other streams' kernels, so left to the total".to_owned()
+        }
         Reason::Renamed(name) => format!("in place of `{name}`"),
         Reason::NoLongerLaunched => "no longer launched".to_owned(),
         Reason::Replaced => "judged with the other kernels that left or came at its place".to_owned(),

@@ -141,6 +141,7 @@ fn read_series(stored: Vec<stored::Series>) -> Vec<Series> {
         per_round: series.per_round.map(Into::into),
         follows: series.follows.map(|rows| rows.into_iter().filter_map(|row| keys.get(row).cloned()).collect()),
         outliers: series.outliers.into(),
+        is_concurrent: series.is_concurrent,
         scale: Vec::new(),
     };
     stored.into_iter().zip(&keys).map(read).collect()
@@ -158,6 +159,7 @@ fn stored_series(series: Vec<Series>) -> Vec<stored::Series> {
         per_round: series.per_round.map(Into::into),
         follows: series.follows.map(|keys| keys.iter().filter_map(|key| indices.get(key).copied()).collect()),
         outliers: series.outliers.into(),
+        is_concurrent: series.is_concurrent,
         card_spread: series.card_spread.map(Into::into),
         profile: series.profile.map(|own| stored::Profile { counters: own.counters, hot_lines: all(own.hot_lines) }),
     };

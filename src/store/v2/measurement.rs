@@ -68,6 +68,8 @@ pub struct Series {
     pub follows: Option<Vec<usize>>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub outliers: Outliers,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub is_concurrent: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub card_spread: Option<CardSpread>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -162,6 +164,7 @@ impl From<v1::Series> for Series {
             per_round,
             follows,
             outliers,
+            is_concurrent: false,
             card_spread,
             profile,
         }
