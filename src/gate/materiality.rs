@@ -9,16 +9,16 @@ use crate::metric;
 use crate::policy::{Policy, Threshold};
 
 /// A kernel's mean must add this share of its loop's time, or else this share of its own.
-const KERNEL_SHARE: f64 = 0.0001;
-const MAX_OWN_SHARE: f64 = 0.1;
+pub const KERNEL_SHARE: f64 = 0.0001;
+pub const MAX_OWN_SHARE: f64 = 0.1;
 /// A kernel with another name or launch configuration is other code, which any edit nearby may bring.
-const REWRITTEN_SHARE: f64 = 0.001;
+pub const REWRITTEN_SHARE: f64 = 0.001;
 /// Added launches, and kernels that replace others, are held to a fifth of the total's default threshold.
-const CHANGED_WORK_SHARE: f64 = 0.004;
+pub const CHANGED_WORK_SHARE: f64 = 0.004;
 /// Collectives and copies to or from the host must add as much as would fail the total by default.
-const WAITING_SHARE: f64 = 0.02;
+pub const WAITING_SHARE: f64 = 0.02;
 /// Set-up must grow by this share of the repeated work.
-const SETUP_SHARE: f64 = 0.1;
+pub const SETUP_SHARE: f64 = 0.1;
 /// Noise leaves no verdict open whose worst case is under this share of the workload's time.
 const NOISE_SHARE: f64 = 0.002;
 /// Outliers that recur are no accident once they take this share of the workload's time.

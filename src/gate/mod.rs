@@ -15,7 +15,7 @@ mod judge;
 mod judgement;
 mod loop_counts;
 mod matching;
-mod materiality;
+pub mod materiality;
 mod names;
 mod notes;
 mod options;
@@ -32,12 +32,13 @@ pub use self::disturbance::Disturbance;
 pub use self::gaps::{Gap, Outdated};
 pub use self::judge::{disturbance_of, judge, judge_alone, unfit_as_baseline};
 pub use self::judgement::{Judgement, Side};
+pub use self::names::replacement_of;
 pub use self::notes::{InputChange, Note, SimulatedBlocks, Warning, noisy_baseline};
 pub use self::options::{Focus, Options, Round};
 pub use self::problem::{MissingBaseline, Problem, Which};
 pub use self::row::{Finding, Row};
 pub use self::verdict::{JobFacts, Outcome, Outcomes, ProblemKind, Test, Verdict};
-pub use self::view::WholeRuns;
+pub use self::view::{WholeRuns, level_factor};
 
 #[cfg(test)]
 mod tests;

@@ -22,8 +22,13 @@ pub fn of_rows(rows: &[Match]) -> Vec<String> {
 }
 
 pub fn replacement_key(members: &[usize], rows: &[Match]) -> RowKey {
-    let base = side_name(members.iter().filter_map(|&row| rows[row].base.as_deref()).collect());
-    let head = side_name(members.iter().filter_map(|&row| rows[row].head.as_deref()).collect());
+    let base = members.iter().filter_map(|&row| rows[row].base.as_deref()).collect();
+    replacement_of(base, members.iter().filter_map(|&row| rows[row].head.as_deref()).collect())
+}
+
+/// The key of the row in which these kernels of head replace those of the base.
+pub fn replacement_of(base: Vec<&Series>, head: Vec<&Series>) -> RowKey {
+    let (base, head) = (side_name(base), side_name(head));
     RowKey::new(Kind::Replacement, &if base == head { head } else { format!("{base} -> {head}") })
 }
 

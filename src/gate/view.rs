@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use crate::kernel::{Count, Kind, Pattern, RowKey};
 use crate::metric;
-use crate::model::measurement::Measurement;
+use crate::model::measurement::{LoopFacts, Measurement};
 use crate::model::series::Series;
 use crate::policy::Policy;
 
@@ -64,7 +64,9 @@ impl<'a> View<'a> {
         of_head.extend(head_copies.into_iter().filter(|(key, _)| setup_copies.contains(key)));
         let base_rows = base.map(|base| rows(of_base, base, policy)).unwrap_or_default();
         let mut head_rows = rows(of_head, head, policy);
-        if let Some(factor) = base.and_then(|base| level_factor(base, head)) {
+        if let Some(factor) =
+            base.and_then(|base| level_factor(base.division()?.loops.first()?, head.division()?.loops.first()?))
+        {
             rescale_step(&mut head_rows, factor);
         }
         Self { base: base_rows, head: head_rows, whole_runs, setup_copies }
@@ -139,8 +141,7 @@ fn rows<'a>(chosen: ByKey<'a>, side: &'a Measurement, policy: &Policy) -> Rows<'
 }
 
 /// How many of head's steps make one of the base's, where one side's step is a request and the other's a token.
-fn level_factor(base: &Measurement, head: &Measurement) -> Option<f64> {
-    let (base, head) = (base.division()?.loops.first()?, head.division()?.loops.first()?);
+pub fn level_factor(base: &LoopFacts, head: &LoopFacts) -> Option<f64> {
     let rounds = head.rounds as f64 / base.rounds as f64;
     let launches = rounds * head.launches as f64 / base.launches as f64;
     let is_other_level = rounds.max(1.0 / rounds) > MIN_LEVEL_RATIO && launches.max(1.0 / launches) < MAX_LAUNCH_RATIO;
