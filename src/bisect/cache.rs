@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 
 use crate::failure::Failure;
-use crate::gate::{Focus, Problem, ProblemKind};
+use crate::gate::{Focus, Problem, ProblemKind, Row};
 use crate::git::Commit;
 use crate::interrupt;
 use crate::manifest::Workload;
@@ -17,6 +17,11 @@ use crate::terminal::Progress;
 pub struct Compared(pub Measured);
 
 impl Compared {
+    /// An unfit comparison has no rows to go by.
+    pub(super) fn rows(&self) -> &[Row] {
+        if self.problem().is_some() { &[] } else { &self.0.judgement.rows }
+    }
+
     /// What makes the whole comparison unfit to go by. A kernel that is no longer launched spoils only its own row.
     pub fn problem(&self) -> Option<&Problem> {
         self.0.judgement.problems.iter().find(|problem| problem.kind() != ProblemKind::OutdatedBaseline)
@@ -28,7 +33,6 @@ pub struct RevisionCache<'a> {
     workspace: &'a Workspace,
     source: &'a ManifestSource,
     pub commits: &'a [Commit],
-    focus: Option<&'a Focus>,
     copies: BTreeMap<usize, RevisionCopy>,
     /// The workload that each copy was last built for, since two workloads' builds may write the same file.
     built: BTreeMap<usize, String>,
@@ -36,13 +40,8 @@ pub struct RevisionCache<'a> {
 
 impl<'a> RevisionCache<'a> {
     /// Checks out both ends.
-    pub fn new(
-        workspace: &'a Workspace,
-        source: &'a ManifestSource,
-        commits: &'a [Commit],
-        focus: Option<&'a Focus>,
-    ) -> Result<Self> {
-        let mut cache = Self { workspace, source, commits, focus, copies: BTreeMap::new(), built: BTreeMap::new() };
+    pub fn new(workspace: &'a Workspace, source: &'a ManifestSource, commits: &'a [Commit]) -> Result<Self> {
+        let mut cache = Self { workspace, source, commits, copies: BTreeMap::new(), built: BTreeMap::new() };
         cache.check_out(0)?;
         cache.check_out(cache.last())?;
         Ok(cache)
@@ -67,21 +66,12 @@ impl<'a> RevisionCache<'a> {
         self.built.retain(|position, _| self.copies.contains_key(position));
     }
 
-    pub fn compare_ends(&mut self, workload: &Workload) -> Result<Compared> {
-        self.compare_times(workload, self.last())
-    }
-
-    /// Compares a commit with the good end.
-    pub(super) fn compare_times(&mut self, workload: &Workload, position: usize) -> Result<Compared> {
-        self.compare(workload, [0, position], Goal { focus: self.focus, wants_causes: false })
-    }
-
-    pub(super) fn compare_with_causes(&mut self, workload: &Workload, pair: [usize; 2]) -> Result<Compared> {
-        self.compare(workload, pair, Goal { focus: self.focus, wants_causes: true })
+    pub fn compare_ends(&mut self, workload: &Workload, focus: Option<&Focus>) -> Result<Compared> {
+        self.compare(workload, [0, self.last()], Goal { focus, wants_causes: false })
     }
 
     /// This fails only when it is interrupted.
-    fn compare(&mut self, workload: &Workload, pair: [usize; 2], goal: Goal) -> Result<Compared> {
+    pub(super) fn compare(&mut self, workload: &Workload, pair: [usize; 2], goal: Goal) -> Result<Compared> {
         let measured = self.measure(workload, pair, goal);
         interrupt::check()?;
         Ok(Compared(measured.unwrap_or_else(|failure| Measured::unmeasured(&workload.name, Problem::Failed(failure)))))

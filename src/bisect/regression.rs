@@ -1,17 +1,24 @@
 //! What regressed between the two ends, and how much of that another comparison shows.
 
+use super::rows;
 use super::search::Mark;
 use crate::gate::{Finding, Judgement, Row, Test, Verdict};
+use crate::kernel::{Kind, RowKey};
+use crate::metric;
 
 /// A commit is bad when it has more than this share of the change between the ends.
 pub const MIN_BAD_SHARE: f64 = 0.5;
 
 /// One row that is slower at the bad end than at the good one.
 pub struct Regression<'a> {
-    /// The index of the row in the comparison of the ends.
-    pub(super) index: usize,
-    pub(super) row: &'a Row,
+    pub row: &'a Row,
     finding: &'a Finding,
+    /// What the good end calls the row, or a replacement's kernels.
+    pub(super) good_keys: Vec<RowKey>,
+    /// What the bad end calls a replacement's kernels. One may have come some commits before the others left.
+    replacing_keys: Vec<RowKey>,
+    /// A rule has the kernel judged by itself, although it is a part of a replacement.
+    stands_alone: bool,
 }
 
 /// A comparison's change, as a share of the change between the ends.
@@ -24,6 +31,19 @@ pub struct Share {
 }
 
 impl Share {
+    /// Adds a finding's change, multiplied by `factor`.
+    fn plus(self, finding: &Finding, factor: f64) -> Self {
+        let estimate = added(finding) * factor;
+        let base = finding.values.base.unwrap_or(0.0).abs();
+        let [a, b] = finding.interval.map_or([estimate; 2], |bounds| bounds.map(|bound| bound * base * factor));
+        Self {
+            estimate: self.estimate + estimate,
+            low: self.low + a.min(b),
+            high: self.high + a.max(b),
+            is_inconclusive: self.is_inconclusive || finding.verdict == Verdict::Inconclusive,
+        }
+    }
+
     pub fn is_clear(self) -> bool {
         self.low > 0.0
     }
@@ -42,35 +62,98 @@ impl Share {
 
 impl<'a> Regression<'a> {
     /// The hottest row comes first and the total last. A limit says nothing about a change, as both ends may break it.
-    pub fn all(ends: &'a Judgement) -> Vec<Self> {
+    /// Only the `chosen` rows count, if there are any.
+    pub fn all(ends: &'a Judgement, chosen: &[usize]) -> Vec<Self> {
         let is_slowdown = |finding: &&Finding| finding.test == Test::Change && finding.verdict == Verdict::Regressed;
         let mut all = Vec::new();
-        for (index, row) in ends.rows.iter().enumerate() {
-            if let Some(finding) = row.gated_findings().find(is_slowdown) {
-                all.push(Self { index, row, finding });
-            }
+        for (index, row) in
+            ends.rows.iter().enumerate().filter(|(index, _)| chosen.is_empty() || chosen.contains(index))
+        {
+            let Some(finding) = row.gated_findings().find(is_slowdown) else { continue };
+            all.push(Self {
+                row,
+                finding,
+                good_keys: rows::base_keys(&ends.rows, &[index]),
+                replacing_keys: if row.parts.is_empty() { Vec::new() } else { rows::head_keys(&ends.rows, &[index]) },
+                stands_alone: rows::whole_of(&ends.rows, index) != index,
+            });
         }
         all
     }
 
-    /// `row` is this regression's row in another comparison. The share is `None` if that did not measure it.
-    pub(super) fn share_in(&self, row: &Row) -> Option<Share> {
-        let of_config = |config: &Option<String>| {
-            let mut changes = row.findings.iter().filter(|finding| finding.test == Test::Change);
-            changes.find(|finding| finding.metric == self.finding.metric && finding.config == *config)
-        };
-        let Some(finding) = of_config(&self.finding.config) else {
+    /// The rows that hold this work in another comparison, whose base knows it by `base_keys`.
+    pub(super) fn rows_in(&self, rows: &[Row], base_keys: &[RowKey]) -> Vec<usize> {
+        let mut found = Vec::new();
+        for (index, row) in rows.iter().enumerate() {
+            let is_of_work = match &row.base_key {
+                Some(key) => base_keys.contains(key),
+                None => self.replacing_keys.contains(&row.key),
+            };
+            if is_of_work {
+                found.push(if self.stands_alone { index } else { rows::whole_of(rows, index) });
+            }
+        }
+        found.sort_unstable();
+        found.dedup();
+        found
+    }
+
+    /// `rows` hold this work in another comparison. The share is `None` if that did not measure it.
+    pub(super) fn share_in(&self, rows: &[&Row]) -> Option<Share> {
+        let is_replacement = |row: &Row| row.key.kind == Kind::Replacement;
+        match rows {
+            [] => None,
+            [row] if row.head_runs.is_empty() && !is_replacement(self.row) => None,
+            [row] if !is_replacement(row) && !is_replacement(self.row) && self.finding.metric != metric::TIME => {
+                self.share_of_metric(row)
+            }
+            _ => self.share_of_time(rows),
+        }
+    }
+
+    fn share_of_metric(&self, row: &Row) -> Option<Share> {
+        let Some(finding) = change_of(row, &self.finding.metric, self.finding.config.as_deref()) else {
             // A launch configuration has a finding only if it regressed, and only if its kernel as a whole did not.
-            return match of_config(&None)?.verdict {
+            return match change_of(row, &self.finding.metric, None)?.verdict {
                 Verdict::Unchanged | Verdict::Improved => Some(Share::default()),
                 _ => None,
             };
         };
-        let whole = self.finding.values.head? - self.finding.values.base?;
-        let base = finding.values.base?;
-        let estimate = (finding.values.head? - base) / whole;
-        let [a, b] = finding.interval.map_or([estimate; 2], |bounds| bounds.map(|bound| bound * base.abs() / whole));
-        let is_inconclusive = finding.verdict == Verdict::Inconclusive;
-        Some(Share { estimate, low: a.min(b), high: a.max(b), is_inconclusive })
+        finding.values.base.zip(finding.values.head)?;
+        Some(Share::default().plus(finding, 1.0 / added(self.finding)))
     }
+
+    /// Other kernels, or other counts of launches, can be compared only by their time a run.
+    fn share_of_time(&self, rows: &[&Row]) -> Option<Share> {
+        if !metric::is_time(&self.finding.metric) || self.finding.config.is_some() {
+            return None;
+        }
+        let whole_ns = added(self.finding) * launches_behind(self.finding, self.row)?;
+        let mut share = Share::default();
+        for row in rows {
+            // A kernel has a finding on its time a run only where its launches changed in number.
+            let finding = change_of(row, metric::TIME, None).or(change_of(row, metric::DURATION, None))?;
+            share = share.plus(finding, launches_behind(finding, row)? / whole_ns);
+        }
+        Some(share)
+    }
+}
+
+fn change_of<'r>(row: &'r Row, metric: &str, config: Option<&str>) -> Option<&'r Finding> {
+    let mut changes = row.findings.iter().filter(|finding| finding.test == Test::Change);
+    changes.find(|finding| finding.metric == metric && finding.config.as_deref() == config)
+}
+
+/// A side that lacks the row counts as nothing.
+fn added(finding: &Finding) -> f64 {
+    finding.values.head.unwrap_or(0.0) - finding.values.base.unwrap_or(0.0)
+}
+
+/// What turns a finding's value into the row's time a run.
+fn launches_behind(finding: &Finding, row: &Row) -> Option<f64> {
+    if !row.key.is_kernel() || finding.metric == metric::TIME {
+        return Some(1.0);
+    }
+    let launches = row.metrics.get(metric::LAUNCHES)?;
+    launches.base.or(launches.head)
 }

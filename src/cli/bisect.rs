@@ -27,7 +27,7 @@ pub struct Bisect {
     /// A later revision that has it
     #[arg(long, value_name = "REF")]
     bad: String,
-    /// Judge only this kernel (its name or symbol), group, or `total` [default: all that regressed]
+    /// Judge only this kernel (its name or symbol at either end), group, `total`, `step`, `memory` or `setup` [default: all that regressed]
     #[arg(long, value_name = "NAME")]
     kernel: Option<String>,
     #[command(flatten)]

@@ -17,29 +17,30 @@ pub fn bisect(settings: &Settings, good: &str, bad: &str, kernel: Option<&str>) 
     let workspace = settings.open_workspace()?;
     let workloads = show::unskipped(&workloads)?;
     let focus = kernel.map(Focus::new);
-    let mut cache = RevisionCache::new(&workspace, source, &commits, focus.as_ref())?;
+    let mut cache = RevisionCache::new(&workspace, source, &commits)?;
 
     let mut outcomes = Vec::new();
     let mut other_rows = Vec::new();
     let mut has_kernel = false;
     for workload in workloads {
-        let ends = cache.compare_ends(workload)?;
+        let ends = cache.compare_ends(workload, focus.as_ref())?;
         if let Some(problem) = bisection::problem(&ends) {
             show::problem(&workload.name, &problem);
             outcomes.push(problem.kind.outcome());
             continue;
         }
         let judgement = &ends.0.judgement;
-        if focus.as_ref().is_some_and(|focus| !judgement.rows.iter().any(|row| focus.is_on(&row.name, &row.key))) {
+        let chosen = focus.as_ref().map(|focus| bisect::named_rows(&judgement.rows, focus)).unwrap_or_default();
+        if focus.is_some() && chosen.is_empty() {
             other_rows.extend(judgement.rows.iter().map(|row| row.name.clone()));
             continue;
         }
         has_kernel = true;
-        let differ = !Regression::all(judgement).is_empty();
-        terminal::show(&bisection::render_ends(&ends, &commits, differ));
-        if differ {
+        let regressions = Regression::all(judgement, &chosen);
+        terminal::show(&bisection::render_ends(&ends, &commits, &regressions));
+        if !regressions.is_empty() {
             let on_event = |event: bisect::Event| terminal::show(&bisection::render_event(&event));
-            outcomes.push(bisect::follow(&mut cache, workload, judgement, &on_event)?);
+            outcomes.push(bisect::follow(&mut cache, workload, regressions, focus.is_some(), &on_event)?);
         }
     }
     if let Some(kernel) = kernel

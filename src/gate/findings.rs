@@ -71,7 +71,7 @@ impl RowJudge<'_> {
     /// Under a focus only its row can fail, and its time always can.
     fn gating(&self, row: &PairedRow, metric: &str, by_terms: Gating) -> Gating {
         match self.options.focus {
-            Some(focus) if !focus.is_on(&row.name, &row.key) => Gating::Informational,
+            Some(focus) if !focus.is_on(row) => Gating::Informational,
             Some(_) if metric == row.terms.duration.metric || metric == metric::TIME => Gating::Gated,
             _ => by_terms,
         }

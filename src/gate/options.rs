@@ -1,5 +1,6 @@
 //! What a caller can ask of the gate, beside the policy.
 
+use super::paired::PairedRow;
 use crate::kernel::{KernelName, RowKey};
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -31,21 +32,36 @@ impl Default for Round {
     }
 }
 
-/// The one row that is gated, whether or not the manifest gates it.
+/// The only work that is gated, whether or not the manifest gates it. A replacement is gated with its kernels.
 #[derive(Clone, Debug)]
-pub struct Focus(KernelName);
+pub enum Focus {
+    /// The row that has this name on either side.
+    Named(KernelName),
+    /// The rows that have these keys in the base.
+    OfBase(Vec<RowKey>),
+}
 
 impl Focus {
     /// `name` is a symbol, or a row's name as reports show it.
     pub fn new(name: &str) -> Self {
-        Self(KernelName::parse(name))
+        Self::Named(KernelName::parse(name))
     }
 
-    pub fn name(&self) -> &str {
-        &self.0.symbol
+    /// `shown` is the name that the report gives the key's row.
+    pub fn has_name_of(&self, shown: &str, key: &RowKey) -> bool {
+        let Self::Named(wanted) = self else { return false };
+        let text = &wanted.symbol;
+        shown == text
+            || key.name.identity == wanted.identity
+            || key.name.short() == *text
+            || key.name.distinct() == *text
     }
 
-    pub fn is_on(&self, name: &str, key: &RowKey) -> bool {
-        name == self.name() || key.name.identity == self.0.identity
+    pub(super) fn is_on(&self, row: &PairedRow) -> bool {
+        let mut keys = row.base.iter().map(|base| &base.key).chain(&row.parts);
+        match self {
+            Self::Named(_) => self.has_name_of(&row.name, &row.key) || keys.any(|key| self.has_name_of(&row.name, key)),
+            Self::OfBase(wanted) => keys.any(|key| wanted.contains(key)),
+        }
     }
 }

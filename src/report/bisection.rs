@@ -5,10 +5,11 @@ use super::lines::{self, Line};
 use super::terminal::render_problem;
 use super::wording::problems;
 use super::workload;
-use crate::bisect::{Candidate, Compared, Event, Mark, Narrowed};
+use crate::bisect::{Candidate, Compared, Event, Mark, Narrowed, Regression};
 use crate::escape::{for_log, one_line};
 use crate::gate::Outcome;
 use crate::git::Commit;
+use crate::kernel::Kind;
 use crate::words;
 
 const MAX_LINES: usize = 10;
@@ -21,10 +22,13 @@ pub fn problem(compared: &Compared) -> Option<Problem> {
 }
 
 /// `commits` runs from the good end to the bad one.
-pub fn render_ends(ends: &Compared, commits: &[Commit], differ: bool) -> String {
+pub fn render_ends(ends: &Compared, commits: &[Commit], regressions: &[Regression]) -> String {
     let ends = workload::measured(&ends.0);
+    let differ = !regressions.is_empty();
     let result = if differ {
-        format!("the bad end is slower; {} to search", words::count(commits.len() - 1, "commit"))
+        let is_memory = regressions.iter().all(|regression| regression.row.key.kind == Kind::Memory);
+        let worsening = if is_memory { "holds more memory" } else { "is slower" };
+        format!("the bad end {worsening}; {} to search", words::count(commits.len() - 1, "commit"))
     } else if ends.verdict == Outcome::Inconclusive {
         "the ends do not differ clearly; more `--runs` may settle it".to_owned()
     } else {
