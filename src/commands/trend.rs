@@ -106,7 +106,7 @@ impl Trend<'_> {
         if path.exists() {
             let timeline = formats::history_csv::read(&|| input::open_text(path));
             let timeline = timeline.with_context(|| path.display().to_string())?;
-            return Ok(History { timelines: vec![timeline], damaged: Vec::new() });
+            return Ok(History { csv: Some(timeline), ..History::default() });
         }
         ensure!(
             !self.add.is_empty(),

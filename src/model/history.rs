@@ -3,8 +3,11 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
+use super::measurement::{Basis, LoopFacts};
+use super::reading::Reading;
 use super::target::Target;
 use crate::kernel::{Kind, RowKey};
+use crate::metric;
 
 /// One workload's run, apart from its kernels. A row of a history CSV has only a commit and a date.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -22,31 +25,95 @@ pub struct Night {
     pub sm_clock_mhz: Option<u32>,
     /// A disturbed night is kept with its reason, but is not judged.
     pub disturbed: Option<String>,
+    /// How many nights of the same second were added before it.
+    pub sequence: usize,
+    /// This is zero where it is unknown.
+    pub runs: usize,
+    /// This is `None` where the rows are of whole runs, since they are of format 1 or had no sequence of launches.
+    pub division: Option<NightDivision>,
+    /// The metrics of the whole workload, aggregated over the runs.
+    pub metrics: BTreeMap<String, f64>,
     pub file: Option<PathBuf>,
+}
+
+/// How a night's launches were divided into the repeated work and set-up.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct NightDivision {
+    pub basis: Basis,
+    pub loops: usize,
+    /// The loop that took the most time.
+    pub main_loop: Option<LoopFacts>,
+    pub tick_ns: Option<f64>,
 }
 
 impl Night {
     pub fn date(&self) -> Option<String> {
         self.measured_at.map(|time| time.strftime("%Y-%m-%d").to_string())
     }
+
+    /// The repeated work of two nights can be compared only if this is the same.
+    pub fn basis(&self) -> Option<Basis> {
+        self.division.map(|division| division.basis)
+    }
+
+    pub fn main_loop(&self) -> Option<LoopFacts> {
+        self.division?.main_loop
+    }
 }
 
-/// A kernel, a transfer or the total on one night.
+/// A kernel, a transfer or a reported time, with all that a night's file holds of it.
 #[derive(Clone, Debug)]
 pub struct NightRow {
     pub name: String,
     pub identity: String,
     pub kind: Kind,
+    pub reading: Reading,
+    /// The rows that are launched just before it, by their indices.
+    pub follows: Vec<usize>,
     /// Each metric is aggregated over the night's runs.
     pub metrics: BTreeMap<String, f64>,
 }
 
-/// One row's duration, night after night.
-#[derive(Clone, Debug, Default)]
-pub struct TimeSeries {
-    /// The name as reports show it.
-    pub name: String,
+/// The stored nights of one workload on one target, in time order. Their rows are not yet joined into series.
+#[derive(Debug, Default)]
+pub struct WorkloadHistory {
+    pub nights: Vec<Night>,
+    /// The rows of each night. A disturbed one has none.
+    pub rows: Vec<NightReadings>,
+    /// A long history has millions of rows, so they share their keys.
+    pub keys: Vec<NamedKey>,
+}
+
+#[derive(Debug, Default)]
+pub struct NightReadings {
+    pub rows: Vec<KeyedReading>,
+    /// Each pair is a row, and one that is launched just after it.
+    pub successions: Vec<(u32, u32)>,
+}
+
+#[derive(Debug)]
+pub struct KeyedReading {
+    /// An index into [`WorkloadHistory::keys`].
+    pub key: usize,
+    pub reading: Reading,
+}
+
+#[derive(Debug)]
+pub struct NamedKey {
     pub key: RowKey,
+    /// The name that reports showed on its latest night.
+    pub name: String,
+}
+
+/// One metric of one row, night after night.
+#[derive(Clone, Debug)]
+pub struct TimeSeries {
+    /// The row's name, as reports show it.
+    pub name: String,
+    /// What tells the series from another of that name.
+    pub qualifier: Option<String>,
+    pub key: RowKey,
+    pub metric: &'static str,
     /// The points are in time order, and their values are above zero.
     pub points: Vec<Point>,
     /// Each earlier key comes with the index of the first point that no longer has it.
@@ -55,7 +122,15 @@ pub struct TimeSeries {
 
 impl TimeSeries {
     pub fn new(name: &str, key: RowKey) -> Self {
-        Self { name: name.to_owned(), key, points: Vec::new(), renamed: Vec::new() }
+        let metric = metric::main_of(key.kind);
+        Self { name: name.to_owned(), qualifier: None, key, metric, points: Vec::new(), renamed: Vec::new() }
+    }
+
+    pub fn label(&self) -> String {
+        match &self.qualifier {
+            Some(qualifier) => format!("{} ({qualifier})", self.name),
+            None => self.name.clone(),
+        }
     }
 
     /// Whether the series has no point on `night`, which is the last one of its timeline.
@@ -78,14 +153,7 @@ pub struct Point {
     pub launches: f64,
 }
 
-impl Point {
-    /// The time of all of a kernel's launches.
-    pub fn time_ns(&self) -> f64 {
-        self.value * self.launches
-    }
-}
-
-/// The nights of one workload on one target in time order, or those of a CSV.
+/// The nights and the series of one workload on one target, or those of a CSV.
 #[derive(Debug, Default)]
 pub struct Timeline {
     pub nights: Vec<Night>,
@@ -106,13 +174,16 @@ impl Timeline {
 
 #[derive(Debug, Default)]
 pub struct History {
-    pub timelines: Vec<Timeline>,
+    pub workloads: Vec<WorkloadHistory>,
+    /// A CSV holds series that need no joining.
+    pub csv: Option<Timeline>,
     pub damaged: Vec<DamagedFile>,
 }
 
 impl History {
     pub fn nights(&self) -> impl Iterator<Item = &Night> {
-        self.timelines.iter().flat_map(|timeline| &timeline.nights)
+        let of_csv = self.csv.iter().flat_map(|timeline| &timeline.nights);
+        self.workloads.iter().flat_map(|workload| &workload.nights).chain(of_csv)
     }
 }
 

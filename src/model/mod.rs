@@ -2,6 +2,7 @@
 
 pub mod history;
 pub mod measurement;
+pub mod reading;
 pub mod run;
 pub mod selection;
 pub mod series;

@@ -30,8 +30,7 @@ pub enum FileKind {
 impl FileKind {
     fn latest_format(self) -> u32 {
         match self {
-            Self::Baseline | Self::Measurements => 2,
-            Self::History => 1,
+            Self::Baseline | Self::Measurements | Self::History => 2,
             Self::Unknown => 0,
         }
     }
@@ -121,28 +120,35 @@ pub fn parse_measurements(text: &str) -> Result<latest::Measurements> {
     }
 }
 
-pub fn parse_night(text: &str) -> Result<latest::NightFile<latest::NightRow>> {
+pub fn parse_night(text: &str) -> Result<latest::NightFile<'_, latest::RowMetrics>> {
     match Header::parse(text)?.format_as(FileKind::History)? {
-        1 => parse::<v1::NightFile<v1::NightRow>>(text),
+        1 => parse::<v1::NightFile<v1::NightRow>>(text).map(v2::NightFile::from),
+        2 => parse(text),
         format => no_such_format(format),
     }
 }
 
 /// As [`parse_night`], but without the metrics that a time series does not need.
-pub fn parse_night_briefly(text: &str) -> Result<latest::NightFile<latest::BriefRow<'_>>> {
-    #[derive(Deserialize)]
-    struct WithHeader<'a> {
-        format: u32,
-        night: v1::Night,
-        #[serde(borrow)]
-        kernels: Vec<v1::BriefRow<'a>>,
-    }
+pub fn parse_night_briefly(text: &str) -> Result<latest::NightFile<'_, IgnoredAny>> {
+    let parse_as = |format: u32| match format {
+        1 => parse::<v1::NightFile<v1::BriefRow>>(text).map(v2::NightFile::from),
+        2 => parse(text),
+        format => no_such_format(format),
+    };
     // A history has thousands of files, so a sound one is read in one pass.
-    if let Ok(WithHeader { format: 1, night, kernels }) = serde_json::from_str(text) {
-        return Ok(v1::NightFile { night, kernels });
+    if let Some(Ok(night)) = leading_format(text).map(parse_as) {
+        return Ok(night);
     }
-    Header::parse(text)?.format_as(FileKind::History)?;
-    bail!("it is not {}; {}", FileKind::History.description(), FileKind::History.remedy())
+    parse_as(Header::parse(text)?.format_as(FileKind::History)?)
+}
+
+/// The format of a file that starts with it, as every file does that perfgate wrote.
+fn leading_format(text: &str) -> Option<u32> {
+    let mut rest = text;
+    for token in ["{", "\"format\"", ":"] {
+        rest = rest.trim_start().strip_prefix(token)?;
+    }
+    rest.split_once(',')?.0.trim().parse().ok()
 }
 
 fn parse<'a, T: Deserialize<'a>>(text: &'a str) -> Result<T> {

@@ -5,14 +5,18 @@ use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
+use serde::de::IgnoredAny;
 
 use super::atomic::write_atomically;
+use super::convert;
 use super::file_name::file_stem;
 use super::format::{self, FileKind, latest};
 use crate::hash::stable_hash;
 use crate::input;
 use crate::kernel::{Kind, RowKey};
-use crate::model::history::{DamagedFile, History, Night, NightRow, Point, TimeSeries, Timeline};
+use crate::model::history::{
+    DamagedFile, History, KeyedReading, NamedKey, Night, NightReadings, NightRow, WorkloadHistory,
+};
 use crate::model::measurement::Measurement;
 
 const MAX_DEPTH: usize = 6;
@@ -29,19 +33,26 @@ pub fn id_of(measurement: &Measurement) -> Result<String> {
 pub fn add(folder: &Path, night: &Night, rows: Vec<NightRow>) -> Result<bool> {
     let time = night.measured_at.context("the measurement has no time; measure it again with `perfgate run`")?;
     let workload = file_stem(night.workload.as_deref().unwrap_or_default());
-    let file = folder.join(format!("{}-{workload}-{}.json", time.strftime("%Y/%m/%d-%H%M%S"), night.id));
-    if file.exists() {
+    let stem = format!("{}-{workload}-", time.strftime("%d-%H%M%S"));
+    let (month, name) = (folder.join(time.strftime("%Y/%m").to_string()), format!("{stem}{}.json", night.id));
+    if month.join(&name).exists() {
         return Ok(false);
     }
-    let kernels = rows.into_iter().map(latest::NightRow::from).collect();
-    let stored = latest::NightFile { night: night.clone().into(), kernels };
-    write_atomically(&file, &format::render(FileKind::History, &stored)?)?;
+    let others = input::entries(&month).unwrap_or_default();
+    let names = others.iter().filter_map(|other| other.file_name()?.to_str());
+    let sequence = names.filter(|other| other.starts_with(&stem)).count();
+    let stored = convert::stored_night(Night { sequence, ..night.clone() }, rows);
+    write_atomically(&month.join(name), &format::render(FileKind::History, &stored)?)?;
     Ok(true)
 }
 
-/// Reads one night's rows with all their metrics.
-pub fn rows(file: &Path) -> Result<Vec<NightRow>> {
-    Ok(format::parse_night(&input::read_text(file)?)?.kernels.into_iter().map(NightRow::from).collect())
+/// The metrics of each of a night's rows, by its kind and its identity.
+pub type RowMetrics = HashMap<(Kind, String), BTreeMap<String, f64>>;
+
+pub fn row_metrics(file: &Path) -> Result<RowMetrics> {
+    let text = input::read_text(file)?;
+    let rows = format::parse_night(&text)?.kernels.into_iter();
+    Ok(rows.map(|row| ((row.kind.into(), row.identity().to_owned()), row.metrics)).collect())
 }
 
 /// `skipped` is a folder of reports, which may lie within.
@@ -60,89 +71,71 @@ pub fn read(folder: &Path, skipped: &Path) -> Result<History> {
             damaged.push(DamagedFile { path, error });
         }
     }
-    Ok(History { timelines: builders.into_values().map(TimelineBuilder::finish).collect(), damaged })
+    Ok(History { workloads: builders.into_values().map(Builder::finish).collect(), csv: None, damaged })
 }
 
-/// Each workload has a timeline for each target.
-type Builders = BTreeMap<(String, String), TimelineBuilder>;
+/// Each workload has a history for each target.
+type Builders = BTreeMap<(String, String), Builder>;
 
 fn read_night(file: &Path, builders: &mut Builders) -> Result<()> {
     const INCOMPLETE: &str = "it lacks its workload, target or time; restore it from git";
     let text = input::read_text(file)?;
-    let stored = format::parse_night_briefly(&text)?;
-    let night = Night { file: Some(file.to_owned()), ..stored.night.into() };
+    let (night, rows) = convert::read_night(format::parse_night_briefly(&text)?)?;
+    let night = Night { file: Some(file.to_owned()), ..night };
     let (workload, target) = night.workload.as_ref().zip(night.target.as_ref()).context(INCOMPLETE)?;
     ensure!(night.measured_at.is_some(), INCOMPLETE);
-    ensure!(stored.kernels.iter().all(|row| row.duration_ns >= 0.0), "it has a negative time; restore it from git");
-    builders.entry((workload.clone(), target.to_string())).or_default().add(night, &stored.kernels);
+    builders.entry((workload.clone(), target.to_string())).or_default().add(night, &rows);
     Ok(())
 }
 
-/// Builds one timeline from nights that may come in any order.
+type BriefRow<'a> = latest::NightRow<'a, IgnoredAny>;
+
+/// Builds one workload's history from nights that may come in any order.
 #[derive(Default)]
-struct TimelineBuilder {
-    timeline: Timeline,
-    /// The index of each series, by its kind and its identity.
+struct Builder {
+    nights: Vec<(Night, NightReadings)>,
+    keys: Vec<NamedKey>,
+    /// The index of each key, by its kind and its identity.
     indices: BTreeMap<Kind, HashMap<String, usize>>,
-    /// A series has the name of its latest night, whose time is kept here.
+    /// A key has the name of its latest night, whose time is kept here.
     named_at: Vec<Option<jiff::Timestamp>>,
 }
 
-impl TimelineBuilder {
-    fn add(&mut self, night: Night, rows: &[latest::BriefRow]) {
-        let time = night.measured_at;
+impl Builder {
+    fn add(&mut self, night: Night, rows: &[BriefRow]) {
         // A synced folder may hold a copy under another name.
-        if self.timeline.nights.iter().any(|known| known.measured_at == time && known.id == night.id) {
+        if self.nights.iter().any(|(known, _)| known.measured_at == night.measured_at && known.id == night.id) {
             return;
         }
+        let mut readings = NightReadings::default();
         if night.disturbed.is_none() {
-            for row in rows.iter().filter(|row| row.duration_ns > 0.0) {
-                self.add_point(row, time);
+            readings.rows.reserve_exact(rows.len());
+            for (index, row) in rows.iter().enumerate() {
+                readings.rows.push(KeyedReading { key: self.key_of(row, &night), reading: row.into() });
+                readings.successions.extend(row.follows.iter().map(|&before| (before as u32, index as u32)));
             }
         }
-        self.timeline.nights.push(night);
+        self.nights.push((night, readings));
     }
 
-    fn add_point(&mut self, row: &latest::BriefRow, time: Option<jiff::Timestamp>) {
-        let index = self.index_of(row);
-        let series = &mut self.timeline.series[index];
-        if time >= self.named_at[index] {
-            self.named_at[index] = time;
-            row.name.as_ref().clone_into(&mut series.name);
+    fn key_of(&mut self, row: &BriefRow, night: &Night) -> usize {
+        let indices = self.indices.entry(row.kind.into()).or_default();
+        let index = indices.get(row.identity()).copied().unwrap_or(self.keys.len());
+        if index == self.keys.len() {
+            indices.insert(row.identity().to_owned(), index);
+            self.keys.push(NamedKey { key: RowKey::new(row.kind.into(), row.identity()), name: String::new() });
+            self.named_at.push(None);
         }
-        let night = self.timeline.nights.len() as u32;
-        series.points.push(Point { night, profiled: row.profiled, value: row.duration_ns, launches: row.launches });
-    }
-
-    /// Starts the row's series if it is new.
-    fn index_of(&mut self, row: &latest::BriefRow) -> usize {
-        let kind = Kind::from(row.kind);
-        let identity = row.identity.as_deref().unwrap_or(&row.name);
-        let indices = self.indices.entry(kind).or_default();
-        if let Some(&index) = indices.get(identity) {
-            return index;
+        if night.measured_at >= self.named_at[index] {
+            self.named_at[index] = night.measured_at;
+            row.name.as_ref().clone_into(&mut self.keys[index].name);
         }
-        let index = self.timeline.series.len();
-        indices.insert(identity.to_owned(), index);
-        self.timeline.series.push(TimeSeries::new(&row.name, RowKey::new(kind, identity)));
-        self.named_at.push(None);
         index
     }
 
-    fn finish(self) -> Timeline {
-        let Timeline { nights, mut series } = self.timeline;
-        let mut nights: Vec<_> = nights.into_iter().enumerate().collect();
-        nights.sort_by_key(|(_, night)| night.measured_at);
-        let mut ranks = vec![0; nights.len()];
-        for (rank, (read_as, _)) in nights.iter().enumerate() {
-            ranks[*read_as] = rank as u32;
-        }
-        for series in &mut series {
-            for point in &mut series.points {
-                point.night = ranks[point.night as usize];
-            }
-            series.points.sort_by_key(|point| point.night);
-        }
-        Timeline { nights: nights.into_iter().map(|(_, night)| night).collect(), series }
+    fn finish(mut self) -> WorkloadHistory {
+        self.nights.sort_by_cached_key(|(night, _)| (night.measured_at, night.sequence, night.id.clone()));
+        let (nights, rows) = self.nights.into_iter().unzip();
+        WorkloadHistory { nights, rows, keys: self.keys }
     }
 }

@@ -9,6 +9,7 @@ pub mod history;
 mod json;
 pub mod lock;
 pub mod measurements;
+#[expect(dead_code, reason = "the module never changes, and nothing writes format 1 any more")]
 mod v1;
 mod v2;
 mod validate;

@@ -6,10 +6,8 @@ use super::events::SECONDS_PER_DAY;
 use super::finding::{SeriesTrend, Status};
 use super::judge::{MemberChange, SeriesJudge};
 use super::notes::{self, AddedRuns, Note, Problem};
-use super::renames;
-use super::terms::{self, SeriesTerms};
+use super::series::{self, SeriesTerms};
 use crate::gate::Outcome;
-use crate::kernel::Kind;
 use crate::model::history::{History, Night, TimeSeries, Timeline};
 use crate::policy::Policy;
 use crate::policy::trend::TrendRules;
@@ -54,11 +52,19 @@ pub fn analyse<'a>(
         Analysis { timelines: Vec::new(), series: Vec::new(), problems: added.problems, notes: added.notes };
     analysis.notes.extend(notes::late_nights(&added.nights, &history));
     analysis.problems.extend(history.damaged.into_iter().map(Problem::Damaged));
-    for timeline in history.timelines {
+    let mut timelines = Vec::new();
+    for workload in history.workloads {
+        let policy = policy_of(workload.nights.last().and_then(|night| night.workload.as_deref()));
+        timelines.push(series::of_workload(workload, policy, rules.recent_nights));
+    }
+    if let Some(timeline) = history.csv {
+        let terms = series::of_csv(&timeline, policy_of(None), rules.recent_nights);
+        timelines.push((timeline, terms));
+    }
+    for (timeline, terms) in timelines {
         let Some(last) = timeline.nights.last() else { continue };
         let has_ended = last.workload.is_some() && days_behind(last, newest) > rules.recent_nights as i64;
         let policy = policy_of(last.workload.as_deref());
-        let (timeline, terms) = terms::resolve(renames::joined(timeline), policy, rules.recent_nights);
         let judge = TimelineJudge { timeline: &timeline, index: analysis.timelines.len(), rules, policy, has_ended };
         analysis.series.extend(judge.judge(&terms));
         if !has_ended {
@@ -91,7 +97,7 @@ struct TimelineJudge<'a> {
 }
 
 impl TimelineJudge<'_> {
-    /// Kernels come before their groups, and groups before the total, so a sum's members are judged before it.
+    /// A sum's members come before it, so they are judged first.
     fn judge(&self, terms: &[SeriesTerms]) -> Vec<SeriesTrend> {
         let timeline = self.timeline;
         let cards = card_numbers(&timeline.nights);
@@ -105,7 +111,7 @@ impl TimelineJudge<'_> {
                 rules: self.rules,
                 policy: self.policy,
                 terms: &terms[index],
-                member_changes: self.member_changes(index, terms, &trends),
+                member_changes: self.member_changes(&terms[index].members, &trends),
                 has_ended: self.has_ended || series.ends_before(last_night),
             };
             trends.push(judge.judge(self.index, index));
@@ -113,17 +119,11 @@ impl TimelineJudge<'_> {
         trends
     }
 
-    /// What a sum's members already fail the job for, or have had acknowledged. A group is a member of the total too.
-    fn member_changes(&self, index: usize, terms: &[SeriesTerms], judged: &[SeriesTrend]) -> Vec<MemberChange> {
+    /// What a sum's members already fail the job for, or have had acknowledged.
+    fn member_changes(&self, members: &[usize], judged: &[SeriesTrend]) -> Vec<MemberChange> {
         let series = &self.timeline.series;
-        let mut members = terms[index].members.clone();
-        if series[index].key.kind == Kind::Total {
-            let is_within = |group: &usize| terms[*group].members.iter().any(|kernel| members.contains(kernel));
-            let groups: Vec<_> = (0..index).filter(is_within).collect();
-            members.extend(groups);
-        }
         let mut changes = Vec::new();
-        for member in members {
+        for &member in members {
             for finding in &judged[member].findings {
                 if matches!(finding.status, Status::Worsened | Status::Acknowledged) {
                     let night = series[member].points[finding.index].night;

@@ -14,6 +14,16 @@ pub enum Event {
     },
     CommandChanged,
     CardChanged,
+    /// The repeated work was found in another way than before, or for the first time.
+    BasisChanged,
+    LaunchesChanged {
+        old: f64,
+        new: f64,
+    },
+    SyncsChanged {
+        old: f64,
+        new: f64,
+    },
     /// This many nights were missed before this one.
     NightsMissed(usize),
     /// The night is left out for this reason.
@@ -25,6 +35,8 @@ pub enum Event {
         series: String,
         old: RowKey,
     },
+    /// This many further kernels got another name.
+    MoreRenamed(usize),
     FirstSeen(Vec<String>),
 }
 
@@ -38,6 +50,9 @@ pub fn between(before: &Night, after: &Night) -> Vec<Event> {
     }
     if before.command != after.command {
         events.push(Event::CommandChanged);
+    }
+    if before.basis() != after.basis() {
+        events.push(Event::BasisChanged);
     }
     events
 }

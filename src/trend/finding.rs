@@ -61,6 +61,7 @@ pub enum Status {
     Old,
     Recovered,
     Improved,
+    /// It is under the threshold, or no material part of the work.
     Small,
     TooShort,
     /// Its kernel, or its workload, is no longer measured.

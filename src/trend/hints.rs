@@ -6,8 +6,9 @@ use std::path::Path;
 use super::analysis::Analysis;
 use super::finding::{Finding, SeriesTrend, Status};
 use crate::diagnose::{self, Cause};
+use crate::kernel::Kind;
 use crate::metric::{self, Pair};
-use crate::model::history::{NightRow, TimeSeries};
+use crate::model::history::TimeSeries;
 use crate::policy::trend::TrendRules;
 use crate::store::history;
 
@@ -52,28 +53,36 @@ fn bisect(analysis: &Analysis, trend: &SeriesTrend, finding: &Finding, min_step:
         return None;
     }
     let series = analysis.points_of(trend);
-    // The good end would not know a new name.
-    let keeps_name = before.workload.is_some() && *series.key_at(finding.from_index) == series.key;
+    // No flag lowers the thresholds of these rows, so the ends would not differ.
+    if series.key.kind.is_built_in() && finding.status == Status::Small {
+        return None;
+    }
+    let kernel = match series.key_at(finding.to_index) {
+        // The ends may divide the kernels into other replacements than the nights did.
+        key if before.workload.is_none() || key.kind == Kind::Replacement => None,
+        key if *key == series.key => Some(series.name.clone()),
+        earlier => Some(earlier.name.short()),
+    };
     // The gate's own threshold would not tell the ends of a small change apart, so half of the change serves.
     let is_small = finding.change < 2.0 * min_step;
     Some(BisectHint {
         good: before.commit.clone()?,
         bad: after.commit.clone()?,
         workload: before.workload.clone(),
-        kernel: keeps_name.then(|| series.name.clone()),
+        kernel,
         threshold: is_small.then(|| (finding.change / 2.0 * 1000.0).round() / 1000.0),
     })
 }
 
 struct NightReader<'a> {
     analysis: &'a Analysis,
-    rows: HashMap<&'a Path, Vec<NightRow>>,
+    rows: HashMap<&'a Path, history::RowMetrics>,
 }
 
 impl NightReader<'_> {
     fn causes(&mut self, trend: &SeriesTrend, finding: &Finding) -> Option<Vec<Cause>> {
         let series = self.analysis.points_of(trend);
-        if !series.key.is_kernel() || finding.status == Status::Small {
+        if !series.key.is_kernel() || series.metric != metric::DURATION || finding.status == Status::Small {
             return None;
         }
         let sides = nights_to_compare(series, trend, finding);
@@ -95,9 +104,9 @@ impl NightReader<'_> {
         if self.rows.len() >= MAX_NIGHTS_READ && !self.rows.contains_key(file) {
             return None;
         }
-        let rows = self.rows.entry(file).or_insert_with(|| history::rows(file).unwrap_or_default());
+        let rows = self.rows.entry(file).or_insert_with(|| history::row_metrics(file).unwrap_or_default());
         let key = self.analysis.points_of(trend).key_at(index);
-        Some(rows.iter().find(|row| row.kind == key.kind && row.identity == key.symbol())?.metrics.clone())
+        rows.get(&(key.kind, key.symbol().to_owned())).cloned()
     }
 }
 

@@ -5,9 +5,10 @@ use super::drift::Ramp;
 use super::events::{self, Event};
 use super::finding::{Finding, SeriesTrend, Status};
 use super::fit::Fit;
+use super::series::SeriesTerms;
 use super::steps::{MIN_LEVEL_NIGHTS, MIN_NIGHTS_AFTER_STEP, Step};
-use super::terms::SeriesTerms;
-use crate::kernel::{Kind, Pattern};
+use crate::kernel::{Pattern, RowKey};
+use crate::metric;
 use crate::model::history::{Night, TimeSeries};
 use crate::policy::trend::{Acknowledgement, TrendRules, Until};
 use crate::policy::{self, Policy};
@@ -67,8 +68,8 @@ impl SeriesJudge<'_> {
         findings.extend(fitted.fit.drift.map(|ramp| self.drift(ramp, &fitted)));
         SeriesTrend {
             name: match &self.night(0).workload {
-                Some(workload) => format!("{workload} / {}", self.series.name),
-                None => self.series.name.clone(),
+                Some(workload) => format!("{workload} / {}", self.series.label()),
+                None => self.series.label(),
             },
             timeline,
             series,
@@ -95,8 +96,7 @@ impl SeriesJudge<'_> {
     fn fitted(&self) -> Fitted<'_> {
         let mut values: Vec<_> = self.series.points.iter().map(|point| point.value.ln()).collect();
         cards::equalise(&mut values, &(0..self.len()).map(|index| self.card(index)).collect::<Vec<_>>());
-        let floor_ns = self.night(0).target.as_ref().map_or(0.0, |target| self.policy.floors.for_target(target));
-        let floor = floor_ns / self.series.points[self.len() - 1].value;
+        let floor = self.terms.floor / self.series.points[self.len() - 1].value;
         // A kernel that the gate gives more room has it here too.
         let least = self.terms.threshold.unwrap_or(0.0).max(floor);
         let min_step = self.rules.step.max(least).ln_1p();
@@ -107,18 +107,24 @@ impl SeriesJudge<'_> {
 
     fn acknowledged(&self) -> Option<(usize, &Acknowledgement)> {
         let workload = self.night(0).workload.as_deref().unwrap_or_default();
-        let applies = |line: &&Acknowledgement| {
-            line.kernel.as_ref().is_none_or(|pattern| self.is_named_by(pattern))
-                && policy::is_chosen(workload, line.workload.as_slice())
-        };
-        let lines = self.rules.acknowledged.iter().filter(applies);
-        lines.filter_map(|line| Some((self.index_of(&line.until)?, line))).max_by_key(|(index, _)| *index)
+        let mut applying = Vec::new();
+        for line in self.rules.acknowledged.iter().filter(|line| policy::is_chosen(workload, line.workload.as_slice()))
+        {
+            if let Some(index) = self.index_of(&line.until)
+                && line.kernel.as_ref().is_none_or(|pattern| self.is_named_by(pattern, index))
+            {
+                applying.push((index, line));
+            }
+        }
+        applying.into_iter().max_by_key(|(index, _)| *index)
     }
 
-    /// An acknowledgement is pasted from a report, so it may name the series as that shows it.
-    fn is_named_by(&self, pattern: &Pattern) -> bool {
-        let key = &self.series.key;
-        pattern.to_string() == self.series.name || (key.kind != Kind::Total && pattern.matches(&key.name))
+    /// An acknowledgement is pasted from a report, so it may have any name that the series has had since its night.
+    fn is_named_by(&self, pattern: &Pattern, since: usize) -> bool {
+        let is_named = |key: &RowKey| key.kind.fixed_name().is_none() && pattern.matches(&key.name);
+        pattern.to_string() == self.series.name
+            || is_named(&self.series.key)
+            || self.series.renamed.iter().any(|(until, old)| since < *until && is_named(old))
     }
 
     fn index_of(&self, until: &Until) -> Option<usize> {
@@ -139,7 +145,7 @@ impl SeriesJudge<'_> {
         let [from, to] = fit.span_of(step, &fitted.values);
         let since: f64 = fit.steps.iter().filter(|later| later.index >= step.index).map(|later| later.size).sum();
         let extent = Extent { from, index: step.index, to, before: step.before, size: step.size, is_drift: false };
-        let status = if step.size.abs() < *min_step {
+        let status = if step.size.abs() < *min_step || self.is_immaterial(&extent) {
             Status::Small
         } else if step.size < 0.0 {
             Status::Improved
@@ -160,7 +166,9 @@ impl SeriesJudge<'_> {
         let acknowledged_part = fitted.acknowledged.map_or(0.0, |(index, _)| ramp.progress(index));
         let extent =
             Extent { from: ramp.start, index: ramp.end, to: ramp.end, before, size: ramp.size, is_drift: true };
-        let status = if ramp.size < 0.0 {
+        let status = if self.is_immaterial(&extent) {
+            Status::Small
+        } else if ramp.size < 0.0 {
             Status::Improved
         } else if fitted.fit.level_at(self.len() - 1) - before < fitted.min_drift * RECOVERED_DRIFT_SHARE {
             Status::Recovered
@@ -170,6 +178,19 @@ impl SeriesJudge<'_> {
             self.status_of_worsening(&extent)
         };
         self.finding(extent, status, fitted)
+    }
+
+    /// Whether the gate would let a change of this size pass, whatever its share of the series.
+    fn is_immaterial(&self, extent: &Extent) -> bool {
+        let terms = self.terms;
+        let if_rewritten = if self.spans_any(extent, &terms.rewritten) { terms.material_if_rewritten } else { 0.0 };
+        (extent.before.exp() * extent.size.exp_m1()).abs() < terms.floor.max(terms.material).max(if_rewritten)
+    }
+
+    /// Whether one of these nights of the timeline lies between the finding's two levels.
+    fn spans_any(&self, extent: &Extent, nights: &[usize]) -> bool {
+        let [from, to] = [extent.from, extent.to].map(|index| self.series.points[index].night as usize);
+        nights.iter().any(|night| (from + 1..=to).contains(night))
     }
 
     /// The status of a worsening that is still in effect, and that nobody has accepted.
@@ -185,7 +206,7 @@ impl SeriesJudge<'_> {
             Status::Ended
         } else if self.len() - extent.index > self.rules.recent_nights {
             Status::Old
-        } else if !self.terms.is_gated {
+        } else if !self.terms.is_gated || (!extent.is_drift && self.spans_any(extent, &self.terms.judged_elsewhere)) {
             Status::NotGated
         } else if self.member_changes.iter().any(is_same_change) {
             Status::Explained
@@ -228,6 +249,16 @@ impl SeriesJudge<'_> {
             if (extent.from + 1..=extent.to).contains(index) {
                 events.push(Event::RenamedFrom(old.clone()));
             }
+        }
+        let [old, new] = [extent.from, extent.to].map(|index| self.series.points[index].launches);
+        if self.series.metric == metric::TIME && earlier.basis() == later.basis() && (new - old).abs() >= 1.0 {
+            events.push(Event::LaunchesChanged { old, new });
+        }
+        if let (Some(&old), Some(&new)) = (earlier.metrics.get(metric::SYNCS), later.metrics.get(metric::SYNCS))
+            && self.series.metric == metric::STEP
+            && (new - old).abs() >= 1.0
+        {
+            events.push(Event::SyncsChanged { old, new });
         }
         if earlier.dirty || later.dirty {
             events.push(Event::UncommittedChanges);

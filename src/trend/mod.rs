@@ -10,9 +10,8 @@ mod hints;
 mod judge;
 mod notes;
 mod partition;
-mod renames;
+mod series;
 mod steps;
-mod terms;
 
 pub use self::analysis::{Analysis, analyse};
 pub use self::events::{Event, of_nights as events_of_nights};

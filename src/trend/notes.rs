@@ -5,9 +5,14 @@ use std::path::PathBuf;
 
 use super::events::{self, Event};
 use crate::gate::Outcome;
-use crate::model::history::{DamagedFile, History, Night, Timeline};
+use crate::kernel::Kind;
+use crate::metric;
+use crate::model::history::{DamagedFile, History, Night, TimeSeries, Timeline};
 use crate::policy::trend::{TrendRules, Until};
 use crate::store::measurements::Fault;
+
+/// A compiler may renumber hundreds of kernels in one night.
+const MAX_NAMED_RENAMES: usize = 3;
 
 #[derive(Debug)]
 pub enum Note {
@@ -91,17 +96,30 @@ pub(super) fn unknown_commits(rules: &TrendRules, history: &History) -> Vec<Note
 
 pub(super) fn recent_events(timeline: &Timeline, recent_nights: usize) -> Vec<Note> {
     let mut found: Vec<_> = events::of_nights(timeline).into_iter().enumerate().collect();
-    for series in &timeline.series {
+    // A kernel's second series and a replacement come with kernels that are noted themselves.
+    let is_noted = |series: &&TimeSeries| match series.key.kind {
+        Kind::Kernel => series.metric == metric::DURATION,
+        kind => kind != Kind::Replacement,
+    };
+    let mut renames = BTreeMap::<usize, Vec<Event>>::new();
+    for series in timeline.series.iter().filter(is_noted) {
         for (index, old) in &series.renamed {
-            let event = Event::Continues { series: series.name.clone(), old: old.clone() };
-            found.push((series.points[*index].night as usize, vec![event]));
+            let event = Event::Continues { series: series.label(), old: old.clone() };
+            renames.entry(series.points[*index].night as usize).or_default().push(event);
         }
+    }
+    for (night, mut events) in renames {
+        if events.len() > MAX_NAMED_RENAMES {
+            let more = events.split_off(MAX_NAMED_RENAMES).len();
+            events.push(Event::MoreRenamed(more));
+        }
+        found.push((night, events));
     }
     if timeline.is_of_workload() {
         let mut first_seen = BTreeMap::<usize, Vec<String>>::new();
-        for series in &timeline.series {
+        for series in timeline.series.iter().filter(is_noted) {
             if let Some(first) = series.points.first().filter(|first| first.night > 0) {
-                first_seen.entry(first.night as usize).or_default().push(series.name.clone());
+                first_seen.entry(first.night as usize).or_default().push(series.label());
             }
         }
         found.extend(first_seen.into_iter().map(|(night, names)| (night, vec![Event::FirstSeen(names)])));

@@ -9,8 +9,10 @@ use crate::stats::{median, quantile};
 const SMOOTHING_NIGHTS: usize = 9;
 /// The cost of one more level, in variances and per logarithm of the length.
 const LEVEL_PENALTY: f64 = 10.0;
-/// A step is tested against this many nights on each side. The nearest quarter of them give its size.
+/// A step is tested against this many nights on each side.
 const WINDOW_NIGHTS: usize = 60;
+/// The nearest of them give its size.
+pub const SIZE_NIGHTS: usize = WINDOW_NIGHTS / 4;
 /// A step must exceed this many standard errors.
 const MIN_STANDARD_ERRORS: f64 = 6.0;
 /// However long both levels last, a step must exceed this many standard deviations of their nights.
@@ -91,7 +93,7 @@ fn sides([start, index, end]: [usize; 3], nights: usize) -> [Range<usize>; 2] {
 
 impl StepFinder<'_> {
     fn step(&self, edges: [usize; 3]) -> Step {
-        let [before, after] = sides(edges, WINDOW_NIGHTS / 4).map(|side| middle(&self.values[side]));
+        let [before, after] = sides(edges, SIZE_NIGHTS).map(|side| middle(&self.values[side]));
         Step { index: edges[1], before, size: after - before }
     }
 

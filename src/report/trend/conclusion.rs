@@ -1,6 +1,7 @@
 //! Turns the trend's analysis into the records of its report.
 
-use super::json::{FORMAT, Finding, SeriesReport, TrendReport};
+use super::json::{FORMAT, Finding, SeriesReport, TrendReport, Unit};
+use crate::metric;
 use crate::policy::trend::Until;
 use crate::report::wording::trend as wording;
 use crate::trend::{self, Analysis, BisectHint, Hint, Hints, MIN_NIGHTS, SeriesTrend, Status};
@@ -52,6 +53,10 @@ fn headline(series: &[SeriesReport], problems: usize) -> String {
     parts.join("; ")
 }
 
+fn unit_of(metric: &str) -> Unit {
+    if metric::lookup(metric).unit == metric::Unit::Bytes { Unit::Bytes } else { Unit::Ns }
+}
+
 struct SeriesWriter<'a> {
     analysis: &'a Analysis,
     trend: &'a SeriesTrend,
@@ -66,12 +71,15 @@ impl SeriesWriter<'_> {
         let mut findings: Vec<_> =
             trend.findings.iter().zip(hints).map(|(own, hint)| self.finding(own, hint)).collect();
         let drift = findings.pop_if(|finding| finding.is_drift);
+        let metric = if first_night.workload.is_some() { Some(series.metric) } else { None };
         SeriesReport {
             name: trend.name.clone(),
             workload: first_night.workload.clone(),
             target: first_night.target.as_ref().map(ToString::to_string),
             kernel: series.name.clone(),
             kind: series.key.kind,
+            metric,
+            unit: metric.map(unit_of),
             status: trend.status(),
             nights: series.points.len(),
             latest: series.points.last().map_or(0.0, |point| point.value),

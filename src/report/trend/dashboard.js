@@ -3,6 +3,10 @@ const byId = (id) => document.getElementById(id);
 const page = JSON.parse(byId("data").textContent);
 const [HEIGHT, LEFT, RIGHT, TOP, BOTTOM] = [150, 72, 10, 8, 24];
 const MOST_MARKS = 3;
+const UNITS = {
+  ns: [[1e9, " s"], [1e6, " ms"], [1e3, " us"], [1, " ns"]],
+  bytes: [[2 ** 30, " GiB"], [2 ** 20, " MiB"]],
+};
 
 function add(parent, tag, text, className) {
   return parent.appendChild(Object.assign(document.createElement(tag), { textContent: text ?? "", className: className ?? "" }));
@@ -16,9 +20,9 @@ function shape(svg, tag, attributes, text) {
 }
 
 function shown(chart, value) {
-  const units = chart.is_time ? [[1e9, " s"], [1e6, " ms"], [1e3, " us"], [0, " ns"]] : [[0, ""]];
+  const units = UNITS[chart.unit] ?? [[1, ""]];
   const [scale, unit] = units.find(([least]) => value >= least) ?? units.at(-1);
-  return Number((value / (scale || 1)).toPrecision(4)) + unit;
+  return Number((value / scale).toPrecision(4)) + unit;
 }
 
 const day = (night, index) => (night.seconds === null ? `night ${index + 1}` : new Date(night.seconds * 1000).toISOString().slice(0, 10));

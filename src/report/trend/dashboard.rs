@@ -3,7 +3,7 @@
 use anyhow::Result;
 use serde::Serialize;
 
-use super::json::{Finding, SeriesReport, TrendReport};
+use super::json::{Finding, SeriesReport, TrendReport, Unit};
 use super::pages::{details, sentence, value};
 use crate::escape::{one_line, plain};
 use crate::model::history::Timeline;
@@ -36,7 +36,7 @@ struct Chart<'a> {
     word: &'a str,
     change: Option<String>,
     latest: String,
-    is_time: bool,
+    unit: Option<Unit>,
     noise: f32,
     timeline: usize,
     /// Each night's distance from the one before.
@@ -78,7 +78,7 @@ fn chart<'a>(report: &SeriesReport, trend: &'a SeriesTrend, analysis: &Analysis)
         word: report.status.word(),
         change: report.leading().map(|finding| words::change(finding.change)),
         latest: value(report, report.latest),
-        is_time: report.workload.is_some(),
+        unit: report.unit,
         noise: report.noise as f32,
         timeline: trend.timeline,
         nights: series.points.iter().map(|point| i64::from(point.night)).map(distance).collect(),

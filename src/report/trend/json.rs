@@ -37,6 +37,11 @@ pub struct SeriesReport {
     pub target: Option<String>,
     pub kernel: String,
     pub kind: Kind,
+    /// What the values are: a row's `duration_ns` or `time_per_run_ns`, `step.elapsed_ns`, `memory.peak_bytes` or
+    /// `setup.time_ns`. A CSV's series has none.
+    pub metric: Option<&'static str>,
+    /// The unit of `latest`, `before` and `after`. A CSV's series has none.
+    pub unit: Option<Unit>,
     /// The status of the most urgent finding.
     pub status: Status,
     pub nights: usize,
@@ -49,6 +54,14 @@ pub struct SeriesReport {
     /// The index of the finding that gives the series its status.
     #[serde(skip)]
     pub(super) leading: Option<usize>,
+}
+
+#[derive(Clone, Copy, Debug, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(rename_all = "snake_case")]
+pub enum Unit {
+    Ns,
+    Bytes,
 }
 
 impl SeriesReport {

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 
-use super::json::{Finding, SeriesReport, TrendReport};
+use super::json::{Finding, SeriesReport, TrendReport, Unit};
 use crate::escape::{code, code_block, one_line, prose};
 use crate::gate::Outcome;
 use crate::report::columns;
@@ -16,7 +16,11 @@ const ACKNOWLEDGE: &str = "To accept a change, give its reason in the manifest";
 
 /// A CSV's values have no unit.
 pub(super) fn value(series: &SeriesReport, value: f64) -> String {
-    if series.workload.is_some() { words::duration(value) } else { words::number(value) }
+    match series.unit {
+        Some(Unit::Ns) => words::duration(value),
+        Some(Unit::Bytes) => words::memory(value),
+        None => words::number(value),
+    }
 }
 
 fn kind(finding: &Finding) -> String {

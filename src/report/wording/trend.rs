@@ -8,6 +8,16 @@ pub fn event(event: &Event) -> String {
         Event::ToolChanged { tool, old, new } => format!("{tool} went from `{old}` to `{new}`"),
         Event::CommandChanged => "the command changed".to_owned(),
         Event::CardChanged => "the card changed".to_owned(),
+        Event::BasisChanged => {
+            "the repeated work was found in another way, so only whole runs link it to earlier nights".to_owned()
+        }
+        Event::LaunchesChanged { old, new } => {
+            format!("its launches went from {} to {}", words::number(*old), words::number(*new))
+        }
+        Event::SyncsChanged { old, new } => {
+            format!("its blocking syncs went from {} to {}", words::number(*old), words::number(*new))
+        }
+        Event::MoreRenamed(count) => format!("{count} more got another name"),
         Event::NightsMissed(count) => format!("{} missed before it", words::count(*count, "night")),
         Event::Disturbed(reason) => format!("left out, since {reason}"),
         Event::UncommittedChanges => "it was measured with uncommitted changes".to_owned(),

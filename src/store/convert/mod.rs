@@ -2,3 +2,5 @@
 
 mod measurement;
 mod night;
+
+pub use self::night::{read_night, stored_night};

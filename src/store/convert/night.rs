@@ -1,14 +1,75 @@
-//! Converts the nights of the history.
+//! Converts the nights of the history, and refuses one that could not have been measured.
 
+use anyhow::{Result, anyhow, ensure};
+
+use crate::kernel::Count;
 use crate::metric;
-use crate::model::history::{Night, NightRow};
-use crate::store::format::latest as stored;
+use crate::model::history::{Night, NightDivision, NightRow};
+use crate::model::reading::{LoopPart, Reading, RepeatedWork, WholeRun};
+use crate::store::format::{DAMAGED, latest as stored};
 
-impl From<stored::Night> for Night {
-    fn from(night: stored::Night) -> Self {
-        let stored::Night { id, workload, commit, dirty, measured_at, cards, tools, command, sm_clock_mhz, .. } = night;
-        let (target, disturbed) = (night.target.map(Into::into), night.disturbed);
-        Self {
+/// Nothing that is measured is larger, and products of larger values could overflow.
+const MAX_VALUE: f64 = 1e19;
+/// Rounds are counted to three decimals.
+const MIN_ROUNDS: f64 = 1e-3;
+
+/// The rows stay in their stored type, which borrows their names.
+pub fn read_night<M>(file: stored::NightFile<M>) -> Result<(Night, Vec<stored::NightRow<M>>)> {
+    validate(&file).map_err(|fault| anyhow!("{DAMAGED}: {fault}"))?;
+    let stored::NightFile { night, sequence, runs, division, metrics, kernels } = file;
+    let night = Night {
+        id: night.id,
+        workload: night.workload,
+        target: night.target.map(Into::into),
+        commit: night.commit,
+        dirty: night.dirty,
+        measured_at: night.measured_at,
+        cards: night.cards,
+        tools: night.tools,
+        command: night.command,
+        sm_clock_mhz: night.sm_clock_mhz,
+        disturbed: night.disturbed,
+        sequence,
+        runs,
+        division: division.map(Into::into),
+        metrics,
+        file: None,
+    };
+    Ok((night, kernels))
+}
+
+fn validate<M>(file: &stored::NightFile<M>) -> Result<()> {
+    let is_possible = |value: f64| (0.0..MAX_VALUE).contains(&value);
+    for (name, value) in &file.metrics {
+        ensure!(!metric::is_main(name) || is_possible(*value), "it has an impossible `{name}`");
+    }
+    if let Some(division) = &file.division {
+        ensure!(
+            division.main_loop.as_ref().is_none_or(|own| own.launches > 0 && own.rounds > 0),
+            "it has an empty loop"
+        );
+        ensure!(division.tick_ns.is_none_or(is_possible), "it has an impossible `tick_ns`");
+    }
+    for row in &file.kernels {
+        let (name, Reading { work, whole_run, .. }) = (&row.name, Reading::from(row));
+        let RepeatedWork { duration_ns, launches, in_loop, .. } = work.unwrap_or_default();
+        let values =
+            [whole_run.duration_ns, whole_run.launches, duration_ns, launches.least, launches.mean, launches.most];
+        ensure!(values.into_iter().all(is_possible), "`{name}` has an impossible time or count");
+        if let Some(LoopPart { rounds, duration_ns, share, .. }) = in_loop {
+            let has_rounds = (MIN_ROUNDS..MAX_VALUE).contains(&rounds);
+            ensure!(has_rounds && is_possible(duration_ns) && is_possible(share), "`{name}` has an impossible loop");
+        }
+        ensure!(row.follows.iter().all(|&row| row < file.kernels.len()), "`{name}` follows a kernel that is not there");
+    }
+    Ok(())
+}
+
+pub fn stored_night(night: Night, rows: Vec<NightRow>) -> stored::NightFile<'static, stored::RowMetrics> {
+    let Night { id, workload, commit, dirty, measured_at, cards, tools, command, sm_clock_mhz, .. } = night;
+    let (target, disturbed) = (night.target.map(Into::into), night.disturbed);
+    stored::NightFile {
+        night: stored::Night {
             id,
             workload,
             target,
@@ -20,30 +81,82 @@ impl From<stored::Night> for Night {
             command,
             sm_clock_mhz,
             disturbed,
-            file: None,
+        },
+        sequence: night.sequence,
+        runs: night.runs,
+        division: night.division.map(Into::into),
+        metrics: night.metrics,
+        kernels: rows.into_iter().map(Into::into).collect(),
+    }
+}
+
+impl From<stored::NightDivision> for NightDivision {
+    fn from(stored::NightDivision { basis, loops, main_loop, tick_ns }: stored::NightDivision) -> Self {
+        Self { basis: basis.into(), loops, main_loop: main_loop.map(Into::into), tick_ns }
+    }
+}
+
+impl From<NightDivision> for stored::NightDivision {
+    fn from(NightDivision { basis, loops, main_loop, tick_ns }: NightDivision) -> Self {
+        Self { basis: basis.into(), loops, main_loop: main_loop.map(Into::into), tick_ns }
+    }
+}
+
+impl<M> From<&stored::NightRow<'_, M>> for Reading {
+    fn from(row: &stored::NightRow<M>) -> Self {
+        let stored::WholeRun { duration_ns, launches, usual } = row.whole_run;
+        Self {
+            work: row.work.map(|work| read_work(work, row.in_loop)),
+            whole_run: WholeRun { duration_ns, launches, usual_launches: usual },
+            profiled: row.profiled,
         }
     }
 }
 
-impl From<Night> for stored::Night {
-    fn from(night: Night) -> Self {
-        let Night { id, workload, commit, dirty, measured_at, cards, tools, command, sm_clock_mhz, .. } = night;
-        let (target, disturbed) = (night.target.map(Into::into), night.disturbed);
-        Self { id, workload, target, commit, dirty, measured_at, cards, tools, command, sm_clock_mhz, disturbed }
+fn read_work(work: stored::RepeatedWork, in_loop: Option<stored::LoopPart>) -> RepeatedWork {
+    let stored::RepeatedWork { duration_ns, launches: mean, least_launches, most_launches, config } = work;
+    RepeatedWork {
+        duration_ns,
+        launches: Count { least: least_launches.unwrap_or(mean), mean, most: most_launches.unwrap_or(mean) },
+        config,
+        in_loop: in_loop.map(|part| LoopPart {
+            id: part.id,
+            rounds: part.rounds,
+            is_timed: part.timed,
+            duration_ns: part.duration_ns.unwrap_or(duration_ns),
+            share: part.share,
+        }),
     }
 }
 
-impl From<stored::NightRow> for NightRow {
-    fn from(row: stored::NightRow) -> Self {
-        let identity = row.identity.unwrap_or_else(|| row.name.clone());
-        Self { name: row.name, identity, kind: row.kind.into(), metrics: row.metrics }
+impl From<NightRow> for stored::NightRow<'static, stored::RowMetrics> {
+    fn from(NightRow { name, identity, kind, reading, follows, metrics }: NightRow) -> Self {
+        let WholeRun { duration_ns, launches, usual_launches } = reading.whole_run;
+        Self {
+            identity: unless_equal(identity, &name),
+            name: name.into(),
+            kind: kind.into(),
+            profiled: reading.profiled,
+            work: reading.work.map(stored_work),
+            in_loop: reading.work.and_then(stored_loop),
+            follows,
+            whole_run: stored::WholeRun { duration_ns, launches, usual: usual_launches },
+            metrics,
+        }
     }
 }
 
-impl From<NightRow> for stored::NightRow {
-    fn from(NightRow { name, identity, kind, mut metrics }: NightRow) -> Self {
-        metrics.retain(|metric, _| !Self::FIELDS.contains(&metric.as_str()));
-        let identity = if identity == name { None } else { Some(identity) };
-        Self { name, identity, kind: kind.into(), profiled: metrics.contains_key(metric::INSTRUCTIONS), metrics }
-    }
+fn stored_work(RepeatedWork { duration_ns, launches, config, .. }: RepeatedWork) -> stored::RepeatedWork {
+    let [least_launches, most_launches] = [launches.least, launches.most].map(|own| unless_equal(own, &launches.mean));
+    stored::RepeatedWork { duration_ns, launches: launches.mean, least_launches, most_launches, config }
+}
+
+fn stored_loop(work: RepeatedWork) -> Option<stored::LoopPart> {
+    let LoopPart { id, rounds, is_timed, duration_ns, share } = work.in_loop?;
+    let duration_ns = unless_equal(duration_ns, &work.duration_ns);
+    Some(stored::LoopPart { id, rounds, timed: is_timed, duration_ns, share })
+}
+
+fn unless_equal<T: PartialEq>(value: T, usual: &T) -> Option<T> {
+    if value == *usual { None } else { Some(value) }
 }

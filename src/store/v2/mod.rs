@@ -3,9 +3,10 @@
 //! Users keep these files in git for years, so these types never change. A new field makes a new format.
 
 mod measurement;
+mod night;
 
 pub use self::measurement::*;
+pub use self::night::*;
 pub use super::v1::{
-    BriefRow, CardSpread, ConfigTimes, Fault, Filter, Kind, Night, NightFile, NightRow, Profile, RunFacts, Selection,
-    SourceLine, Target,
+    CardSpread, ConfigTimes, Fault, Filter, Kind, Night, Profile, RunFacts, Selection, SourceLine, Target,
 };
