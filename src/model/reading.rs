@@ -43,6 +43,8 @@ pub struct WholeRun {
     pub launches: f64,
     /// The count of launches that most runs have, if that is known.
     pub usual_launches: Option<u64>,
+    /// A hash of as much of the launch configuration as format 1 has.
+    pub config: u32,
 }
 
 impl Reading {
@@ -61,11 +63,20 @@ impl Reading {
 
     /// Whether the program launches the row as often on both nights, however the search divided those launches.
     pub fn has_whole_count_of(&self, other: &Self) -> bool {
-        self.whole_run.usual_launches.is_some() && self.whole_run.usual_launches == other.whole_run.usual_launches
+        // A library that picks its kernels in each process may well give one of them the same count in most runs.
+        let is_settled = |reading: &Self| reading.work.is_none_or(|work| !work.launches.is_unsettled());
+        let usual = self.whole_run.usual_launches;
+        usual.is_some() && usual == other.whole_run.usual_launches && is_settled(self) && is_settled(other)
     }
 }
 
 impl WholeRun {
+    /// `peaks` are the largest grid and block, and the registers. Stored nights hold this hash, so it never changes.
+    pub fn config_of(peaks: [Option<f64>; 3]) -> u32 {
+        const FNV_PRIME: u32 = 16_777_619;
+        peaks.into_iter().fold(0, |hash, peak| (hash ^ peak.unwrap_or(0.0) as u32).wrapping_mul(FNV_PRIME))
+    }
+
     pub fn time_ns(&self) -> f64 {
         self.duration_ns * self.launches
     }

@@ -69,10 +69,12 @@ pub fn rows(measurement: &Measurement) -> Vec<NightRow> {
 }
 
 fn row_of_whole_run(name: String, series: &Series, measurement: &Measurement) -> NightRow {
+    let peak = |name| aggregated(name, &series.column(name)?, measurement);
     let whole_run = WholeRun {
         duration_ns: mean_ns(&series.duration_ns, measurement),
         launches: rounded(series.mean_launches()),
         usual_launches: series.usual_launches(),
+        config: WholeRun::config_of([metric::BLOCKS, metric::BLOCK_THREADS, metric::REGISTERS].map(peak)),
     };
     NightRow {
         name,

@@ -131,7 +131,7 @@ pub fn parse_night(text: &str) -> Result<latest::NightFile<'_, latest::RowMetric
 /// As [`parse_night`], but without the metrics that a time series does not need.
 pub fn parse_night_briefly(text: &str) -> Result<latest::NightFile<'_, IgnoredAny>> {
     let parse_as = |format: u32| match format {
-        1 => parse::<v1::NightFile<v1::BriefRow>>(text).map(v2::NightFile::from),
+        1 => parse::<v1::NightFile<v2::OldRow>>(text).map(v2::NightFile::from),
         2 => parse(text),
         format => no_such_format(format),
     };

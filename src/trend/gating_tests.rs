@@ -2,19 +2,20 @@ use std::collections::BTreeMap;
 
 use proptest::prelude::*;
 
+use super::work_tests::history_of;
 use super::{AddedRuns, Status, analyse};
 use crate::gate::{self, Options, Outcome};
 use crate::kernel::{Kind, Pattern, RowKey};
 use crate::metric;
-use crate::model::history::{History, Night, Point, TimeSeries, Timeline};
+use crate::model::history::History;
 use crate::model::measurement::{Measurement, RunFacts};
 use crate::model::series::Series;
 use crate::policy::trend::TrendRules;
 use crate::policy::{GateLevel, Group, Policy, Rule};
 
 const KERNELS: [&str; 4] = ["a", "b", "c", "d"];
-const NIGHTS_BEFORE: u32 = 12;
-const NIGHTS_AFTER: u32 = 4;
+const NIGHTS_BEFORE: usize = 12;
+const NIGHTS_AFTER: usize = 4;
 
 fn pattern(text: &str) -> Pattern {
     text.parse().unwrap()
@@ -59,17 +60,7 @@ fn measurement(times: [f64; 4]) -> Measurement {
 }
 
 fn history(before: [f64; 4], after: [f64; 4]) -> History {
-    let nights = 0..NIGHTS_BEFORE + NIGHTS_AFTER;
-    let series = |key: RowKey, before: f64, after: f64| {
-        let value = |night| if night < NIGHTS_BEFORE { before } else { after };
-        let point = |night| Point { night, profiled: false, value: value(night), launches: 1.0 };
-        TimeSeries { points: nights.clone().map(point).collect(), ..TimeSeries::new(key.symbol(), key.clone()) }
-    };
-    let mut all: Vec<_> =
-        (0..4).map(|at| series(RowKey::new(Kind::Kernel, KERNELS[at]), before[at], after[at])).collect();
-    all.push(series(RowKey::total(), before.iter().sum(), after.iter().sum()));
-    let night = Night { workload: Some("w".to_owned()), ..Night::default() };
-    History { timelines: vec![Timeline { nights: vec![night; nights.len()], series: all }], damaged: Vec::new() }
+    history_of(&[vec![measurement(before); NIGHTS_BEFORE], vec![measurement(after); NIGHTS_AFTER]].concat())
 }
 
 proptest! {

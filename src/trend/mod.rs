@@ -24,3 +24,5 @@ pub use self::notes::{AddedRuns, Note, Problem};
 mod gating_tests;
 #[cfg(test)]
 mod tests;
+#[cfg(test)]
+mod work_tests;

@@ -4,6 +4,7 @@ use std::process::Stdio;
 
 use rustix::process::{Pid, Signal, kill_process};
 
+use crate::program::{Program, kernel};
 use crate::project::{Done, Project, launches};
 use crate::runner::eventually;
 
@@ -215,4 +216,68 @@ fn an_interruption_leaves_nothing_behind() {
     kill_process(Pid::from_child(&running), Signal::INT).unwrap();
     Done::from(running.wait_with_output().unwrap()).exits(130);
     assert_eq!(history.state(), before);
+}
+
+fn history_of(programs: &[&Program]) -> History {
+    History::of(programs.iter().map(|program| Some(program.csv(0))))
+}
+
+#[test]
+fn step_memory_and_setup_are_followed_each_to_its_own_commit() {
+    let good = Program::model();
+    let larger = Program { memory_mib: 3000, ..good.clone() };
+    let waiting = Program { idle_us: 5000, ..larger.clone() };
+    let slow_to_start = Program { setup_us: 90_000, ..waiting.clone() };
+    let history = history_of(&[&good, &good, &larger, &larger, &waiting, &slow_to_start, &slow_to_start]);
+    history.bisect("--kernel memory").exits(0).says(&history.culprit(2)).says("holds more memory").says("GiB");
+    history.bisect("--kernel step").exits(0).says(&history.culprit(4));
+    history.bisect("--kernel setup").exits(0).says(&history.culprit(5));
+    history.bisect("").exits(0).says(&history.culprit(2)).says(&history.culprit(4)).says(&history.culprit(5));
+}
+
+#[test]
+fn a_kernel_is_followed_through_a_rename_by_its_name_at_either_end() {
+    let good = Program::model();
+    let renamed = good.replacing(&["gemm"], &[kernel("matmul", 400, 64)]);
+    let slow = good.replacing(&["gemm"], &[kernel("matmul", 500, 64)]);
+    let renamed_again = good.replacing(&["gemm"], &[kernel("product", 500, 64)]);
+    let history = history_of(&[&good, &renamed, &renamed, &slow, &renamed_again, &renamed_again]);
+    for flags in ["", "--kernel gemm", "--kernel product"] {
+        history.bisect(flags).exits(0).says(&history.culprit(3)).says("+25.0%");
+    }
+}
+
+#[test]
+fn a_renumbered_kernel_is_not_taken_for_the_one_that_had_its_name() {
+    let good = Program::compiled(0, 300);
+    let [shifted, slow, shifted_again] = [(1, 300), (1, 360), (2, 360)].map(|(by, us)| Program::compiled(by, us));
+    let history = history_of(&[&good, &shifted, &shifted, &slow, &shifted_again, &shifted_again]);
+    for flags in ["", "--kernel triton_poi_3"] {
+        history.bisect(flags).exits(0).says(&history.culprit(3)).says("+20.0%");
+    }
+}
+
+#[test]
+fn fused_kernels_are_followed_as_one() {
+    let good = Program::model();
+    let fused = |us| good.replacing(&["bias", "relu"], &[kernel("bias_relu", us, 32)]);
+    let slow_part = good.replacing(&["relu"], &[kernel("relu", 200, 32)]);
+    for (programs, culprit) in [
+        ([&good, &fused(190), &fused(190), &fused(300), &fused(300)], 3),
+        ([&good, &good, &fused(300), &fused(300), &fused(300)], 2),
+        ([&good, &slow_part, &slow_part, &fused(300), &fused(300)], 1),
+    ] {
+        let history = history_of(&programs);
+        for flags in ["", "--kernel relu", "--kernel bias_relu"] {
+            history.bisect(flags).exits(0).says(&history.culprit(culprit));
+        }
+    }
+}
+
+#[test]
+fn added_launches_are_followed_by_the_time_a_run() {
+    let good = Program::model();
+    let twice = good.replacing(&["relu"], &[kernel("relu", 100, 32), kernel("relu", 100, 32)]);
+    let history = history_of(&[&good, &good, &good, &twice, &twice]);
+    history.bisect("--kernel relu").exits(0).says(&history.culprit(3)).says("good: 0% of the change in `relu`");
 }

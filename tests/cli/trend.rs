@@ -9,7 +9,7 @@ use crate::project::{Project, source};
 
 const HISTORY: &str = "perf-reports/production";
 
-fn commit(day: usize) -> String {
+pub fn commit(day: usize) -> String {
     format!("{day:010}").repeat(4)
 }
 
@@ -42,13 +42,13 @@ pub fn levels(levels: &[(usize, f64)]) -> Vec<f64> {
     levels.iter().flat_map(|(nights, us)| vec![*us; *nights]).collect()
 }
 
-fn series(project: &Project, name: &str) -> Value {
+pub fn series(project: &Project, name: &str) -> Value {
     let report = project.json("perf-reports/trend/trend.json");
     let found = report["series"].as_array().unwrap().iter().find(|series| series["name"] == name);
     found.unwrap_or_else(|| panic!("no {name} in {report:#}")).clone()
 }
 
-fn stored(project: &Project) -> Vec<PathBuf> {
+pub fn stored(project: &Project) -> Vec<PathBuf> {
     let mut files: Vec<_> =
         fs::read_dir(project.path(&format!("{HISTORY}/2026/01"))).unwrap().map(|file| file.unwrap().path()).collect();
     files.sort();
@@ -220,7 +220,7 @@ fn a_damaged_file_is_named_and_left_and_the_rest_is_read() {
     let project = Project::empty();
     project.perfgate(&nights(&project, &[100.0; 11], |_, _| {})).exits(0);
     let files = stored(&project);
-    let later = fs::read_to_string(&files[1]).unwrap().replace("\"format\": 1", "\"format\": 99");
+    let later = fs::read_to_string(&files[1]).unwrap().replace("\"format\": 2", "\"format\": 99");
     fs::copy(&files[2], files[2].with_file_name("conflicted copy.json")).unwrap();
     for (file, text) in
         [(&files[0], "{\"format\": 1, \"nig"), (&files[1], &later), (&files[0].with_file_name(".perfgate-x"), "{")]

@@ -104,10 +104,10 @@ impl From<NightDivision> for stored::NightDivision {
 
 impl<M> From<&stored::NightRow<'_, M>> for Reading {
     fn from(row: &stored::NightRow<M>) -> Self {
-        let stored::WholeRun { duration_ns, launches, usual } = row.whole_run;
+        let stored::WholeRun { duration_ns, launches, usual, config } = row.whole_run;
         Self {
             work: row.work.map(|work| read_work(work, row.in_loop)),
-            whole_run: WholeRun { duration_ns, launches, usual_launches: usual },
+            whole_run: WholeRun { duration_ns, launches, usual_launches: usual, config },
             profiled: row.profiled,
         }
     }
@@ -131,7 +131,7 @@ fn read_work(work: stored::RepeatedWork, in_loop: Option<stored::LoopPart>) -> R
 
 impl From<NightRow> for stored::NightRow<'static, stored::RowMetrics> {
     fn from(NightRow { name, identity, kind, reading, follows, metrics }: NightRow) -> Self {
-        let WholeRun { duration_ns, launches, usual_launches } = reading.whole_run;
+        let WholeRun { duration_ns, launches, usual_launches, config } = reading.whole_run;
         Self {
             identity: unless_equal(identity, &name),
             name: name.into(),
@@ -140,7 +140,7 @@ impl From<NightRow> for stored::NightRow<'static, stored::RowMetrics> {
             work: reading.work.map(stored_work),
             in_loop: reading.work.and_then(stored_loop),
             follows,
-            whole_run: stored::WholeRun { duration_ns, launches, usual: usual_launches },
+            whole_run: stored::WholeRun { duration_ns, launches, usual: usual_launches, config },
             metrics,
         }
     }

@@ -7,6 +7,7 @@ use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 
 use super::measurement::{Basis, LoopFacts};
+use crate::model::reading;
 use crate::store::v1::{self, Kind, Night, is_default};
 
 pub type RowMetrics = BTreeMap<String, f64>;
@@ -101,6 +102,24 @@ pub struct WholeRun {
     pub launches: f64,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub usual: Option<u64>,
+    pub config: u32,
+}
+
+/// What a time series needs of a row of format 1.
+#[derive(Deserialize)]
+pub struct OldRow<'a> {
+    #[serde(borrow)]
+    name: Cow<'a, str>,
+    identity: Option<String>,
+    kind: Kind,
+    #[serde(default)]
+    profiled: bool,
+    duration_ns: f64,
+    #[serde(default)]
+    launches: f64,
+    grid_blocks: Option<f64>,
+    block_threads: Option<f64>,
+    registers: Option<f64>,
 }
 
 impl<'a, Metrics> NightRow<'a, Metrics> {
@@ -109,13 +128,14 @@ impl<'a, Metrics> NightRow<'a, Metrics> {
     }
 
     /// Format 1 set nothing aside, and gave a transfer's time a run as its duration.
-    fn migrated(old: v1::BriefRow<'a>, metrics: Metrics) -> Self {
-        let v1::BriefRow { name, identity, kind, profiled, mut duration_ns, launches } = old;
+    fn migrated(old: OldRow<'a>, metrics: Metrics) -> Self {
+        let OldRow { name, identity, kind, profiled, mut duration_ns, launches, .. } = old;
+        let config = reading::WholeRun::config_of([old.grid_blocks, old.block_threads, old.registers]);
         if kind == Kind::Transfer && launches > 0.0 {
             duration_ns /= launches;
         }
         let work = RepeatedWork { duration_ns, launches, least_launches: None, most_launches: None, config: None };
-        let whole_run = WholeRun { duration_ns, launches, usual: None };
+        let whole_run = WholeRun { duration_ns, launches, usual: None, config };
         Self {
             name,
             identity,
@@ -138,8 +158,8 @@ impl<'a, Metrics> NightFile<'a, Metrics> {
     }
 }
 
-impl<'a> From<v1::NightFile<v1::BriefRow<'a>>> for NightFile<'a, IgnoredAny> {
-    fn from(old: v1::NightFile<v1::BriefRow<'a>>) -> Self {
+impl<'a> From<v1::NightFile<OldRow<'a>>> for NightFile<'a, IgnoredAny> {
+    fn from(old: v1::NightFile<OldRow<'a>>) -> Self {
         Self::migrated(old.night, old.kernels.into_iter().map(|row| NightRow::migrated(row, IgnoredAny)).collect())
     }
 }
@@ -153,7 +173,11 @@ impl From<v1::NightFile<v1::NightRow>> for NightFile<'_, RowMetrics> {
             if kind == Kind::Total {
                 timeline.clone_from(&metrics);
             }
-            let brief = v1::BriefRow { name: name.into(), identity, kind, profiled, duration_ns, launches };
+            let [grid_blocks, block_threads, registers] =
+                ["grid_blocks", "block_threads", "registers"].map(|name| metrics.get(name).copied());
+            let name = name.into();
+            let brief =
+                OldRow { name, identity, kind, profiled, duration_ns, launches, grid_blocks, block_threads, registers };
             kernels.push(NightRow::migrated(brief, metrics));
         }
         timeline.retain(|name, _| !OWN_METRICS.contains(&name.as_str()));

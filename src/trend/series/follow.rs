@@ -1,10 +1,9 @@
 //! Joins each night's rows to those of the night before, as the gate pairs head's rows with the base's.
 
 use super::track::{Entry, Track, Turnover};
-use crate::gate::level_factor;
-use crate::kernel::{Count, Pairing, RowKey, Work};
+use super::view::{Side, View};
+use crate::kernel::Pairing;
 use crate::model::history::{KeyedReading, WorkloadHistory};
-use crate::model::reading::Reading;
 
 /// Every row of every night is in one track.
 pub fn tracks(history: &WorkloadHistory) -> (Vec<Track<'_>>, Vec<Turnover>) {
@@ -34,35 +33,9 @@ struct Follower<'a> {
     by_key: Vec<Option<usize>>,
 }
 
-/// What the rows of two nights are compared by.
-#[derive(Clone, Copy, PartialEq)]
-enum View {
-    Work,
-    /// The nights' loops had other rounds, which is no evidence about any kernel.
-    OneRound,
-    /// The nights found their repeated work in different ways.
-    WholeRuns,
-}
-
 impl<'a> Follower<'a> {
     fn rows(&self, night: usize) -> &'a [KeyedReading] {
         &self.history.rows[night].rows
-    }
-
-    fn view(&self, nights: [usize; 2]) -> View {
-        let [before, now] = nights.map(|night| &self.history.nights[night]);
-        let is_timed = |row: &KeyedReading| row.reading.in_loop().is_some_and(|part| part.is_timed);
-        let has_other_rounds = match (before.main_loop(), now.main_loop()) {
-            (Some(before), Some(now)) => before.rounds != now.rounds && level_factor(&before, &now).is_none(),
-            _ => false,
-        };
-        if before.basis() != now.basis() {
-            View::WholeRuns
-        } else if has_other_rounds || nights.iter().any(|&night| self.rows(night).iter().any(is_timed)) {
-            View::OneRound
-        } else {
-            View::Work
-        }
     }
 
     /// The track that has this key now, and its latest entry.
@@ -74,18 +47,17 @@ impl<'a> Follower<'a> {
 
     /// Pairing is slow, and on most nights every kernel is launched as it was the night before.
     fn has_turnover(&self, nights @ [earlier, night]: [usize; 2]) -> bool {
-        let view = self.view(nights);
-        // Counts tell of a turnover only together with the order of launches.
-        let has_order = self.history.nights[night].division.is_some();
+        let view = View::of(self.history, nights);
         let is_as_before = |row: &KeyedReading| {
             let Some((_, last)) = self.namesake(row.key).filter(|(_, last)| last.night == earlier) else {
                 return false;
             };
-            let (Some(before), Some(now)) = (launches(last.reading(), view), launches(&row.reading, view)) else {
+            let (Some(before), Some(now)) = (view.launches(last.reading()), view.launches(&row.reading)) else {
                 return false;
             };
+            // Counts tell of a turnover only together with the order of launches.
             let is_moved = before.differs_from(now) || before.is_unsettled() || now.is_unsettled();
-            last.reading().config() == row.reading.config() && !(has_order && is_moved)
+            view.config(last.reading()) == view.config(&row.reading) && !(view != View::Unordered && is_moved)
         };
         let work = |night: usize| self.rows(night).iter().filter(|row| row.reading.work.is_some());
         view == View::WholeRuns || work(earlier).count() != work(night).count() || !work(night).all(is_as_before)
@@ -103,11 +75,9 @@ impl<'a> Follower<'a> {
 
     /// `tracks_before` has the track of each row of the first night. The result has those of the second.
     fn pair(&mut self, nights @ [_, night]: [usize; 2], tracks_before: &[usize]) -> Vec<usize> {
-        let view = self.view(nights);
-        let has_configs = view != View::WholeRuns
-            && nights.iter().all(|&night| self.rows(night).iter().any(|row| row.reading.config().is_some()));
+        let view = View::of(self.history, nights);
         let [base, head] = nights.map(|night| Side::new(self.history, night, view));
-        let pairing = Pairing::by_work(base.works(has_configs), head.works(has_configs));
+        let pairing = Pairing::by_work(base.works(), head.works());
 
         let rows = self.rows(night);
         let mut paired = vec![None; rows.len()];
@@ -150,56 +120,5 @@ impl<'a> Follower<'a> {
         self.tracks[track].entries.push(Entry { night, row, launches: 0.0 });
         self.by_key[row.key] = Some(track);
         track
-    }
-}
-
-/// This is `None` for a row that the view leaves out.
-fn launches(reading: &Reading, view: View) -> Option<Count> {
-    match view {
-        View::Work => Some(reading.work?.launches),
-        View::OneRound => reading.launches_a_round().or(launches(reading, View::Work)),
-        View::WholeRuns => Some(Count::of_runs(&[reading.whole_run.launches])),
-    }
-}
-
-/// One night, as the pairing sees it.
-struct Side<'a> {
-    history: &'a WorkloadHistory,
-    night: usize,
-    view: View,
-    /// The indices of the rows that the view has.
-    rows: Vec<usize>,
-    /// The predecessors of each of the night's rows. This is empty where the order of launches is unknown.
-    follows: Vec<Vec<RowKey>>,
-}
-
-impl<'a> Side<'a> {
-    fn new(history: &'a WorkloadHistory, night: usize, view: View) -> Self {
-        let all = &history.rows[night];
-        let rows = (0..all.rows.len()).filter(|&row| launches(&all.rows[row].reading, view).is_some()).collect();
-        let mut follows = Vec::new();
-        if view != View::WholeRuns && history.nights[night].division.is_some() {
-            follows.resize(all.rows.len(), Vec::new());
-            for &(before, row) in &all.successions {
-                follows[row as usize].push(history.keys[all.rows[before as usize].key].key.clone());
-            }
-        }
-        Self { history, night, view, rows, follows }
-    }
-
-    fn works(&self, has_configs: bool) -> Vec<Work<'_>> {
-        let mut works = Vec::new();
-        for &row in &self.rows {
-            let KeyedReading { key, reading } = &self.history.rows[self.night].rows[row];
-            let work = reading.work.filter(|_| self.view != View::WholeRuns);
-            works.push(Work {
-                launches: launches(reading, self.view).unwrap_or_default(),
-                duration_ns: work.map_or(reading.whole_run.duration_ns, |work| work.duration_ns),
-                config: if has_configs { reading.config().unwrap_or(0) } else { 0 },
-                follows: self.follows.get(row).map(Vec::as_slice),
-                ..Work::named(&self.history.keys[*key].key)
-            });
-        }
-        works
     }
 }

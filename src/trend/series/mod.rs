@@ -12,6 +12,7 @@ mod rounds;
 mod rows;
 mod terms;
 mod track;
+mod view;
 
 pub use self::build::{of_csv, of_workload};
 pub use self::terms::SeriesTerms;
