@@ -227,7 +227,7 @@ fn step_memory_and_setup_are_followed_each_to_its_own_commit() {
     let good = Program::model();
     let larger = Program { memory_mib: 3000, ..good.clone() };
     let waiting = Program { idle_us: 5000, ..larger.clone() };
-    let slow_to_start = Program { setup_us: 90_000, ..waiting.clone() };
+    let slow_to_start = Program { setup_us: 3000, ..waiting.clone() };
     let history = history_of(&[&good, &good, &larger, &larger, &waiting, &slow_to_start, &slow_to_start]);
     history.bisect("--kernel memory").exits(0).says(&history.culprit(2)).says("holds more memory").says("GiB");
     history.bisect("--kernel step").exits(0).says(&history.culprit(4));

@@ -29,7 +29,7 @@ impl Program {
     pub fn model() -> Self {
         let round = [("gemm", 400, 64), ("bias", 100, 32), ("relu", 100, 32), ("softmax", 300, 16), ("norm", 100, 8)];
         let round = round.map(|(name, us, blocks)| kernel(name, us, blocks)).to_vec();
-        Self { round, rounds: 20, is_timed: false, setup_us: 3000, idle_us: 100, memory_mib: 1000 }
+        Self { round, rounds: 20, is_timed: false, setup_us: 1500, idle_us: 100, memory_mib: 1000 }
     }
 
     /// Three kernels whose numbers start at `first`, as Inductor's do. The second takes `us`.

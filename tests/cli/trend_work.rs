@@ -185,7 +185,7 @@ fn an_immaterial_kernel_fails_only_where_a_rule_names_it() {
 
 #[test]
 fn set_up_is_judged_only_as_a_whole_unless_a_rule_names_it() {
-    let nights = Nights::of_change(&Program::model(), &Program { setup_us: 3600, ..Program::model() });
+    let nights = Nights::of_change(&Program::model(), &Program { setup_us: 1800, ..Program::model() });
     nights.assert_fails_by(&[]);
     nights.project.settings("rule = [{ kernel = \"init\", threshold = \"5%\" }]");
     nights.assert_fails_by(&["init"]);
@@ -202,7 +202,7 @@ fn step_memory_and_setup_have_wide_thresholds_rules_and_acknowledgements() {
             Program { memory_mib: 1080, ..model() },
             Program { memory_mib: 1536, ..model() },
         ),
-        ("setup", "setup.time_ns", Program { setup_us: 4000, ..model() }, Program { setup_us: 9000, ..model() }),
+        ("setup", "setup.time_ns", Program { setup_us: 2100, ..model() }, Program { setup_us: 3000, ..model() }),
     ] {
         let nights = Nights::of_change(&model(), &slight);
         nights.assert_fails_by(&[]);
