@@ -20,7 +20,7 @@ pub const WAITING_SHARE: f64 = 0.02;
 /// Set-up must grow by this share of the repeated work.
 pub const SETUP_SHARE: f64 = 0.1;
 /// Noise leaves no verdict open whose worst case is under this share of the workload's time.
-const NOISE_SHARE: f64 = 0.002;
+pub const NOISE_SHARE: f64 = 0.002;
 /// Outliers that recur are no accident once they take this share of the workload's time.
 const REMOVED_SHARE: f64 = 0.02;
 /// Work that vanishes holds the job up from this share of its loop on.
