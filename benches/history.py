@@ -32,6 +32,20 @@ def noise(rng: random.Random) -> float:
     return math.exp(rng.gauss(0, 0.005) + 0.3 * (rng.random() < 0.02))
 
 
+def row(index: int, kernels: int, duration_ns: float) -> dict:
+    work = {"duration_ns": round(duration_ns, 1), "launches": 30}
+    resources = {"block_threads": 256, "grid_blocks": 4096, "registers": 32}
+    return {
+        "name": f"kernel_{index}<float, 128>",
+        "identity": f"model::kernel_{index}<float, 128>(float const*, float*, int)",
+        "work": {**work, "config": 1234567890},
+        "loop": {"id": 0, "rounds": 30, "share": 1 / kernels},
+        "follows": [(index - 1) % kernels],
+        "whole_run": {**work, "usual": 30, "config": 1234567890},
+        "metrics": {**work, **resources, "dynamic_shared_bytes": 0, "static_shared_bytes": 4224},
+    }
+
+
 def write_history(folder: Path, kernels: int, nights: int) -> None:
     """In the stored format, since a thousand calls of `--add` would each read the whole history."""
     rng = random.Random(1)
@@ -47,24 +61,12 @@ def write_history(folder: Path, kernels: int, nights: int) -> None:
             "cards": [f"card-{rng.randrange(3)}"],
             "tools": {"driver": "570" if night < nights // 2 else "580"},
         }
-        entries = [
-            {
-                "name": f"kernel_{index}<float, 128>",
-                "identity": f"model::kernel_{index}<float, 128>(float const*, float*, int)",
-                "kind": "kernel",
-                "block_threads": 256,
-                "blocks": 4096,
-                "duration_ns": round(usual(night) * noise(rng), 1),
-                "dynamic_shared_bytes": 0,
-                "launches": 30,
-                "registers": 32,
-                "static_shared_bytes": 4224,
-            }
-            for index, usual in enumerate(levels)
-        ]
+        times = [usual(night) * noise(rng) for usual in levels]
+        entries = [row(index, kernels, duration_ns) for index, duration_ns in enumerate(times)]
         file = folder / f"{day:%Y/%m/%d}-020000-model-0.json"
         file.parent.mkdir(parents=True, exist_ok=True)
-        file.write_text(json.dumps({"format": 1, "night": about, "kernels": entries}))
+        facts = {"runs": 5, "division": {"basis": "loops", "loops": 1}}
+        file.write_text(json.dumps({"format": 2, "night": about, **facts, "kernels": entries}))
 
 
 def main() -> int:
