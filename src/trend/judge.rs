@@ -1,5 +1,6 @@
 //! One series' findings, and whether each is a reason to fail the job.
 
+use super::acknowledgements::SeriesNights;
 use super::cards;
 use super::drift::Ramp;
 use super::events::{self, Event};
@@ -7,12 +8,10 @@ use super::finding::{Finding, SeriesTrend, Status};
 use super::fit::Fit;
 use super::series::SeriesTerms;
 use super::steps::{MIN_LEVEL_NIGHTS, MIN_NIGHTS_AFTER_STEP, Step};
-use crate::kernel::{Pattern, RowKey};
 use crate::metric;
 use crate::model::history::{Night, TimeSeries};
-use crate::policy::trend::{Acknowledgement, TrendRules, Until};
-use crate::policy::{self, Policy};
-use crate::words;
+use crate::policy::Policy;
+use crate::policy::trend::{Acknowledgement, TrendRules};
 
 pub const MIN_NIGHTS: usize = MIN_LEVEL_NIGHTS + MIN_NIGHTS_AFTER_STEP;
 /// Further nights can move the estimated night of a step by this many. Two different steps are further apart.
@@ -21,6 +20,9 @@ const MAX_STEP_SHIFT_NIGHTS: usize = MIN_NIGHTS_AFTER_STEP - 1;
 const ACKNOWLEDGED_NIGHT_DEVIATIONS: f64 = 3.0;
 /// A drift has recovered once less than this share of the smallest drift that counts is left.
 const RECOVERED_DRIFT_SHARE: f64 = 0.75;
+/// The gate's interval for five runs a side reaches about this many standard deviations of a night's mean to each
+/// side: Student's t is about 4 there, and a difference of two means varies 1.4 times as much as one.
+const GATE_INTERVAL_DEVIATIONS: f64 = 6.0;
 
 pub struct SeriesJudge<'a> {
     pub series: &'a TimeSeries,
@@ -89,6 +91,10 @@ impl SeriesJudge<'_> {
         &self.nights[self.series.points[index].night as usize]
     }
 
+    fn nights(&self) -> SeriesNights<'_> {
+        SeriesNights { series: self.series, nights: self.nights }
+    }
+
     fn card(&self, index: usize) -> usize {
         self.cards[self.series.points[index].night as usize]
     }
@@ -102,33 +108,7 @@ impl SeriesJudge<'_> {
         let min_step = self.rules.step.max(least).ln_1p();
         let min_drift = self.rules.drift.max(least).ln_1p();
         let fit = Fit::new(&values, min_step, min_drift);
-        Fitted { values, fit, min_step, min_drift, acknowledged: self.acknowledged() }
-    }
-
-    fn acknowledged(&self) -> Option<(usize, &Acknowledgement)> {
-        let workload = self.night(0).workload.as_deref().unwrap_or_default();
-        let mut applying = Vec::new();
-        for line in self.rules.acknowledged.iter().filter(|line| policy::is_chosen(workload, line.workload.as_slice()))
-        {
-            if let Some(index) = self.index_of(&line.until)
-                && line.kernel.as_ref().is_none_or(|pattern| self.is_named_by(pattern, index))
-            {
-                applying.push((index, line));
-            }
-        }
-        applying.into_iter().max_by_key(|(index, _)| *index)
-    }
-
-    /// An acknowledgement is pasted from a report, so it may have any name that the series has had since its night.
-    fn is_named_by(&self, pattern: &Pattern, since: usize) -> bool {
-        let is_named = |key: &RowKey| key.kind.fixed_name().is_none() && pattern.matches(&key.name);
-        pattern.to_string() == self.series.name
-            || is_named(&self.series.key)
-            || self.series.renamed.iter().any(|(until, old)| since < *until && is_named(old))
-    }
-
-    fn index_of(&self, until: &Until) -> Option<usize> {
-        (0..self.len()).find(|&index| until.matches(self.night(index)))
+        Fitted { values, fit, min_step, min_drift, acknowledged: self.nights().acknowledged(self.rules) }
     }
 
     /// Whether the first nights after a step share no card with the last ones before it.
@@ -145,7 +125,7 @@ impl SeriesJudge<'_> {
         let [from, to] = fit.span_of(step, &fitted.values);
         let since: f64 = fit.steps.iter().filter(|later| later.index >= step.index).map(|later| later.size).sum();
         let extent = Extent { from, index: step.index, to, before: step.before, size: step.size, is_drift: false };
-        let status = if step.size.abs() < *min_step || self.is_immaterial(&extent) {
+        let status = if step.size.abs() < *min_step || self.is_immaterial(&extent, fitted) {
             Status::Small
         } else if step.size < 0.0 {
             Status::Improved
@@ -166,7 +146,7 @@ impl SeriesJudge<'_> {
         let acknowledged_part = fitted.acknowledged.map_or(0.0, |(index, _)| ramp.progress(index));
         let extent =
             Extent { from: ramp.start, index: ramp.end, to: ramp.end, before, size: ramp.size, is_drift: true };
-        let status = if self.is_immaterial(&extent) {
+        let status = if self.is_immaterial(&extent, fitted) {
             Status::Small
         } else if ramp.size < 0.0 {
             Status::Improved
@@ -181,10 +161,16 @@ impl SeriesJudge<'_> {
     }
 
     /// Whether the gate would let a change of this size pass, whatever its share of the series.
-    fn is_immaterial(&self, extent: &Extent) -> bool {
+    fn is_immaterial(&self, extent: &Extent, fitted: &Fitted) -> bool {
         let terms = self.terms;
-        let if_rewritten = if self.spans_any(extent, &terms.rewritten) { terms.material_if_rewritten } else { 0.0 };
-        (extent.before.exp() * extent.size.exp_m1()).abs() < terms.floor.max(terms.material).max(if_rewritten)
+        let mut least = terms.floor.max(terms.material);
+        if self.spans_any(extent, &terms.rewritten) {
+            least = least.max(terms.material_if_rewritten);
+        }
+        if extent.size.abs() < fitted.min_step + GATE_INTERVAL_DEVIATIONS * fitted.fit.noise {
+            least = least.max(terms.material_if_noisy);
+        }
+        (extent.before.exp() * extent.size.exp_m1()).abs() < least
     }
 
     /// Whether one of these nights of the timeline lies between the finding's two levels.
@@ -232,7 +218,7 @@ impl SeriesJudge<'_> {
         match status {
             Status::Acknowledged => finding.reason = fitted.acknowledged.map(|(_, line)| line.reason.clone()),
             Status::Worsened => {
-                finding.accepted_until = self.until(if extent.is_drift { self.len() - 1 } else { extent.to })
+                finding.accepted_until = self.nights().until(if extent.is_drift { self.len() - 1 } else { extent.to })
             }
             _ => {}
         }
@@ -266,18 +252,6 @@ impl SeriesJudge<'_> {
             events.push(Event::SameCommit);
         }
         events
-    }
-
-    /// Names a night by its commit, or by its date if that commit had been measured before.
-    fn until(&self, index: usize) -> Option<Until> {
-        let night = self.night(index);
-        if let Some(commit) = &night.commit {
-            let until = Until::Commit(words::short_commit(commit).to_owned());
-            if self.index_of(&until) == Some(index) {
-                return Some(until);
-            }
-        }
-        night.date().map(Until::Date)
     }
 }
 

@@ -1,5 +1,6 @@
 //! A history and its rules in; steps, drift and the verdict out. docs/trend.md explains the choices.
 
+mod acknowledgements;
 mod analysis;
 mod cards;
 mod drift;

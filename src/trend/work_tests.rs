@@ -76,6 +76,18 @@ fn noise(nights: usize) -> impl Strategy<Value = Vec<f64>> {
     prop::collection::vec(-1.0..1.0, nights)
 }
 
+#[test]
+fn a_small_kernel_must_step_clear_of_its_noise() {
+    let findings_after = |size: f64| {
+        let night = |at: usize| {
+            let small_ns = 1e4 * [1.0, 1.015, 0.985][at % 3] * if at < 20 { 1.0 } else { 1.0 + size };
+            looping(&[("large".to_owned(), 1, 3e6), ("small".to_owned(), 2, small_ns)], [10; 2])
+        };
+        findings(&analysed(&Vec::from_iter((0..30).map(night)))).len()
+    };
+    assert_eq!((findings_after(0.09), findings_after(0.3)), (0, 1));
+}
+
 proptest! {
     #![proptest_config(ProptestConfig { cases: 64, ..crate::seeded() })]
     #[test]

@@ -282,6 +282,8 @@ fn nights_of_format_1_go_on_in_format_2() {
     let add = format!("trend --add {:?}", fixtures.join("measurement.json"));
     project.perfgate(&add).says("added 1 workload run");
     project.perfgate(&add).says("already");
+    // A perfgate that wrote format 1 gave the run this name too, so it is not added beside that file.
+    assert!(project.path("perf-reports/production/2026/12/25-135813-train-0f0f166f.json").is_file());
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use super::track::Track;
 use crate::gate::materiality::{
-    CHANGED_WORK_SHARE, KERNEL_SHARE, MAX_OWN_SHARE, REWRITTEN_SHARE, SETUP_SHARE, WAITING_SHARE,
+    CHANGED_WORK_SHARE, KERNEL_SHARE, MAX_OWN_SHARE, NOISE_SHARE, REWRITTEN_SHARE, SETUP_SHARE, WAITING_SHARE,
 };
 use crate::kernel::Kind;
 use crate::metric::{self, Floor};
@@ -14,13 +14,15 @@ pub struct SeriesTerms {
     pub is_gated: bool,
     /// A threshold that the rules or the kind of row give, in place of the usual one.
     pub threshold: Option<f64>,
-    /// The least change that the timer or the metric can show. This and the next two are in the series' unit.
+    /// The least change that the timer or the metric can show. All amounts are in the series' unit.
     pub floor: f64,
     /// The least change that is a material part of the work.
     pub material: f64,
     /// This applies instead on the nights in `rewritten`, when a kernel got another name or launch configuration.
     pub material_if_rewritten: f64,
     pub rewritten: Vec<usize>,
+    /// A change under this counts only if it is clear enough for one comparison of the gate to show it.
+    pub material_if_noisy: f64,
     /// A step on these nights is judged in another series: a replacement, or the kernel's time a run.
     pub judged_elsewhere: Vec<usize>,
     /// The series whose changes account for this one's, such as a sum's kernels. They all come before it.
@@ -78,7 +80,11 @@ impl Floors {
             (Kind::Kernel, _) => (KERNEL_SHARE * each_ns).min(MAX_OWN_SHARE * mean_ns),
             _ => 0.0,
         };
+        if matches!(series.key.kind, Kind::Kernel | Kind::Transfer | Kind::Replacement) {
+            terms.material_if_noisy = NOISE_SHARE * self.workload_ns;
+        }
         if let ([track], Kind::Kernel, metric::DURATION) = (tracks, series.key.kind, series.metric) {
+            terms.material_if_noisy /= launches.max(1.0);
             terms.material_if_rewritten = REWRITTEN_SHARE * each_ns;
             terms.rewritten = rewritten(track, !self.has_given_floor && loops_ns.is_some());
         }
