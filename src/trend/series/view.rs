@@ -84,11 +84,12 @@ impl<'a> Side<'a> {
             let KeyedReading { key, reading } = &self.history.rows[self.night].rows[row];
             let work = reading.work.filter(|_| self.view != View::WholeRuns);
             works.push(Work {
+                key: &self.history.keys[*key].key,
                 launches: self.view.launches(reading).unwrap_or_default(),
                 duration_ns: work.map_or(reading.whole_run.duration_ns, |work| work.duration_ns),
                 config: self.view.config(reading),
                 follows: self.follows.get(row).map(Vec::as_slice),
-                ..Work::named(&self.history.keys[*key].key)
+                shares_loop: reading.in_loop().is_some_and(|part| part.share < 1.0),
             });
         }
         works
