@@ -1,17 +1,17 @@
 //! One series' findings, and whether each is a reason to fail the job.
 
+use super::acknowledgements::SeriesNights;
 use super::cards;
 use super::drift::Ramp;
 use super::events::{self, Event};
 use super::finding::{Finding, SeriesTrend, Status};
 use super::fit::Fit;
+use super::series::SeriesTerms;
 use super::steps::{MIN_LEVEL_NIGHTS, MIN_NIGHTS_AFTER_STEP, Step};
-use super::terms::SeriesTerms;
-use crate::kernel::{Kind, Pattern};
+use crate::metric;
 use crate::model::history::{Night, TimeSeries};
-use crate::policy::trend::{Acknowledgement, TrendRules, Until};
-use crate::policy::{self, Policy};
-use crate::words;
+use crate::policy::Policy;
+use crate::policy::trend::{Acknowledgement, TrendRules};
 
 pub const MIN_NIGHTS: usize = MIN_LEVEL_NIGHTS + MIN_NIGHTS_AFTER_STEP;
 /// Further nights can move the estimated night of a step by this many. Two different steps are further apart.
@@ -20,6 +20,9 @@ const MAX_STEP_SHIFT_NIGHTS: usize = MIN_NIGHTS_AFTER_STEP - 1;
 const ACKNOWLEDGED_NIGHT_DEVIATIONS: f64 = 3.0;
 /// A drift has recovered once less than this share of the smallest drift that counts is left.
 const RECOVERED_DRIFT_SHARE: f64 = 0.75;
+/// The gate's interval for five runs a side reaches about this many standard deviations of a night's mean to each
+/// side: Student's t is about 4 there, and a difference of two means varies 1.4 times as much as one.
+const GATE_INTERVAL_DEVIATIONS: f64 = 6.0;
 
 pub struct SeriesJudge<'a> {
     pub series: &'a TimeSeries,
@@ -67,8 +70,8 @@ impl SeriesJudge<'_> {
         findings.extend(fitted.fit.drift.map(|ramp| self.drift(ramp, &fitted)));
         SeriesTrend {
             name: match &self.night(0).workload {
-                Some(workload) => format!("{workload} / {}", self.series.name),
-                None => self.series.name.clone(),
+                Some(workload) => format!("{workload} / {}", self.series.label()),
+                None => self.series.label(),
             },
             timeline,
             series,
@@ -88,6 +91,10 @@ impl SeriesJudge<'_> {
         &self.nights[self.series.points[index].night as usize]
     }
 
+    fn nights(&self) -> SeriesNights<'_> {
+        SeriesNights { series: self.series, nights: self.nights }
+    }
+
     fn card(&self, index: usize) -> usize {
         self.cards[self.series.points[index].night as usize]
     }
@@ -95,34 +102,13 @@ impl SeriesJudge<'_> {
     fn fitted(&self) -> Fitted<'_> {
         let mut values: Vec<_> = self.series.points.iter().map(|point| point.value.ln()).collect();
         cards::equalise(&mut values, &(0..self.len()).map(|index| self.card(index)).collect::<Vec<_>>());
-        let floor_ns = self.night(0).target.as_ref().map_or(0.0, |target| self.policy.floors.for_target(target));
-        let floor = floor_ns / self.series.points[self.len() - 1].value;
+        let floor = self.terms.floor / self.series.points[self.len() - 1].value;
         // A kernel that the gate gives more room has it here too.
         let least = self.terms.threshold.unwrap_or(0.0).max(floor);
         let min_step = self.rules.step.max(least).ln_1p();
         let min_drift = self.rules.drift.max(least).ln_1p();
         let fit = Fit::new(&values, min_step, min_drift);
-        Fitted { values, fit, min_step, min_drift, acknowledged: self.acknowledged() }
-    }
-
-    fn acknowledged(&self) -> Option<(usize, &Acknowledgement)> {
-        let workload = self.night(0).workload.as_deref().unwrap_or_default();
-        let applies = |line: &&Acknowledgement| {
-            line.kernel.as_ref().is_none_or(|pattern| self.is_named_by(pattern))
-                && policy::is_chosen(workload, line.workload.as_slice())
-        };
-        let lines = self.rules.acknowledged.iter().filter(applies);
-        lines.filter_map(|line| Some((self.index_of(&line.until)?, line))).max_by_key(|(index, _)| *index)
-    }
-
-    /// An acknowledgement is pasted from a report, so it may name the series as that shows it.
-    fn is_named_by(&self, pattern: &Pattern) -> bool {
-        let key = &self.series.key;
-        pattern.to_string() == self.series.name || (key.kind != Kind::Total && pattern.matches(&key.name))
-    }
-
-    fn index_of(&self, until: &Until) -> Option<usize> {
-        (0..self.len()).find(|&index| until.matches(self.night(index)))
+        Fitted { values, fit, min_step, min_drift, acknowledged: self.nights().acknowledged(self.rules) }
     }
 
     /// Whether the first nights after a step share no card with the last ones before it.
@@ -139,7 +125,7 @@ impl SeriesJudge<'_> {
         let [from, to] = fit.span_of(step, &fitted.values);
         let since: f64 = fit.steps.iter().filter(|later| later.index >= step.index).map(|later| later.size).sum();
         let extent = Extent { from, index: step.index, to, before: step.before, size: step.size, is_drift: false };
-        let status = if step.size.abs() < *min_step {
+        let status = if step.size.abs() < *min_step || self.is_immaterial(&extent, fitted) {
             Status::Small
         } else if step.size < 0.0 {
             Status::Improved
@@ -160,7 +146,9 @@ impl SeriesJudge<'_> {
         let acknowledged_part = fitted.acknowledged.map_or(0.0, |(index, _)| ramp.progress(index));
         let extent =
             Extent { from: ramp.start, index: ramp.end, to: ramp.end, before, size: ramp.size, is_drift: true };
-        let status = if ramp.size < 0.0 {
+        let status = if self.is_immaterial(&extent, fitted) {
+            Status::Small
+        } else if ramp.size < 0.0 {
             Status::Improved
         } else if fitted.fit.level_at(self.len() - 1) - before < fitted.min_drift * RECOVERED_DRIFT_SHARE {
             Status::Recovered
@@ -170,6 +158,25 @@ impl SeriesJudge<'_> {
             self.status_of_worsening(&extent)
         };
         self.finding(extent, status, fitted)
+    }
+
+    /// Whether the gate would let a change of this size pass, whatever its share of the series.
+    fn is_immaterial(&self, extent: &Extent, fitted: &Fitted) -> bool {
+        let terms = self.terms;
+        let mut least = terms.floor.max(terms.material);
+        if self.spans_any(extent, &terms.rewritten) {
+            least = least.max(terms.material_if_rewritten);
+        }
+        if extent.size.abs() < fitted.min_step + GATE_INTERVAL_DEVIATIONS * fitted.fit.noise {
+            least = least.max(terms.material_if_noisy);
+        }
+        (extent.before.exp() * extent.size.exp_m1()).abs() < least
+    }
+
+    /// Whether one of these nights of the timeline lies between the finding's two levels.
+    fn spans_any(&self, extent: &Extent, nights: &[usize]) -> bool {
+        let [from, to] = [extent.from, extent.to].map(|index| self.series.points[index].night as usize);
+        nights.iter().any(|night| (from + 1..=to).contains(night))
     }
 
     /// The status of a worsening that is still in effect, and that nobody has accepted.
@@ -185,7 +192,7 @@ impl SeriesJudge<'_> {
             Status::Ended
         } else if self.len() - extent.index > self.rules.recent_nights {
             Status::Old
-        } else if !self.terms.is_gated {
+        } else if !self.terms.is_gated || (!extent.is_drift && self.spans_any(extent, &self.terms.judged_elsewhere)) {
             Status::NotGated
         } else if self.member_changes.iter().any(is_same_change) {
             Status::Explained
@@ -211,7 +218,7 @@ impl SeriesJudge<'_> {
         match status {
             Status::Acknowledged => finding.reason = fitted.acknowledged.map(|(_, line)| line.reason.clone()),
             Status::Worsened => {
-                finding.accepted_until = self.until(if extent.is_drift { self.len() - 1 } else { extent.to })
+                finding.accepted_until = self.nights().until(if extent.is_drift { self.len() - 1 } else { extent.to })
             }
             _ => {}
         }
@@ -229,24 +236,22 @@ impl SeriesJudge<'_> {
                 events.push(Event::RenamedFrom(old.clone()));
             }
         }
+        let [old, new] = [extent.from, extent.to].map(|index| self.series.points[index].launches);
+        if self.series.metric == metric::TIME && earlier.basis() == later.basis() && (new - old).abs() >= 1.0 {
+            events.push(Event::LaunchesChanged { old, new });
+        }
+        if let (Some(&old), Some(&new)) = (earlier.metrics.get(metric::SYNCS), later.metrics.get(metric::SYNCS))
+            && self.series.metric == metric::STEP
+            && (new - old).abs() >= 1.0
+        {
+            events.push(Event::SyncsChanged { old, new });
+        }
         if earlier.dirty || later.dirty {
             events.push(Event::UncommittedChanges);
         } else if earlier.commit.is_some() && earlier.commit == later.commit {
             events.push(Event::SameCommit);
         }
         events
-    }
-
-    /// Names a night by its commit, or by its date if that commit had been measured before.
-    fn until(&self, index: usize) -> Option<Until> {
-        let night = self.night(index);
-        if let Some(commit) = &night.commit {
-            let until = Until::Commit(words::short_commit(commit).to_owned());
-            if self.index_of(&until) == Some(index) {
-                return Some(until);
-            }
-        }
-        night.date().map(Until::Date)
     }
 }
 

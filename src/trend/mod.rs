@@ -1,5 +1,6 @@
 //! A history and its rules in; steps, drift and the verdict out. docs/trend.md explains the choices.
 
+mod acknowledgements;
 mod analysis;
 mod cards;
 mod drift;
@@ -10,9 +11,8 @@ mod hints;
 mod judge;
 mod notes;
 mod partition;
-mod renames;
+mod series;
 mod steps;
-mod terms;
 
 pub use self::analysis::{Analysis, analyse};
 pub use self::events::{Event, of_nights as events_of_nights};
@@ -25,3 +25,5 @@ pub use self::notes::{AddedRuns, Note, Problem};
 mod gating_tests;
 #[cfg(test)]
 mod tests;
+#[cfg(test)]
+mod work_tests;
