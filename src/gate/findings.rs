@@ -44,6 +44,7 @@ impl RowJudge<'_> {
             key: row.key.clone(),
             base_key: base.map(|base| base.key.clone()),
             parts: row.parts.clone(),
+            is_replaced: row.is_replaced,
             share: row.terms.share,
             findings,
             hot_lines: head.and_then(|head| Some(head.profile.as_ref()?.hot_lines.clone())).unwrap_or_default(),

@@ -21,6 +21,8 @@ pub struct Row {
     pub base_key: Option<RowKey>,
     /// A replacement lists the keys of its kernels' rows.
     pub parts: Vec<RowKey>,
+    /// The kernel is a part of a replacement. Where numbers shift, another row may have its key.
+    pub is_replaced: bool,
     /// The row's share of the workload's kernel time.
     pub share: Option<f64>,
     /// The duration comes first.
@@ -92,8 +94,10 @@ impl Row {
         sides.map(|side| {
             let value = |row: &Self, name: &str| side(row.metrics.get(name)?);
             let time = |row: &Self| Some(value(row, metric::DURATION)? * value(row, metric::LAUNCHES)?);
-            let parts =
-                rows.iter().filter(|row| self.parts.contains(&row.key)).filter_map(|row| Some((time(row)?, row)));
+            let parts = rows
+                .iter()
+                .filter(|row| row.is_replaced && self.parts.contains(&row.key))
+                .filter_map(|row| Some((time(row)?, row)));
             parts.max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, row)| row)
         })
     }

@@ -95,6 +95,7 @@ fn one_kernel_in_the_place_of_another_is_its_pair() {
     assert_eq!(with(1, 2, &[("gemm<256>", 7, 300.0)]), ["gemm<128>>gemm<256>"]);
     assert_eq!(with(1, 2, &[("cutlass", 7, 150.0)]), ["gemm<128>>cutlass"]);
     assert_eq!(with(1, 3, &[("gemm<256>", 7, 300.0), ("add", 3, 40.0)]), ["gemm<128>>gemm<256>", "bias>add"]);
+    assert_eq!(with(1, 3, &[("gemm<128>", 2, 120.0), ("add", 3, 20.0)]), ["bias>add"]);
     assert_eq!(changes(&[("old", 1, 10.0)], &[("new", 1, 20.0)]), ["old>new"]);
 }
 

@@ -128,8 +128,18 @@ impl<'s, 'a> Graph<'s, 'a> {
 
     /// A kernel may keep its name while a neighbour is fused into it, or split from it.
     fn add_absorbing_neighbours(&self, members: &mut Vec<usize>, sets: &mut Sets) {
+        // Where as many kernels came as left, they account for each other.
+        let mut surplus = HashMap::<usize, isize>::new();
+        for &node in members.iter() {
+            let Node { base, head, .. } = self.nodes[node];
+            *surplus.entry(sets.find(node)).or_default() += isize::from(head.is_some()) - isize::from(base.is_some());
+        }
+        let mut unmatched = members.clone();
+        unmatched.retain(|&node| {
+            self.nodes[node].is_one_sided() && self.nodes[node].shares_loop && surplus[&sets.find(node)] != 0
+        });
         let mut absorbing = Vec::new();
-        for &node in members.iter().filter(|&&node| self.nodes[node].is_one_sided() && self.nodes[node].shares_loop) {
+        for node in unmatched {
             let has_left = self.nodes[node].head.is_none();
             for (neighbour, _) in self.neighbours(node) {
                 let other = self.nodes[neighbour];

@@ -208,8 +208,11 @@ impl<'a> Kernels<'a> {
 struct Merged {
     loops: Vec<Loop>,
     long: Vec<usize>,
-    short: FxHashMap<(Vec<(u32, u32)>, usize, bool), usize>,
+    short: FxHashMap<ShortRound, usize>,
 }
+
+/// What a short loop launches, how many kernels its round has, and whether it is flushed.
+type ShortRound = (Vec<(u32, u32)>, usize, bool);
 
 impl Merged {
     fn add(&mut self, new: Loop) {

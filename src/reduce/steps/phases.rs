@@ -16,8 +16,10 @@ use crate::stats;
 
 /// An autotuner launches at least this many kernels that no loop launches.
 const MIN_TRIED_KERNELS: usize = 16;
-/// Loops with less of the kernels' time than this are not what the program is for. Autotuning can take far more.
+/// Loops with less of the kernels' time than this are not what the program is for. A model's step is surer
+/// evidence than a loop of a few kernels, and autotuning can take far more than either.
 const MIN_WORK_SHARE: f64 = 0.5;
+const MIN_WORK_SHARE_OF_A_STEP: f64 = 0.2;
 const MIN_WORK_SHARE_AFTER_TUNING: f64 = 0.05;
 /// What is launched between and after the loops is work too, from this share of their time on.
 const MIN_LATER_SHARE: f64 = 0.1;
@@ -121,8 +123,13 @@ fn basis(runs: &[Vec<Searched>]) -> Basis {
     }
     let work_ns = |run: &[Searched]| run.iter().map(Searched::work_ns).sum::<f64>();
     let share = |run: &Vec<Searched>| work_ns(run) / run.iter().map(|context| context.kernel_ns(0)).sum::<f64>();
-    let least =
-        if contexts().any(|context| context.may_be_tuning) { MIN_WORK_SHARE_AFTER_TUNING } else { MIN_WORK_SHARE };
+    let least = if contexts().any(|context| context.may_be_tuning) {
+        MIN_WORK_SHARE_AFTER_TUNING
+    } else if contexts().flat_map(Searched::work_loops).any(|own| own.is_long && own.is_steady()) {
+        MIN_WORK_SHARE_OF_A_STEP
+    } else {
+        MIN_WORK_SHARE
+    };
     let is_found = runs.iter().all(|run| work_ns(run) > 0.0) && runs.iter().any(|run| share(run) >= least);
     if is_found { Basis::Loops } else { Basis::NoRepetition }
 }
