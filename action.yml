@@ -65,7 +65,7 @@ outputs:
     description: One of pass, regression, error and inconclusive. In nightly mode, the trend's.
     value: ${{ steps.night.outputs.verdict || steps.gate.outputs.verdict }}
   regressions:
-    description: How many kernels regressed. A total counts where none of its kernels did. In nightly mode, the trend's count.
+    description: How many kernels regressed. The total, step, memory and setup count where none of their kernels did. In nightly mode, the trend's count.
     value: ${{ steps.night.outputs.regressions || steps.gate.outputs.regressions }}
   exit-code:
     description: The code that the action exits with.

@@ -42,6 +42,8 @@ pub fn explain(judgement: &Judgement, build: &[String]) -> Diagnosis {
     let clocks_hz = [clock_hz(&judgement.base), clock_hz(&judgement.head)];
     let new_kernels = judgement.rows.iter().filter(|row| row.key.is_kernel() && row.verdict() == Verdict::New).count();
     let kernels_regressed = judgement.total().is_some_and(|total| total.time_verdict() == Some(Verdict::Regressed));
+    let step_regressed =
+        judgement.gated_rows().any(|row| row.key.kind == Kind::Step && row.verdict() == Verdict::Regressed);
     let mut rows = Vec::new();
     for row in &judgement.rows {
         let causes = match (row.key.kind, row.time_verdict()) {
@@ -52,6 +54,8 @@ pub fn explain(judgement: &Judgement, build: &[String]) -> Diagnosis {
                 causes::of_replacement(row, &judgement.rows, clocks_hz)
             }
             (Kind::Step | Kind::Memory | Kind::Setup, _) => Vec::from_iter(causes::of_built_in(row, kernels_regressed)),
+            // A step that regressed says the same about waits.
+            (Kind::Total, _) if step_regressed && !kernels_regressed => Vec::new(),
             (Kind::Group | Kind::Total, _) => causes::of_sum(row, new_kernels),
             _ => Vec::new(),
         };

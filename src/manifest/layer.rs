@@ -71,7 +71,7 @@ layered!(#[cfg_attr(test, schemars(transform = super::schema::add_old_keys))] La
         /// Each kernel's first launches, which are ignored altogether.
         launch_skip: Count<0>,
         launch_count: Count<1>,
-        /// Only each kernel's last launches count, which suits autotuned kernels.
+        /// Only each kernel's last launches count.
         keep_last: Count<1>,
         /// Names, or `regex:` patterns. By default, all.
         kernels: Patterns,

@@ -71,24 +71,22 @@ fn parts(job: &Job, verdict: Outcome) -> Vec<String> {
 struct GatedRows<'a> {
     kernels: Vec<&'a Row>,
     totals: Vec<&'a Row>,
-    /// These are `step`, `memory` and `setup`.
-    built_in: Vec<&'a Row>,
+    /// `step`, `memory`, `setup` and copies go by their names.
+    named: Vec<&'a Row>,
 }
 
 impl<'a> GatedRows<'a> {
     fn new(workloads: &'a [WorkloadReport]) -> Self {
         let rows =
             workloads.iter().flat_map(WorkloadReport::rows).filter(|row| row.gated && row.verdict != Verdict::New);
-        let (built_in, others): (Vec<_>, Vec<_>) = rows.partition(|row| row.kind.is_built_in());
-        let (totals, mut kernels): (Vec<_>, Vec<_>) = others.into_iter().partition(|row| row.kind == Kind::Total);
-        // A copy is no kernel, but one that fails the job must be counted somewhere.
-        kernels.retain(|row| row.kind != Kind::Transfer || row.verdict != Verdict::Unchanged);
-        Self { kernels, totals, built_in }
+        let (named, others): (Vec<_>, Vec<_>) =
+            rows.partition(|row| row.kind.is_built_in() || row.kind == Kind::Transfer);
+        let (totals, kernels): (Vec<_>, Vec<_>) = others.into_iter().partition(|row| row.kind == Kind::Total);
+        Self { kernels, totals, named }
     }
 
     fn that(&self, verdict: Verdict, what: &str) -> Vec<String> {
-        let names: BTreeSet<_> =
-            self.built_in.iter().filter(|row| row.verdict == verdict).map(|row| &row.name).collect();
+        let names: BTreeSet<_> = self.named.iter().filter(|row| row.verdict == verdict).map(|row| &row.name).collect();
         self.launched_that(verdict, what)
             .into_iter()
             .chain(names.into_iter().map(|name| format!("{name} {what}")))
