@@ -34,7 +34,7 @@ pub fn timestamp(text: &str, scale: f64) -> Option<u64> {
         !is_repeated && (scale > 1.0 || fraction.len() != 3)
     };
     let (whole, fraction) = text.rsplit_once(['.', ',']).filter(is_decimal).unwrap_or((text, ""));
-    let whole: u64 = whole.replace([',', '.', ' '], "").parse().ok()?;
+    let whole: u64 = whole.replace(|mark: char| mark.is_whitespace() || ",.'’".contains(mark), "").parse().ok()?;
     if !fraction.bytes().all(|byte| byte.is_ascii_digit()) {
         return None;
     }

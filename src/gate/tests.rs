@@ -4,7 +4,7 @@ use super::*;
 use crate::kernel::{Kind, RowKey};
 use crate::metric;
 use crate::model::measurement::{Measurement, RunFacts};
-use crate::model::series::{ConfigTimes, Series};
+use crate::model::series::{ConfigTimes, PerRound, Series};
 use crate::policy::{Floors, Policy, Rule};
 
 const RUNS: usize = 5;
@@ -145,6 +145,35 @@ proptest! {
         });
         prop_assert_eq!(verdicts(&same), verdicts(&rebuilt));
         prop_assert_eq!(same.outcomes(), rebuilt.outcomes());
+    }
+
+    #[test]
+    fn the_rounds_of_a_timed_loop_change_no_verdict(changes in changes(), rounds in prop::array::uniform2(10..500_u64)) {
+        let with_rounds = |rounds: [u64; 2]| {
+            let mut sides = sides(&changes, 1);
+            for (side, least) in sides.iter_mut().zip(rounds) {
+                for series in &mut side.series {
+                    let each = series.launches[0];
+                    series.launches = (0..RUNS as u64).map(|run| each * (least + run)).collect();
+                    series.per_round = Some(PerRound { launches: vec![each as f64; RUNS], duration_ns: Vec::new(), share: 0.5 });
+                }
+            }
+            verdicts(&judged(&sides[0], &sides[1], &policy()))
+        };
+        prop_assert_eq!(with_rounds(rounds), with_rounds([rounds[0]; 2]));
+    }
+
+    #[test]
+    fn no_renaming_changes_the_total_or_lets_it_pass(changes in changes(), renamed in prop::collection::vec(any::<bool>(), 8)) {
+        let [base, mut head] = sides(&changes, 1);
+        let before = judged(&base, &head, &policy());
+        for (index, series) in head.series.iter_mut().enumerate().filter(|(index, _)| renamed[*index]) {
+            series.key = RowKey::new(Kind::Kernel, &format!("other{index}"));
+        }
+        let after = judged(&base, &head, &policy());
+        let (before, after) = (before.total().unwrap(), after.total().unwrap());
+        prop_assert!((before.change().unwrap() - after.change().unwrap()).abs() < 1e-9);
+        prop_assert!(before.change() < Some(0.3) || after.verdict() == Verdict::Regressed);
     }
 
     #[test]

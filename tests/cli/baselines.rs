@@ -103,3 +103,23 @@ fn files_of_format_1_still_open() {
     project.perfgate(&format!("accept --from '{fixtures}'")).exits(0);
     project.perfgate(&format!("compare --base baseline --head '{fixtures}' --threshold 5%")).exits(0);
 }
+
+#[test]
+fn impossible_rounds_places_and_loops_are_refused() {
+    let good = std::fs::read_to_string(source("tests/fixtures/format-2/w.json")).unwrap();
+    for (old, new, expected) in [
+        ("\"launches\": [1, 1, 1],", "\"launches\": [1, 1],", "a value for each of the 3 runs"),
+        ("\"launches\": [1, 1, 1],", "\"launches\": [1, 0, 1],", "impossible duration"),
+        ("\"follows\": [6]", "\"follows\": [60]", "follows a kernel that is not there"),
+        ("\"rounds\": 12", "\"rounds\": 0", "an empty loop"),
+        ("\"step.syncs\": [0, 0, 0]", "\"step.syncs\": [0]", "`step.syncs` does not have a value"),
+    ] {
+        let project = Project::empty();
+        project
+            .write("w.json", &good.replacen(old, new, 1))
+            .perfgate("inspect w.json")
+            .exits(2)
+            .says("damaged")
+            .says(expected);
+    }
+}

@@ -105,3 +105,59 @@ fn a_launch_that_lacks_its_main_file_is_refused() {
         .write("OPPROF_1/add/1/PipeUtilization_20260101120000000.csv", "block_id,aiv_time(us),\n0,1.0,\n");
     project.perfgate("inspect OPPROF_1").exits(2).says("add/1/PipeUtilization").says("lacks its OpBasicInfo.csv");
 }
+
+/// A PyTorch trace of ten rounds. The consumer starts `lead_us` before its producer ends, and works for 9 us after that.
+fn pytorch_trace(lead_us: f64, syncs: bool) -> String {
+    let mut events = Vec::new();
+    for round in 0..10 {
+        let (ts, call) = (1000.0 + 100.0 * f64::from(round), 10 * round + 1);
+        let kernel = |name, ts, dur, call| serde_json::json!({ "ph": "X", "cat": "kernel", "name": name, "ts": ts, "dur": dur, "args": { "device": 0, "stream": 7, "correlation": call } });
+        events.extend([
+            kernel("producer", ts, 20.5, call),
+            kernel("consumer", ts + 20.5 - lead_us, 9.0 + lead_us, call + 1),
+        ]);
+        let name = if syncs { "cudaStreamSynchronize" } else { "cudaLaunchKernel" };
+        events.push(serde_json::json!({ "ph": "X", "cat": "cuda_runtime", "name": name, "ts": ts, "dur": 5, "args": { "correlation": call + 2 } }));
+        events.push(serde_json::json!({ "ph": "i", "name": "[memory]", "args": { "Device Id": 0, "Total Reserved": 1000 * round } }));
+    }
+    serde_json::json!({ "traceEvents": events }).to_string()
+}
+
+#[test]
+fn a_pytorch_trace_gives_the_step_its_syncs_and_memory_and_an_early_start_is_no_work() {
+    let project = Project::empty();
+    project.write("base.json", &pytorch_trace(0.0, false)).write("head.json", &pytorch_trace(12.0, true));
+    project.perfgate("compare --base base.json --head head.json").exits(0);
+    let syncs = &project.row("step")["metrics"]["step.syncs"];
+    assert_eq!([&syncs["base"], &syncs["head"], &project.row("step")["head"]], [0.0, 1.0, 100e3]);
+    assert_eq!([&project.row("consumer")["head"], &project.row("memory")["head"]], [9e3, 9e3]);
+}
+
+#[test]
+fn one_tick_of_a_trace_in_whole_microseconds_is_no_change() {
+    let trace = |us: u32| format!(r#"[{{"ph": "X", "cat": "kernel", "name": "k", "ts": 100, "dur": {us}}}]"#);
+    let project = Project::empty();
+    project.write("2.json", &trace(2)).write("3.json", &trace(3)).write("4.json", &trace(4));
+    project.perfgate("compare --base 2.json --head 3.json").exits(0);
+    project.perfgate("compare --base 2.json --head 4.json").exits(1);
+}
+
+#[test]
+fn launch_csvs_start_and_memory_read_alike_however_they_are_grouped_and_can_be_ruled() {
+    let csv = |mark: &str| {
+        let rows = (0..5).map(|round| format!("k;{round}{mark}000;500;4{mark}096;gemm\n"));
+        "kernel;start_ns;duration_ns;device_memory_bytes;kind\n".to_owned() + &rows.collect::<String>()
+    };
+    let project = Project::replaying("");
+    for mark in ["", " ", "\u{a0}", "."] {
+        project.runs(&[csv(mark)]).perfgate("run").exits(4);
+        assert_eq!([&project.row("step")["head"], &project.row("memory")["head"]], [1000.0, 4096.0], "{mark:?}");
+    }
+    project.settings("rule = [{ metric = \"device_memory_bytes\", max = 4000 }]");
+    project.runs(&[csv("")]).perfgate("run").exits(1);
+    project
+        .runs(&[csv("").replace("4096", "-1")])
+        .perfgate("run")
+        .exits(3)
+        .says("line 2: `-1` is not an amount of memory");
+}

@@ -140,7 +140,7 @@ fn any_workload_name_is_stored_inside_and_found_again() {
     }
     assert_eq!(fs::read_dir(project.path("baseline/command-gpu")).unwrap().count(), names.len());
     assert_eq!(project.json("compared/report.json")["workloads"].as_array().unwrap().len(), names.len());
-    assert_eq!(project.json("perf-reports/trend/trend.json")["series"].as_array().unwrap().len(), 2 * names.len());
+    assert_eq!(project.json("perf-reports/trend/trend.json")["series"].as_array().unwrap().len(), 3 * names.len());
 }
 
 /// As after an upgrade of a library. Listing the possible pairs takes minutes and gigabytes.
@@ -153,7 +153,8 @@ fn thousands_of_instances_of_a_template_can_be_renamed_at_once() {
         run["workloads"][0]["measured_at"] = format!("2026-03-1{night}T00:00:00Z").into();
         project.write("night.json", &run.to_string()).perfgate("trend --add night.json").exits(0);
     }
-    assert_eq!(project.json("perf-reports/trend/trend.json")["series"].as_array().unwrap().len(), 6001);
+    // Both sets of kernels have series, as do their replacement, the total and `setup`.
+    assert_eq!(project.json("perf-reports/trend/trend.json")["series"].as_array().unwrap().len(), 6003);
 }
 
 /// Returns once the job says that it waits.
