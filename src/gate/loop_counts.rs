@@ -11,6 +11,11 @@ use crate::kernel::{Count, RowKey};
 use crate::model::measurement::Measurement;
 use crate::model::series::Series;
 
+/// Runs whose rounds differ by this ratio, and whose launches do not, found different levels of one loop nest.
+const MIN_LEVEL_RATIO: f64 = 1.9;
+/// No clock takes a count that was fixed further than this ratio.
+const MAX_CLOCK_RATIO: f64 = 1.25;
+
 /// The rounds of a loop in each run of one side, as bits. Rows of one loop have the same.
 type Rounds = Vec<Option<u64>>;
 
@@ -27,6 +32,7 @@ pub struct LoopCounts {
 struct Loop {
     base: Count,
     head: Count,
+    base_runs: usize,
     /// One of its kernels has as many launches in every whole run of a side, so only the search can have varied.
     is_fixed: bool,
     /// One of its kernels has as many launches on both sides, in a round and in a whole run.
@@ -69,6 +75,11 @@ pub fn has_timed_loop(series: &Series) -> bool {
 fn rounds_of(series: &Series) -> Option<(Rounds, Count)> {
     let rounds = series.rounds()?;
     let count = Count::of_runs(&Vec::from_iter(rounds.iter().flatten().copied()));
+    let launches =
+        Count::of_runs(&Vec::from_iter(series.launches.iter().filter(|&&own| own > 0).map(|&own| own as f64)));
+    if count.most / count.least > MIN_LEVEL_RATIO * launches.most / launches.least {
+        return None;
+    }
     Some((rounds.into_iter().map(|rounds| rounds.map(f64::to_bits)).collect(), count))
 }
 
@@ -81,7 +92,17 @@ fn loops(base: &Rows, head: &Rows, links: &[Link], sides: [&Measurement; 2]) -> 
         let (before, now) = (&base[link.0], &head[link.1]);
         let Some(((base_rounds, base), (head_rounds, head))) = rounds_of(before).zip(rounds_of(now)) else { continue };
         let index = *indices.entry((base_rounds, head_rounds)).or_insert_with_key(|rounds| {
-            loops.push((rounds.clone(), Loop { base, head, is_fixed: false, is_equal: false, links: Vec::new() }));
+            loops.push((
+                rounds.clone(),
+                Loop {
+                    base,
+                    head,
+                    base_runs: before.launches.len(),
+                    is_fixed: false,
+                    is_equal: false,
+                    links: Vec::new(),
+                },
+            ));
             loops.len() - 1
         });
         let own = &mut loops[index].1;
@@ -105,7 +126,10 @@ impl Loop {
     fn counts(&self) -> Option<(f64, f64)> {
         let Self { base, head, .. } = self;
         let varies = base.least != base.most || head.least != head.most;
-        if varies && !self.is_fixed {
+        let has_grown = base.least == base.most && self.base_runs > 2 && head.least > MAX_CLOCK_RATIO * base.most;
+        if has_grown && !self.is_equal {
+            None
+        } else if varies && !self.is_fixed {
             Some((base.mean, base.mean))
         } else if self.is_equal && (varies || base.most != head.most) {
             Some((base.most, base.most))

@@ -18,7 +18,7 @@ pub const CHANGED_WORK_SHARE: f64 = 0.004;
 /// Collectives and copies to or from the host must add as much as would fail the total by default.
 pub const WAITING_SHARE: f64 = 0.02;
 /// Set-up must grow by this share of the repeated work.
-pub const SETUP_SHARE: f64 = 0.1;
+pub const SETUP_SHARE: f64 = 0.05;
 /// Noise leaves no verdict open whose worst case is under this share of the workload's time.
 pub const NOISE_SHARE: f64 = 0.002;
 /// Outliers that recur are no accident once they take this share of the workload's time.

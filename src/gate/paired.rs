@@ -72,6 +72,8 @@ pub fn pair<'a>(
     let conditions = Conditions {
         counts_differ: base.is_some_and(|base| !base.selection.counts_like(&head.selection)),
         counts_copies: head.split.is_some() && view.whole_runs.is_none(),
+        has_same_setup: base
+            .is_some_and(|base| setup_launches(base) > Some(0) && setup_launches(base) == setup_launches(head)),
         holds_step_closely: is_interleaved || matches.rows.iter().any(has_added_syncs),
         replacements: matches
             .replacements
@@ -109,6 +111,10 @@ pub fn pair<'a>(
     Paired { rows, whole_runs: view.whole_runs, workload_ns }
 }
 
+fn setup_launches(side: &Measurement) -> Option<u64> {
+    Some(side.division()?.setup_launches)
+}
+
 fn loops_ns(row: &Match) -> Option<f64> {
     row.base.iter().chain(&row.head).find_map(|series| series.loops_ns())
 }
@@ -127,6 +133,7 @@ fn times_of<'a>(row: &'a Match, base: Option<&Measurement>, head: &Measurement, 
     let is_new_kernel = row.key.is_kernel() && row.base.is_none();
     let is_one_sided = base.is_some() && (row.base.is_none() || row.head.is_none());
     let is_repeated = |series: &Option<Cow<Series>>| series.as_ref().is_some_and(|series| series.per_round.is_some());
+    let loops = |side: &Measurement| side.division().map(|division| division.loops.len());
     RowTimes {
         key: &row.key,
         base_ns: row.base.as_deref().map(Series::mean_time_ns),
@@ -136,7 +143,10 @@ fn times_of<'a>(row: &'a Match, base: Option<&Measurement>, head: &Measurement, 
         is_setup: view.setup_copies.contains(&row.key),
         is_incomparable: match row.key.kind {
             Kind::Memory => is_one_sided,
-            Kind::Step => is_one_sided || view.whole_runs.is_some(),
+            // The step is a round of each loop, so one more loop would pass for a longer step.
+            Kind::Step => {
+                is_one_sided || view.whole_runs.is_some() || base.is_some_and(|base| loops(base) < loops(head))
+            }
             // A single run may be the one that finds the compilers' caches cold.
             Kind::Setup => is_one_sided || view.whole_runs.is_some() || head.runs.len() == 1,
             _ => false,

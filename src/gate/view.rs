@@ -6,14 +6,13 @@
 use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::kernel::{Count, Kind, Pattern, RowKey};
-use crate::metric;
+use crate::kernel::{Activity, Count, Kind, Pattern, RowKey};
 use crate::model::measurement::{LoopFacts, Measurement};
 use crate::model::series::Series;
 use crate::policy::Policy;
 
 /// Steps were found at different levels of one loop nest if their lengths differ by more than this ratio,
-const MIN_LEVEL_RATIO: f64 = 2.0;
+const MIN_LEVEL_RATIO: f64 = 1.5;
 /// and all their rounds together by less than this one.
 const MAX_LAUNCH_RATIO: f64 = 1.25;
 
@@ -67,7 +66,11 @@ impl<'a> View<'a> {
         if let Some(factor) =
             base.and_then(|base| level_factor(base.division()?.loops.first()?, head.division()?.loops.first()?))
         {
-            rescale_step(&mut head_rows, factor);
+            adjust(&mut head_rows, Kind::Step, |value| value * factor);
+        }
+        if let (Some(base), None) = (base, whole_runs) {
+            let moved_ns = moved_to_setup_ns(base, head);
+            adjust(&mut head_rows, Kind::Setup, |value| (value - moved_ns).max(0.0));
         }
         Self { base: base_rows, head: head_rows, whole_runs, setup_copies }
     }
@@ -148,10 +151,26 @@ pub fn level_factor(base: &LoopFacts, head: &LoopFacts) -> Option<f64> {
     if is_other_level { Some(rounds) } else { None }
 }
 
-fn rescale_step(rows: &mut Rows, factor: f64) {
-    for row in rows.iter_mut().filter(|row| row.metrics.contains_key(metric::STEP)) {
+/// The time of the launches that both sides make, and that head's search sets aside while the base's did not.
+fn moved_to_setup_ns(base: &Measurement, head: &Measurement) -> f64 {
+    let (whole_base, before, now) = (by_key(base.whole_run()), by_key(&base.series), by_key(&head.series));
+    let mut moved_ns = 0.0;
+    for whole in head.whole_run().iter().filter(|series| Activity::of(&series.key) == Activity::Compute) {
+        let usual = whole.usual_launches();
+        if usual.is_none() || whole_base.get(&whole.key).and_then(|own| own.usual_launches()) != usual {
+            continue;
+        }
+        let [before, now] = [&before, &now].map(|side| side.get(&whole.key));
+        let launches = |series: Option<&&Series>| series.map_or(0.0, |own| own.mean_launches());
+        moved_ns += (launches(before) - launches(now)) * now.or(before).map_or(0.0, |own| own.mean_duration_ns());
+    }
+    moved_ns
+}
+
+fn adjust(rows: &mut Rows, kind: Kind, change: impl Fn(f64) -> f64) {
+    for row in rows.iter_mut().filter(|row| row.key.kind == kind) {
         for value in row.to_mut().metrics.values_mut().flatten().flatten() {
-            *value *= factor;
+            *value = change(*value);
         }
     }
 }

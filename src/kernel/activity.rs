@@ -58,7 +58,8 @@ fn of_transfer(name: &str) -> Activity {
 pub fn may_flush_cache(key: &RowKey) -> bool {
     let name = key.name.qualified.to_ascii_lowercase();
     let fills_integers = ["fillfunctor<int>", "fillfunctor<signed char>"].iter().any(|fill| name.contains(fill));
-    let says_so = (name.contains("flush") || name.contains("clear")) && (name.contains("l2") || name.contains("cache"));
+    let has = |words: [&str; 2]| words.iter().all(|word| name.contains(word));
+    let says_so = has(["flush", "l2"]) || has(["clear", "l2"]) || has(["flush", "cache"]);
     key.is_kernel() && (fills_integers || says_so)
 }
 

@@ -3,7 +3,8 @@
 //! A name is evidence of what work a kernel does, and so are its launch configuration and its place in the sequence.
 //! Evidence is tried from the strongest to the weakest, and pairs two rows only where no other could be meant:
 //!
-//! 1. Among numbered kernels whose numbers shifted, the name without its number, with the configuration and place.
+//! 1. Among numbered kernels whose numbers shifted, the name without its number, with the configuration, and
+//!    then the place or the time.
 //! 2. The identity, which survives a rebuild, then the name without its parameters.
 //! 3. The place. Kernels that left a place pair with those that came to it if all of them do, one for one.
 //!    Otherwise they are a replacement, which is judged as a whole.
@@ -99,8 +100,16 @@ fn shifted_stems<'a>(sides: &Sides<'a>) -> BTreeSet<&'a str> {
         let is_numbered =
             base.keys().chain(head.keys()).any(|key| key.is_kernel() && key.name.stem() != key.name.function);
         let differs = |work: &&Work| head.get(work.key).is_some_and(|same| !work.is_launched_like(same));
+        let is_slower = |a: &BTreeMap<_, Work>, b: &BTreeMap<_, Work>| {
+            a.iter().any(|(key, own)| {
+                b.get(key).is_some_and(|same| own.duration_ns > MAX_STRANGER_RATIO * same.duration_ns)
+            })
+        };
+        let has_swapped_times = is_slower(&base, &head) && is_slower(&head, &base);
         // One kernel that is launched in another way has only been retuned.
-        if is_numbered && (base.values().filter(differs).count() > 1 || !base.keys().eq(head.keys())) {
+        if is_numbered
+            && (base.values().filter(differs).count() > 1 || has_swapped_times || !base.keys().eq(head.keys()))
+        {
             stems.extend(sides.base.stems(&family.base));
         }
     }
@@ -116,6 +125,13 @@ fn pair_renumbered<'a>(sides: &mut Sides<'a>, shifted: &BTreeSet<&str>) {
     sides.pair_by(|side, row| (before(side, row), after(side, row)), fits);
     sides.pair_by(before, fits);
     sides.pair_by(after, fits);
+    for alike in sides.grouped(&sides.unpaired(), launched) {
+        for (base, head) in matches_by_time(sides, &alike, MAX_NAMESAKE_RATIO) {
+            if fits(&sides.base.rows[base], &sides.head.rows[head]) {
+                sides.join(base, head);
+            }
+        }
+    }
     sides.pair_by(launched, fits);
 }
 
@@ -125,7 +141,7 @@ fn one_for_one(sides: &Sides, place: &Rows) -> Option<Vec<(usize, usize)>> {
         return None;
     }
     let mut pairs = sides.matches(place, Side::stem, |base, head| base.has_count_of(head));
-    pairs.extend(matches_by_time(sides, &without(place, &pairs)));
+    pairs.extend(matches_by_time(sides, &without(place, &pairs), MAX_STRANGER_RATIO));
     pairs.extend(sides.matches(&without(place, &pairs), |_, _| (), |base, head| base.has_count_of(head)));
     if pairs.len() == place.base.len() { Some(pairs) } else { None }
 }
@@ -138,10 +154,10 @@ fn without(rows: &Rows, pairs: &[(usize, usize)]) -> Rows {
     }
 }
 
-fn matches_by_time(sides: &Sides, among: &Rows) -> Vec<(usize, usize)> {
+fn matches_by_time(sides: &Sides, among: &Rows, max_ratio: f64) -> Vec<(usize, usize)> {
     let are_alike = |base: usize, head: usize| {
         let (base, head) = (&sides.base.rows[base], &sides.head.rows[head]);
-        base.key.scope == head.key.scope && base.has_count_of(head) && base.is_timed_within(MAX_STRANGER_RATIO, head)
+        base.key.scope == head.key.scope && base.has_count_of(head) && base.is_timed_within(max_ratio, head)
     };
     let mut pairs = Vec::new();
     if among.base.len() <= MAX_TIMED_ROWS {

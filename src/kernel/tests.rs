@@ -139,6 +139,18 @@ fn a_shifted_number_does_not_pair_different_work() {
 }
 
 #[test]
+fn numbers_that_shift_among_like_kernels_follow_the_times() {
+    let round = |names: [&'static str; 3]| {
+        let between = |(name, ns)| [(name, 1, ns), ("mm", 9, 50.0)];
+        names.into_iter().zip([10.0, 30.0, 70.0]).flat_map(between).collect::<Vec<_>>()
+    };
+    assert_eq!(
+        changes(&round(["f_1", "f_2", "f_3"]), &round(["f_2", "f_3", "f_1"])),
+        ["f_1>f_2", "f_2>f_3", "f_3>f_1"]
+    );
+}
+
+#[test]
 fn numbered_kernels_that_are_launched_alike_keep_their_names() {
     let base = [("pass_1", 1, 10.0), ("pass_2", 1, 30.0), ("pass_3", 1, 50.0)];
     assert_eq!(changes(&base, &base[1..]), ["pass_1>"]);

@@ -12,6 +12,8 @@ const CLOSE_HOST_THRESHOLD: f64 = 0.1;
 /// A cold run and a warm one differ by up to 5% in what their allocator reserves.
 const MEMORY_THRESHOLD: f64 = 0.1;
 const SETUP_THRESHOLD: f64 = 0.5;
+/// The same launches that take longer are a slowdown, although of cold ones.
+const SAME_SETUP_THRESHOLD: f64 = 0.1;
 
 /// What the terms of a row depend on. A time is that of all its launches in a run, on a side that has the row.
 #[derive(Clone, Copy, Debug)]
@@ -52,6 +54,8 @@ pub struct Conditions {
     pub counts_copies: bool,
     /// The sides ran in turns on one host, or head waits for the device more often.
     pub holds_step_closely: bool,
+    /// Both sides set aside as many launches.
+    pub has_same_setup: bool,
     /// Each comes with the indices of the kernels that left or came at its place.
     pub replacements: Vec<(RowKey, Vec<usize>)>,
 }
@@ -144,6 +148,7 @@ impl<'a> Resolver<'a, '_> {
             Kind::Step if self.conditions.holds_step_closely => self.built_in(row, CLOSE_HOST_THRESHOLD),
             Kind::Step => self.built_in(row, HOST_THRESHOLD),
             Kind::Memory => self.built_in(row, MEMORY_THRESHOLD),
+            Kind::Setup if self.conditions.has_same_setup => self.built_in(row, SAME_SETUP_THRESHOLD),
             Kind::Setup => self.built_in(row, SETUP_THRESHOLD),
             kind => Terms::new(kind, None, Gating::Gated, Threshold::Usual).under_rules(rules, row.key, false),
         }

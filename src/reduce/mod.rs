@@ -26,7 +26,7 @@ use crate::model::series::{Series, rounded};
 
 /// These bound a baseline's size. A kernel with more neighbours is everywhere, and so has no place of its own.
 const MAX_PREDECESSORS: usize = 8;
-const MAX_LOOPS: usize = 200;
+const MAX_LOOPS: usize = 5000;
 
 #[derive(Clone, Debug, Default)]
 pub struct ReduceOptions {

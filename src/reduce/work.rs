@@ -248,6 +248,12 @@ fn per_round(
         per_round.duration_ns.push(sample.mean_ns(launches));
         shares.extend(sample.share_of_loops(phases, activity));
     }
+    if has_fixed_rounds(phases) && per_round.launches.windows(2).any(|pair| pair[0] != pair[1]) {
+        // A library's picks moved the kernel between loops, which must not look like a count that varies.
+        let counts = || samples.iter().map(|sample| sample.groups.iter().map(|group| group.count as f64).sum::<f64>());
+        let rounds = counts().sum::<f64>() / per_round.launches.iter().sum::<f64>();
+        per_round.launches = counts().map(|count| rounded(count / rounds.round().max(1.0))).collect();
+    }
     let are_equal =
         |(a, b): (&Option<f64>, &Option<f64>)| (a.unwrap_or(0.0) - b.unwrap_or(0.0)).abs() <= 1e-5 * b.unwrap_or(0.0);
     if per_round.duration_ns.iter().zip(duration_ns).all(are_equal) {
@@ -255,6 +261,12 @@ fn per_round(
     }
     per_round.share = rounded(stats::mean(&shares)?);
     Some(per_round)
+}
+
+fn has_fixed_rounds(phases: &[Phases]) -> bool {
+    phases
+        .windows(2)
+        .all(|pair| pair[0].loops.iter().map(|own| own.rounds).eq(pair[1].loops.iter().map(|own| own.rounds)))
 }
 
 fn range(durations: &[f64]) -> f64 {

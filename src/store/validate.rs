@@ -7,6 +7,8 @@ use super::format::latest::{Measurement, Series};
 /// No launch takes three centuries, and sums of longer times would overflow.
 const MAX_DURATION_NS: f64 = 1e19;
 
+const MAX_ROUNDS: f64 = 1e10;
+
 pub fn measurement(measurement: &Measurement) -> Result<()> {
     let runs = measurement.runs.len();
     ensure!(runs > 0 && !measurement.kernels.is_empty(), "it holds no run or no kernel");
@@ -53,13 +55,18 @@ fn has_possible_times(series: &Series) -> bool {
     };
     let has_possible_rounds = series.per_round.as_ref().is_none_or(|own| {
         (0.0..=1.0).contains(&own.share)
-            && series.launches.iter().zip(&own.launches).all(|(&all, &each)| (all > 0) == (each > 0.0) && each >= 0.0)
+            && series.launches.iter().zip(&own.launches).all(|(&all, &each)| is_part(each, all as f64))
             && series.launches.iter().zip(&own.duration_ns).all(is_possible)
     });
     series.duration_ns.iter().any(Option::is_some)
         && series.launches.iter().zip(&series.duration_ns).all(is_possible)
         && series.outliers.removed_ns.iter().all(|&time| is_time(time))
         && has_possible_rounds
+}
+
+/// Whether one round can have `each` of `all` launches.
+fn is_part(each: f64, all: f64) -> bool {
+    (all / MAX_ROUNDS..=all).contains(&each)
 }
 
 fn is_time(ns: f64) -> bool {

@@ -196,13 +196,15 @@ fn memory_and_set_up_fail_when_they_grow_widely_and_materially() {
     let (project, base) = (recorded(""), Program::new());
     judged(&project, &Program { memory_mib: 1090, ..base.clone() }).exits(0);
     judged(&project, &Program { memory_mib: 1200, ..base.clone() }).exits(1).says("Regression: memory regressed");
-    judged(&project, &Program { setup: launches(&[("init", 64, 29_000.0)]), ..base.clone() }).exits(0);
-    judged(&project, &Program { setup: launches(&[("init", 64, 45_000.0)]), ..base.clone() }).exits(1);
+    let with_more = |us| Program { setup: launches(&[("init", 64, 20_000.0), ("pack", 8, us)]), ..base.clone() };
+    judged(&project, &with_more(9000.0)).exits(0);
+    judged(&project, &Program { setup: launches(&[("init", 64, 27_000.0)]), ..base.clone() }).exits(1);
+    judged(&project, &with_more(25_000.0)).exits(1);
     assert_eq!(verdicts(&project), ["unchanged", "unchanged", "unchanged", "regressed"]);
 
     let small = Program { memory_mib: 100, setup: launches(&[("init", 64, 2000.0)]), ..base };
     project.runs(&[small.csv()]).perfgate("record").exits(0);
-    judged(&project, &Program { memory_mib: 150, setup: launches(&[("init", 64, 9000.0)]), ..small }).exits(0);
+    judged(&project, &Program { memory_mib: 150, setup: launches(&[("init", 64, 7000.0)]), ..small }).exits(0);
 }
 
 #[test]
@@ -252,15 +254,16 @@ fn a_count_of_rounds_is_work_unless_a_clock_drives_it() {
     judged(&project, &Program { steps: 13, ..base.clone() }).exits(1);
     let timed = |program: &Program, steps: [usize; 3]| steps.map(|steps| Program { steps, ..program.clone() }.csv());
     project.runs(&timed(&base, [15, 13, 14])).perfgate("run").exits(0);
+    project.runs(&timed(&base, [18, 19, 18])).perfgate("run").exits(1);
     project.runs(&timed(&base.with(2, 1, &[("gemm<128>", 132, 5000.0)]), [10, 11, 10])).perfgate("run").exits(1);
 }
 
 #[test]
 fn a_first_step_that_the_search_now_sets_aside_is_no_change() {
     let (project, base) = (recorded(""), Program::new());
-    let first = base.with(4, 0, &[("make_state", 7, 5.0)]).with(8, 0, &[("make_state", 7, 5.0)]).step;
+    let first = base.with(8, 0, &[("make_state", 7, 300.0)]).step;
     judged(&project, &Program { setup: [base.setup.clone(), first].concat(), steps: 11, ..base }).exits(0);
-    assert_eq!(project.row("total")["change"], 0.0);
+    assert_eq!((&project.row("total")["change"], &project.row("setup")["head"]), (&0.0.into(), &20.3e6.into()));
 }
 
 #[test]

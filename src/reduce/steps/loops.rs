@@ -5,13 +5,11 @@ use std::ops::Range;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::harness::Role;
+use super::kernels::{Kernels, MIN_STEADY_ROUNDS};
 use super::repeats::{self, Repeat};
 use super::sequence::Sequence;
-use crate::model::run::LaunchConfig;
 
-/// Initialisation repeats kernels too, but seldom one configuration this often.
-const MIN_STEADY_ROUNDS: usize = 10;
-/// As many equal rounds of a long step are steady too.
+/// This many equal rounds of a long step are steady.
 const MIN_STEADY_STEPS: usize = 3;
 /// Long loops that share this much of their kernels, and are about as long, are parts of one.
 const MIN_SHARED_KERNELS: f64 = 0.9;
@@ -25,7 +23,7 @@ pub struct Loop {
     pub rounds: Vec<Range<u32>>,
     pub kernels_per_round: usize,
     /// The most rounds that follow each other with no other kernel between them.
-    longest_stretch: usize,
+    pub longest_stretch: usize,
     pub is_long: bool,
     pub is_exact: bool,
     /// A harness flushed the cache before each round.
@@ -43,30 +41,60 @@ pub struct Loops {
     pub lone_kernels: usize,
 }
 
-/// The program's own kernels. A token stands for a kernel in any grid, since grids grow with a request.
-struct Kernels<'a> {
-    sequence: &'a Sequence<'a>,
-    roles: &'a [Role],
-    positions: Vec<u32>,
-    tokens: Vec<u32>,
-}
-
 pub fn find(sequence: &Sequence, roles: &[Role]) -> Loops {
-    let kernels = Kernels::new(sequence, roles);
-    let mut lone: FxHashSet<_> = kernels.tokens.iter().copied().collect();
+    let all = Kernels::new(sequence, roles);
+    let mut lone: FxHashSet<_> = all.tokens.iter().copied().collect();
+    let material = all.material();
+    let mut found: Vec<_> = repeats::find(&material.tokens).into_iter().map(|repeat| (&material, repeat)).collect();
+    // A tiny kernel may have a loop of its own between those.
+    if material.tokens.len() < all.tokens.len() {
+        let covered: Vec<_> = found.iter().map(|(_, repeat)| material.positions_of(repeat)).collect();
+        found.extend(all.repeats_between(&covered).into_iter().map(|repeat| (&all, repeat)));
+        found.sort_by_key(|(kernels, repeat)| kernels.positions_of(repeat).start);
+    }
     let mut merged = Merged::default();
-    for repeat in repeats::find(&kernels.tokens) {
-        for round in repeat.rounds().take(if repeat.is_exact { 1 } else { usize::MAX }) {
-            for token in &kernels.tokens[round] {
-                lone.remove(token);
-            }
+    for (kernels, repeat) in found {
+        for token in all.tokens_within(kernels.positions_of(&repeat)).chunk_by(PartialEq::eq) {
+            lone.remove(&token[0]);
         }
         for piece in kernels.split_by_grid(repeat) {
-            merged.add(kernels.to_loop(&piece));
+            merged.add(to_loop(kernels, &piece));
         }
     }
     merged.loops.sort_by_key(Loop::end);
     Loops { loops: merged.loops, lone_kernels: lone.len() }
+}
+
+fn to_loop(kernels: &Kernels, repeat: &Repeat) -> Loop {
+    let Kernels { sequence, roles, .. } = kernels;
+    let mut rounds = kernels.rounds(repeat);
+    let is_flushed = |round: &Range<u32>| roles[positions(round)].contains(&Role::Flush);
+    let is_mostly_flushed = 2 * rounds.iter().filter(|round| is_flushed(round)).count() > rounds.len();
+    // The other rounds are the harness's warm-up, and find their data in the cache.
+    if is_mostly_flushed {
+        rounds.retain(is_flushed);
+    }
+    let (mut launched, mut latest, mut time_ns, mut count) = (FxHashSet::default(), None, 0.0, 0);
+    for position in rounds.iter().flat_map(positions) {
+        if sequence.computes(position) && roles[position] == Role::Program {
+            let own = sequence.launched(position);
+            if latest.replace(own) != Some(own) {
+                launched.insert(own);
+            }
+            time_ns += sequence.launch(position).duration_ns;
+            count += 1;
+        }
+    }
+    Loop {
+        kernels_per_round: (count + rounds.len() / 2) / rounds.len(),
+        longest_stretch: rounds.len(),
+        rounds,
+        is_long: repeat.is_long,
+        is_exact: repeat.is_exact,
+        is_flushed: is_mostly_flushed,
+        launched,
+        time_ns,
+    }
 }
 
 pub fn positions(round: &Range<u32>) -> Range<usize> {
@@ -104,102 +132,6 @@ impl Loop {
         }
         let (own, others) = (self.rows(), other.rows());
         own.intersection(&others).count() as f64 >= MIN_SHARED_KERNELS * own.len().max(others.len()) as f64
-    }
-}
-
-impl<'a> Kernels<'a> {
-    fn new(sequence: &'a Sequence, roles: &'a [Role]) -> Self {
-        let (mut positions, mut tokens) = (Vec::new(), Vec::new());
-        let (mut of_launched, mut of_kernel) = (FxHashMap::default(), FxHashMap::default());
-        for position in sequence.positions().filter(|&at| sequence.computes(at) && roles[at] == Role::Program) {
-            let (row, config) = sequence.launched(position);
-            let token = of_launched.entry((row, config)).or_insert_with(|| {
-                let resources = LaunchConfig { grid: None, inputs: None, ..sequence.run.configs[config as usize] };
-                let next = of_kernel.len() as u32;
-                *of_kernel.entry((row, resources)).or_insert(next)
-            });
-            positions.push(position as u32);
-            tokens.push(*token);
-        }
-        Self { sequence, roles, positions, tokens }
-    }
-
-    fn launched(&self, kernels: Range<usize>) -> impl Iterator<Item = (u32, u32)> {
-        self.positions[kernels].iter().map(|&position| self.sequence.launched(position as usize))
-    }
-
-    /// A benchmark that times one size after another is a loop for each.
-    fn split_by_grid(&self, repeat: Repeat) -> Vec<Repeat> {
-        if repeat.is_long {
-            return vec![repeat];
-        }
-        let mut cuts = vec![0];
-        for (index, (before, round)) in repeat.rounds().zip(repeat.rounds().skip(1)).enumerate() {
-            if !self.launched(before).eq(self.launched(round)) {
-                cuts.push(index + 1);
-            }
-        }
-        let rounds = repeat.bounds.len() - 1;
-        if cuts.len() == 1 || cuts.len() * MIN_STEADY_ROUNDS > rounds {
-            return vec![repeat];
-        }
-        cuts.push(rounds);
-        cuts.windows(2).map(|cut| Repeat { bounds: repeat.bounds[cut[0]..=cut[1]].to_vec(), ..repeat }).collect()
-    }
-
-    fn to_loop(&self, repeat: &Repeat) -> Loop {
-        let mut rounds = self.rounds(repeat);
-        let is_flushed = |round: &Range<u32>| self.roles[positions(round)].contains(&Role::Flush);
-        let is_mostly_flushed = 2 * rounds.iter().filter(|round| is_flushed(round)).count() > rounds.len();
-        // The other rounds are the harness's warm-up, and find their data in the cache.
-        if is_mostly_flushed {
-            rounds.retain(is_flushed);
-        }
-        let (mut launched, mut latest, mut time_ns) = (FxHashSet::default(), None, 0.0);
-        for position in rounds.iter().flat_map(positions) {
-            if self.sequence.computes(position) && self.roles[position] == Role::Program {
-                let own = self.sequence.launched(position);
-                if latest.replace(own) != Some(own) {
-                    launched.insert(own);
-                }
-                time_ns += self.sequence.launch(position).duration_ns;
-            }
-        }
-        let Repeat { is_exact, is_long, .. } = *repeat;
-        let kernels_per_round = repeat.span().len() / repeat.rounds().count();
-        let longest_stretch = rounds.len();
-        Loop {
-            rounds,
-            kernels_per_round,
-            longest_stretch,
-            is_long,
-            is_exact,
-            is_flushed: is_mostly_flushed,
-            launched,
-            time_ns,
-        }
-    }
-
-    /// A round ends with its last kernel. Before the first round and after the last, the loop takes in those copies
-    /// that also come between its rounds.
-    fn rounds(&self, repeat: &Repeat) -> Vec<Range<u32>> {
-        let start_of = |kernel: usize| self.positions[kernel] as usize;
-        let (first, end) = (repeat.bounds[0] as usize, repeat.bounds[repeat.bounds.len() - 1] as usize);
-        let second = repeat.bounds[1] as usize;
-        let between = if second < end { start_of(second - 1) + 1..start_of(second) } else { 0..0 };
-        let are_alike = |&(a, b): &(usize, usize)| self.sequence.facts(a).row == self.sequence.facts(b).row;
-        let leading = between.clone().rev().zip((0..start_of(first)).rev()).take_while(are_alike).count();
-        let after = start_of(end - 1) + 1..self.sequence.events.len();
-        let trailing = (between.start..between.end - leading).zip(after).take_while(are_alike).count();
-
-        let mut start = start_of(first) - leading;
-        let mut rounds = Vec::new();
-        for round in repeat.rounds() {
-            let round_end = start_of(round.end - 1) + 1 + if round.end == end { trailing } else { 0 };
-            rounds.push(start as u32..round_end as u32);
-            start = round_end;
-        }
-        rounds
     }
 }
 

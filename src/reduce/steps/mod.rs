@@ -1,10 +1,11 @@
 //! Tells the repeated work from set-up, by the sequence of launches alone. docs/steps.md explains the rules.
 //!
-//! `sequence` puts a context's launches in order, `harness` finds cache flushes and an autotuner's trials, `repeats`
-//! and `loops` find what repeats, `choice` says which loops are the work, and `phases` labels every launch.
+//! `sequence` puts a context's launches in order, `harness` finds cache flushes and an autotuner's trials, `kernels`,
+//! `repeats` and `loops` find what repeats, `choice` says which loops are the work, and `phases` labels every launch.
 
 mod choice;
 mod harness;
+mod kernels;
 mod loops;
 mod phases;
 mod repeats;

@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashMap;
 
-use super::choice;
+use super::choice::{self, Peers};
 use super::harness::{self, Role};
 use super::loops::{self, Loop, Loops, positions};
 use super::sequence::{self, Event, Sequence};
@@ -85,6 +85,10 @@ pub fn find(
     for (run, traces) in runs.iter().zip(traces) {
         searched.push(sequence::of_run(run, traces).into_iter().map(|own| Searched::new(own, search)).collect());
     }
+    let peers = Peers::new(searched.iter().map(|run| run.iter().flat_map(|context| &context.loops)));
+    for context in searched.iter_mut().flatten() {
+        context.is_work = choice::work(&context.loops, context.may_be_tuning, &peers);
+    }
     let basis = if search { basis(&searched) } else { Basis::NotSought };
     let mut later_shares: Vec<_> = searched.iter().map(|run| later_share(run)).collect();
     let later_is_work = stats::median(&mut later_shares).is_some_and(|share| share >= MIN_LATER_SHARE);
@@ -163,8 +167,7 @@ impl<'a> Searched<'a> {
         let Loops { loops, lone_kernels } =
             if search { loops::find(&sequence, &roles) } else { Loops { loops: Vec::new(), lone_kernels: 0 } };
         let may_be_tuning = lone_kernels >= MIN_TRIED_KERNELS || roles.iter().any(|role| *role != Role::Program);
-        let is_work = choice::work(&loops, may_be_tuning);
-        Self { sequence, roles, loops, is_work, may_be_tuning, is_marked, has_start_times, overlap }
+        Self { sequence, roles, loops, is_work: Vec::new(), may_be_tuning, is_marked, has_start_times, overlap }
     }
 
     fn work_loops(&self) -> impl Iterator<Item = &Loop> {

@@ -85,6 +85,44 @@ fn a_harness_flushes_and_an_autotuner_tries_but_only_the_pick_is_work() {
 }
 
 #[test]
+fn a_sweep_that_returns_to_a_configuration_is_no_autotuner() {
+    let benchmark = |block, us| times([one(FLUSH, 128, 90.0), one("softmax", block, us)].concat(), 20);
+    let found = measured(run(&[benchmark(64, 20.0), benchmark(128, 80.0), benchmark(64, 160.0)].concat()));
+    assert_eq!(found.kernels().next().unwrap().launches, [60]);
+}
+
+#[test]
+fn a_steps_own_fills_are_no_flushes() {
+    let round = [step(), times(one(FLUSH, 128, 15.0), 2)].concat();
+    let found = measured(run(&times(round, 8)));
+    assert_eq!((work_us(&found), value(&found, metric::STEP)), (1040.0, 142e3));
+}
+
+#[test]
+fn a_tiny_kernel_every_few_steps_leaves_the_step_as_it_is_and_one_in_its_own_loop_is_work() {
+    let logged = [times(step(), 5), one("norm", 32, 0.1)].concat();
+    let found = measured(run(&[times(logged, 4), times(step(), 3), times(one("probe", 32, 0.1), 12)].concat()));
+    assert_eq!(loops(&found), [(10, 23), (1, 12)]);
+}
+
+#[test]
+fn a_benchmark_or_an_evaluation_before_the_step_is_work() {
+    let work_before = |earlier: Launches| work_us(&measured(run(&[earlier, times(step(), 50)].concat()))) - 5000.0;
+    assert_eq!(work_before(times(one("own", 32, 1.0), 100)), 100.0);
+    assert_eq!(work_before(times(one("zero", 32, 5.0), 20)), 0.0);
+    assert!(work_before([times(step()[..8].to_vec(), 40), one("reset", 32, 20.0)].concat()) >= 3200.0);
+}
+
+#[test]
+fn a_wait_in_every_fourth_round_lengthens_the_step() {
+    let mut run = run(&times(step(), 21));
+    for launch in run.traces.iter_mut().flat_map(|trace| &mut trace.launches) {
+        launch.start_ns += u64::from(launch.order / 40) * 1_700_000;
+    }
+    assert_eq!(value(&measured(run), metric::STEP), 310e3);
+}
+
+#[test]
 fn trials_between_xlas_checks_are_set_up_however_often_they_repeat() {
     let check = || one("stream_executor::gpu::RedzoneAllocatorKernelImpl", 1024, 25.0);
     let trials = times([check(), one("dot", 128, 80.0), check()].concat(), 40);

@@ -9,7 +9,10 @@ use super::sequence::{Event, Sequence};
 use crate::kernel::Activity;
 use crate::stats;
 
-/// One round of a loop, as the median of its rounds.
+/// The slowest rounds stay out of the mean, since they may hold a recompilation or a hiccup of the host.
+const SLOWEST_SHARE: f64 = 0.15;
+
+/// A usual round of a loop. A wait in every fourth round lengthens it too, which a median would hide.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Pace {
     pub elapsed_ns: f64,
@@ -41,7 +44,7 @@ pub fn of_loop(sequence: &Sequence, of: &Loop) -> Option<Pace> {
         }
         before = Some((round.end, last, end_ns));
     }
-    Some(Pace { elapsed_ns: stats::median(&mut elapsed)?, syncs: stats::median(&mut syncs)? })
+    Some(Pace { elapsed_ns: trimmed_mean(elapsed)?, syncs: stats::median(&mut syncs)? })
 }
 
 /// A marked part without a loop is a step itself. The sequence holds only marked launches.
@@ -58,7 +61,13 @@ pub fn of_marks(sequence: &Sequence) -> Option<Pace> {
         }
         first = part.end;
     }
-    Some(Pace { elapsed_ns: stats::median(&mut elapsed)?, syncs: stats::median(&mut syncs)? })
+    Some(Pace { elapsed_ns: trimmed_mean(elapsed)?, syncs: stats::median(&mut syncs)? })
+}
+
+fn trimmed_mean(mut elapsed: Vec<f64>) -> Option<f64> {
+    elapsed.sort_unstable_by(f64::total_cmp);
+    let kept = (elapsed.len() as f64 * (1.0 - SLOWEST_SHARE)) as usize;
+    stats::mean(elapsed.get(..kept.max(1))?)
 }
 
 fn end_ns(sequence: &Sequence, position: usize) -> u64 {
