@@ -92,24 +92,39 @@ impl Compare<'_> {
         Ok(Job { workloads: reports.collect(), ..Job::default() })
     }
 
-    /// Large captures are slow to read, so the sides are read at once.
+    /// Large captures are slow to read, so the sides are read and reduced at once.
     fn read_sides(&self, options: &ReduceOptions, policy: &Policy) -> Result<[Side; 2]> {
         // Filters apply when judging, so that they treat captures and stored measurements alike.
         let mut options = ReduceOptions { filter: Default::default(), ..options.clone() };
-        let (base, head) = std::thread::scope(|scope| {
-            let head = scope.spawn(|| read(self.head));
-            let base = read(self.base).and_then(|input| self.side(self.base, input, &options, policy));
-            (base, head.join().unwrap_or_else(|_| Err(anyhow!("reading {} failed", self.head[0].display()))))
-        });
-        let base = base?;
+        let [base, head] = self.at_once(|| read(self.base), || read(self.head))?;
+        let base_options = options.clone();
         // A capture that stands against a baseline is reduced as that baseline was.
-        if let (false, [baseline]) = (base.is_captured, &base.stored.workloads[..]) {
+        if let Input::Stored(stored) = &base
+            && let [baseline] =
+                &Vec::from_iter(stored.workloads.iter().filter(|own| policy::is_chosen(&own.workload, self.workloads)))
+                    [..]
+        {
             options.filter = baseline.filter.clone();
             options.selection = baseline.selection;
-            options.find_step = baseline.basis() != Some(Basis::NotSought);
+            options.find_step &= baseline.basis() != Some(Basis::NotSought);
         }
-        let head = self.side(self.head, head?, &options, policy)?;
-        Ok([base, head])
+        self.at_once(
+            || self.side(self.base, base, &base_options, policy),
+            || self.side(self.head, head, &options, policy),
+        )
+    }
+
+    fn at_once<T: Send>(
+        &self,
+        base: impl FnOnce() -> Result<T>,
+        head: impl FnOnce() -> Result<T> + Send,
+    ) -> Result<[T; 2]> {
+        std::thread::scope(|scope| {
+            let head = scope.spawn(head);
+            let base = base();
+            let head = head.join().unwrap_or_else(|_| Err(anyhow!("reading {} failed", self.head[0].display())));
+            Ok([base?, head?])
+        })
     }
 
     fn side(&self, paths: &[PathBuf], input: Input, options: &ReduceOptions, policy: &Policy) -> Result<Side> {

@@ -109,17 +109,12 @@ pub fn ranked(change: &Change) -> Vec<Cause> {
     if causes.is_empty() { MORE_WORK.iter().filter_map(apply).collect() } else { causes }
 }
 
-/// Explains a group or the total. Its members carry their own causes.
-pub fn of_sum(row: &Row, new_kernels: usize) -> Vec<Cause> {
-    let is_slower = row.time_verdict() == Some(Verdict::Regressed);
-    Vec::from_iter(if is_slower { more_launches(row, new_kernels) } else { longer_waits(row) })
-}
-
 fn both(row: &Row, name: &str) -> Option<(f64, f64)> {
     View::base(row).get(name).zip(View::head(row).get(name))
 }
 
-fn more_launches(row: &Row, new_kernels: usize) -> Option<Cause> {
+/// This alone explains a group or the total, whose members carry their own causes.
+pub fn more_launches(row: &Row, new_kernels: usize) -> Option<Cause> {
     let (base, head) = both(row, LAUNCHES).filter(|(base, head)| head > base)?;
     let mut evidence = format!("launches {} to {}", number(base), number(head));
     if new_kernels > 0 {
@@ -128,7 +123,7 @@ fn more_launches(row: &Row, new_kernels: usize) -> Option<Cause> {
     Some(cause("more_work", "more work", evidence, "check the loop counts, and what launches the added kernels"))
 }
 
-fn longer_waits(row: &Row) -> Option<Cause> {
+pub fn longer_waits(row: &Row) -> Option<Cause> {
     let mut regressed = row.findings.iter().filter(|finding| finding.verdict == Verdict::Regressed);
     if !regressed.any(|finding| lookup(&finding.metric).scope == Scope::Workload(Kind::Total)) {
         return None;

@@ -5,7 +5,7 @@ use super::types::{Cause, Tuning};
 use super::view::View;
 use super::{bottleneck, causes, checklist, npu};
 use crate::backends::{self, CounterSource};
-use crate::gate::{Judgement, Row, Side, Verdict};
+use crate::gate::{Judgement, Row, Side, Verdict, Warning};
 use crate::kernel::Kind;
 use crate::metric;
 
@@ -42,8 +42,7 @@ pub fn explain(judgement: &Judgement, build: &[String]) -> Diagnosis {
     let clocks_hz = [clock_hz(&judgement.base), clock_hz(&judgement.head)];
     let new_kernels = judgement.rows.iter().filter(|row| row.key.is_kernel() && row.verdict() == Verdict::New).count();
     let kernels_regressed = judgement.total().is_some_and(|total| total.time_verdict() == Some(Verdict::Regressed));
-    let step_regressed =
-        judgement.gated_rows().any(|row| row.key.kind == Kind::Step && row.verdict() == Verdict::Regressed);
+    let timeline_grew = judgement.warnings.iter().any(|warning| matches!(warning, Warning::TimelineGrew { .. }));
     let mut rows = Vec::new();
     for row in &judgement.rows {
         let causes = match (row.key.kind, row.time_verdict()) {
@@ -54,9 +53,12 @@ pub fn explain(judgement: &Judgement, build: &[String]) -> Diagnosis {
                 causes::of_replacement(row, &judgement.rows, clocks_hz)
             }
             (Kind::Step | Kind::Memory | Kind::Setup, _) => Vec::from_iter(causes::of_built_in(row, kernels_regressed)),
-            // A step that regressed says the same about waits.
-            (Kind::Total, _) if step_regressed && !kernels_regressed => Vec::new(),
-            (Kind::Group | Kind::Total, _) => causes::of_sum(row, new_kernels),
+            (Kind::Group | Kind::Total, Some(Verdict::Regressed)) => {
+                Vec::from_iter(causes::more_launches(row, new_kernels))
+            }
+            (Kind::Total, _) if timeline_grew || row.verdict() == Verdict::Regressed => {
+                Vec::from_iter(causes::longer_waits(row))
+            }
             _ => Vec::new(),
         };
         rows.push(RowDiagnosis { causes, ..RowDiagnosis::default() });

@@ -114,6 +114,19 @@ fn the_grid_size_does_not_depend_on_which_configuration_took_longer() {
     assert_eq!((outcome([128, 64]), outcome([64, 256])), (Outcome::Pass, Outcome::Regression));
 }
 
+#[test]
+fn runs_in_turns_hold_the_step_closely() {
+    let with_step = |step_ns: f64| {
+        let metrics = [(metric::STEP.to_owned(), vec![Some(step_ns); RUNS])].into();
+        Measurement { metrics, ..named(&[("k", 10, 5_000.0)]) }
+    };
+    let outcome = |is_interleaved| {
+        let options = Options { is_interleaved, ..Options::default() };
+        judge(Ok(&with_step(10e6)), &with_step(12e6), &policy(), options).outcomes().found
+    };
+    assert_eq!([outcome(false), outcome(true)], [Outcome::Pass, Outcome::Regression]);
+}
+
 proptest! {
     #![proptest_config(crate::seeded())]
     #[test]

@@ -105,6 +105,17 @@ fn files_of_format_1_still_open() {
 }
 
 #[test]
+fn files_of_format_2_still_open() {
+    let fixtures = source("tests/fixtures/format-2").display().to_string();
+    let project = Project::empty();
+    project.perfgate(&format!("compare --base '{fixtures}/w.json' --head '{fixtures}/measurement.json'")).exits(0);
+    assert_eq!([&project.row("step")["base"], &project.row("step")["head"]], [10.018e6; 2]);
+    project.perfgate(&format!("trend --history '{fixtures}/history'")).exits(0);
+    let series = project.json("perf-reports/trend/trend.json")["series"].as_array().unwrap().len();
+    assert_eq!(series, 9 + ["total", "step", "memory", "setup"].len());
+}
+
+#[test]
 fn impossible_rounds_places_and_loops_are_refused() {
     let good = std::fs::read_to_string(source("tests/fixtures/format-2/w.json")).unwrap();
     for (old, new, expected) in [
