@@ -12,7 +12,9 @@ use crate::policy::{Policy, Threshold};
 pub const KERNEL_SHARE: f64 = 0.0001;
 pub const MAX_OWN_SHARE: f64 = 0.1;
 /// A kernel with another name or launch configuration is other code, which any edit nearby may bring.
-pub const REWRITTEN_SHARE: f64 = 0.001;
+const REWRITTEN_SHARE: f64 = 0.001;
+/// Until it adds as much as changed work must, it also has to slow by this share of its own time.
+const REWRITTEN_OWN_SHARE: f64 = 0.25;
 /// Added launches, and kernels that replace others, are held to a fifth of the total's default threshold.
 pub const CHANGED_WORK_SHARE: f64 = 0.004;
 /// Collectives and copies to or from the host must add as much as would fail the total by default.
@@ -25,6 +27,11 @@ pub const NOISE_SHARE: f64 = 0.002;
 const REMOVED_SHARE: f64 = 0.02;
 /// Work that vanishes holds the job up from this share of its loop on.
 const VANISHED_SHARE: f64 = 0.02;
+
+/// The floor of a rewritten kernel's mean. `each_ns` is the time of its loop for each of its launches.
+pub fn rewritten_floor_ns(each_ns: f64, mean_ns: f64) -> f64 {
+    (REWRITTEN_OWN_SHARE * mean_ns).max(REWRITTEN_SHARE * each_ns).min(CHANGED_WORK_SHARE * each_ns)
+}
 
 pub struct Materiality {
     workload_ns: f64,
@@ -49,9 +56,13 @@ impl Materiality {
             (Kind::Transfer, metric::DURATION) | (Kind::Kernel, metric::TIME) if waits => WAITING_SHARE * whole_ns,
             (Kind::Kernel, metric::DURATION) if waits => WAITING_SHARE * each_ns,
             (Kind::Replacement, metric::DURATION) | (Kind::Kernel, metric::TIME) => CHANGED_WORK_SHARE * whole_ns,
-            (Kind::Kernel, metric::DURATION) if row.former_name().is_some() => REWRITTEN_SHARE * each_ns,
+            (Kind::Kernel, metric::DURATION) if row.former_name().is_some() => {
+                rewritten_floor_ns(each_ns, base.mean_duration_ns())
+            }
             (Kind::Kernel, metric::DURATION) if self.has_given_floor || row.loops_ns.is_none() => 0.0,
-            (Kind::Kernel, metric::DURATION) if base.config_hash() != head.config_hash() => REWRITTEN_SHARE * each_ns,
+            (Kind::Kernel, metric::DURATION) if base.config_hash() != head.config_hash() => {
+                rewritten_floor_ns(each_ns, base.mean_duration_ns())
+            }
             (Kind::Kernel, metric::DURATION) => (KERNEL_SHARE * each_ns).min(MAX_OWN_SHARE * base.mean_duration_ns()),
             _ => 0.0,
         }

@@ -151,6 +151,8 @@ fn a_kernel_must_matter_to_its_step_unless_a_rule_names_it() {
     let slower = Program::new().with(6, 1, &[("loss", 1, 10.5)]);
     judged(&recorded(""), &slower).exits(0);
     judged(&recorded(""), &Program::new().with(6, 1, &[("loss", 1, 12.0)])).exits(1);
+    judged(&recorded(""), &Program::new().with(0, 1, &[("lookup", 64, 220.0)])).exits(0);
+    judged(&recorded(""), &Program::new().with(7, 1, &[("sum", 8, 120.0)])).exits(1);
     judged(&recorded("rule = [{ kernel = \"loss\" }]"), &slower).exits(1);
     judged(&recorded("floor = \"100ns\""), &slower).exits(1);
 }

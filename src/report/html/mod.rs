@@ -88,7 +88,7 @@ fn row(workload: &WorkloadReport, row: &Row) -> Result<Option<Json>> {
         "share": line.share(),
         "plot": plots::runs(&row.base_runs, &row.head_runs)?,
         "findings": others.map(|finding| plain(&Line { workload, row, finding }.sentence())).collect::<Vec<_>>(),
-        "causes": row.causes.iter().map(tuning::cause).collect::<Vec<_>>(),
+        "causes": row.causes.iter().map(|cause| plain(&tuning::cause(cause))).collect::<Vec<_>>(),
         "moved": tuning::moved_counters(workload, row),
         "lines": row.hot_lines.iter().map(|line| plain(&tuning::source_line(line))).collect::<Vec<_>>(),
         "bottleneck": tuning::bottleneck(row.tuning.as_ref()),

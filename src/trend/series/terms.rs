@@ -2,7 +2,7 @@
 
 use super::track::Track;
 use crate::gate::materiality::{
-    CHANGED_WORK_SHARE, KERNEL_SHARE, MAX_OWN_SHARE, NOISE_SHARE, REWRITTEN_SHARE, SETUP_SHARE, WAITING_SHARE,
+    CHANGED_WORK_SHARE, KERNEL_SHARE, MAX_OWN_SHARE, NOISE_SHARE, SETUP_SHARE, WAITING_SHARE, rewritten_floor_ns,
 };
 use crate::kernel::Kind;
 use crate::metric::{self, Floor};
@@ -85,7 +85,7 @@ impl Floors {
         }
         if let ([track], Kind::Kernel, metric::DURATION) = (tracks, series.key.kind, series.metric) {
             terms.material_if_noisy /= launches.max(1.0);
-            terms.material_if_rewritten = REWRITTEN_SHARE * each_ns;
+            terms.material_if_rewritten = rewritten_floor_ns(each_ns, mean_ns);
             terms.rewritten = rewritten(track, !self.has_given_floor && loops_ns.is_some());
         }
         terms
