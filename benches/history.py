@@ -32,7 +32,7 @@ def noise(rng: random.Random) -> float:
     return math.exp(rng.gauss(0, 0.005) + 0.3 * (rng.random() < 0.02))
 
 
-def row(index: int, kernels: int, duration_ns: float) -> dict:
+def row(index: int, kernels: int, duration_ns: float) -> dict[str, object]:
     work = {"duration_ns": round(duration_ns, 1), "launches": 30}
     resources = {"block_threads": 256, "grid_blocks": 4096, "registers": 32}
     return {
