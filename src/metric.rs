@@ -240,6 +240,17 @@ pub fn main_of(row: Kind) -> &'static str {
     }
 }
 
+/// The least change that the metric can show. Time a run adds up `launches` timings, and the step a round of `loops`.
+pub fn floor_of(name: &str, timer_ns: f64, launches: f64, loops: usize) -> f64 {
+    match lookup(name).floor {
+        Floor::None => 0.0,
+        Floor::Fixed(floor) if name == STEP => floor * loops as f64,
+        Floor::Fixed(floor) => floor,
+        Floor::Timer if name == TIME => timer_ns * launches,
+        Floor::Timer => timer_ns,
+    }
+}
+
 /// Whether the metric is the time of a row's launches, as their mean or their sum.
 pub fn is_time(name: &str) -> bool {
     name == DURATION || name == TIME

@@ -20,7 +20,7 @@ pub fn of(
 ) -> Circumstances {
     let Comparison { row, check, base, head } = comparison;
     let is_noisy = matches!(check.threshold, Threshold::Wide(_)) || row.key.kind.is_built_in();
-    if ![metric::DURATION, metric::TIME].contains(&check.metric) {
+    if !metric::is_time(check.metric) {
         return Circumstances { is_noisy, ..Circumstances::default() };
     }
     let is_mean = check.metric == metric::DURATION && row.key.kind == Kind::Kernel;

@@ -135,10 +135,7 @@ impl RowJudge<'_> {
             return findings;
         }
         // The mean of other launches says little. That of the same round, repeated more often, still does.
-        let has_other_round = base.per_round.is_some()
-            && head.per_round.is_some()
-            && base.work(true).launches.differs_from(head.work(true).launches);
-        if has_other_round
+        if base.has_round_of(head) == Some(false)
             && !row.terms.is_named()
             && let Some(mean) = findings.first_mut()
         {

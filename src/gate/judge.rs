@@ -69,7 +69,7 @@ fn judge_with(
         options,
         tolerances: Tolerances::new(base, head, &all, policy, confidence),
         disturbance: if disturbed.is_some() { Some(Witnesses::new(paired)) } else { None },
-        counts_differ: base.is_some_and(|base| !base.selection.counts_like(&head.selection)),
+        counts_differ: all.counts_differ,
     };
     let mut rows: Vec<_> = paired.iter().map(|row| judge.judge(row)).collect();
     let doubts = base.map(|base| doubts::about(base, head, paired, &rows, &judge.tolerances.materiality, policy));

@@ -108,17 +108,11 @@ fn loops(base: &Rows, head: &Rows, links: &[Link], sides: [&Measurement; 2]) -> 
         let own = &mut loops[index].1;
         own.links.push(link);
         if let Some((a, b)) = whole_base.get(&before.key).zip(whole_head.get(&now.key)) {
-            own.is_fixed |= is_constant(&a.launches) && is_constant(&b.launches);
-            own.is_equal |= a.usual_launches().is_some()
-                && a.usual_launches() == b.usual_launches()
-                && !before.work(true).launches.differs_from(now.work(true).launches);
+            own.is_fixed |= a.has_constant_launches() && b.has_constant_launches();
+            own.is_equal |= a.has_usual_launches_of(b) && before.has_round_of(now) == Some(true);
         }
     }
     loops
-}
-
-fn is_constant(launches: &[u64]) -> bool {
-    launches.windows(2).all(|pair| pair[0] == pair[1])
 }
 
 impl Loop {

@@ -15,6 +15,8 @@ use crate::policy::{self, Conditions, Policy, RowTimes, Sum, Terms};
 pub struct Paired<'a> {
     pub rows: Vec<PairedRow<'a>>,
     pub whole_runs: Option<WholeRuns>,
+    /// The sides count different launches.
+    pub counts_differ: bool,
     /// The time of the selected kernels in a run, on the side where it is longer.
     pub workload_ns: f64,
 }
@@ -108,7 +110,7 @@ pub fn pair<'a>(
         });
     }
     rows.extend(sums);
-    Paired { rows, whole_runs: view.whole_runs, workload_ns }
+    Paired { rows, whole_runs: view.whole_runs, counts_differ: conditions.counts_differ, workload_ns }
 }
 
 fn setup_launches(side: &Measurement) -> Option<u64> {

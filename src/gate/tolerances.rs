@@ -87,16 +87,10 @@ impl<'a> Tolerances<'a> {
             tolerance.relative.push((PartName::CardMargin, margin));
             timer_floor_ns *= OTHER_CARD_FLOOR_FACTOR;
         }
-        match metric::lookup(check.metric).floor {
-            Floor::None => {}
-            Floor::Fixed(floor) if check.metric == metric::STEP => tolerance.floor = floor * self.loops as f64,
-            Floor::Fixed(floor) => tolerance.floor = floor,
-            Floor::Timer if check.metric == metric::TIME => tolerance.floor = timer_floor_ns * base.count().mean,
-            Floor::Timer => {
-                tolerance.floor = timer_floor_ns;
-                tolerance.sub_floor_change =
-                    sub_floor_change(&row.members, difference.change(), tolerance.threshold(), timer_floor_ns);
-            }
+        tolerance.floor = metric::floor_of(check.metric, timer_floor_ns, base.count().mean, self.loops);
+        if metric::lookup(check.metric).floor == Floor::Timer && check.metric != metric::TIME {
+            tolerance.sub_floor_change =
+                sub_floor_change(&row.members, difference.change(), tolerance.threshold(), timer_floor_ns);
         }
         if check.metric == metric::STEP && self.ungated_growth > 0.0 && row.terms.rules.is_empty() {
             tolerance.relative.push((PartName::UngatedWork, self.ungated_growth));
@@ -127,11 +121,7 @@ fn ungated_growth(base: &Measurement, head: &Measurement, paired: &Paired, polic
     for row in paired.rows.iter().filter(|row| row.key.kind == Kind::Kernel) {
         let time = |series: Option<&Series>| series.map_or(0.0, Series::mean_time_ns);
         let (base_ns, head_ns) = (time(row.base.as_deref()), time(row.head.as_deref()));
-        if row.terms.is_report_only() {
-            growth_ns += head_ns - base_ns;
-        } else if let Some(threshold) = row.terms.duration.threshold.given() {
-            growth_ns += (head_ns - base_ns).clamp(0.0, threshold * base_ns);
-        }
+        growth_ns += row.terms.ungated_growth_ns(base_ns, head_ns);
     }
     growth_ns
         / (before + base.kernels().filter(|own| policy.selects_kernel(&own.key)).map(Series::mean_time_ns).sum::<f64>())

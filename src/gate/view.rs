@@ -6,7 +6,7 @@
 use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::kernel::{Activity, Count, Kind, Pattern, RowKey};
+use crate::kernel::{Activity, Kind, Pattern, RowKey};
 use crate::model::measurement::{LoopFacts, Measurement};
 use crate::model::series::Series;
 use crate::policy::Policy;
@@ -101,9 +101,7 @@ fn chosen<'a>(side: &'a Measurement, whole_runs: Option<WholeRuns>, policy: &Pol
         return by_key(side.whole_run());
     }
     let mut chosen = by_key(&side.series);
-    let of_rules = policy.rules.iter().filter_map(|rule| rule.kernel.as_ref());
-    let of_groups = policy.groups.iter().flat_map(|group| &group.kernels);
-    for pattern in policy.filter.kernels.iter().chain(of_rules).chain(of_groups) {
+    for pattern in policy.patterns() {
         if matching(pattern, &side.series).next().is_none() {
             chosen.extend(matching(pattern, side.whole_run()).map(|series| (&series.key, series)));
         }
@@ -117,15 +115,11 @@ fn matching<'a>(pattern: &Pattern, series: &'a [Series]) -> impl Iterator<Item =
 
 /// Whether both sides launch a kernel equally often, and yet disagree on its part in the work by more than rounds.
 fn is_divided_differently([whole_base, whole_head]: [&Series; 2], work: [Option<&Series>; 2]) -> bool {
-    if whole_base.usual_launches().is_none() || whole_base.usual_launches() != whole_head.usual_launches() {
+    if !whole_base.has_usual_launches_of(whole_head) {
         return false;
     }
     let [Some(base), Some(head)] = work else { return work.iter().any(Option::is_some) };
-    let has_same_rounds = match (&base.per_round, &head.per_round) {
-        (Some(base), Some(head)) => !Count::of_runs(&base.launches).differs_from(Count::of_runs(&head.launches)),
-        _ => false,
-    };
-    base.count().differs_from(head.count()) && !has_same_rounds
+    base.count().differs_from(head.count()) && base.has_round_of(head) != Some(true)
 }
 
 /// Only the series of the work hold counters, so one of a whole run borrows them.
@@ -156,8 +150,7 @@ fn moved_to_setup_ns(base: &Measurement, head: &Measurement) -> f64 {
     let (whole_base, before, now) = (by_key(base.whole_run()), by_key(&base.series), by_key(&head.series));
     let mut moved_ns = 0.0;
     for whole in head.whole_run().iter().filter(|series| Activity::of(&series.key) == Activity::Compute) {
-        let usual = whole.usual_launches();
-        if usual.is_none() || whole_base.get(&whole.key).and_then(|own| own.usual_launches()) != usual {
+        if !whole_base.get(&whole.key).is_some_and(|own| own.has_usual_launches_of(whole)) {
             continue;
         }
         let [before, now] = [&before, &now].map(|side| side.get(&whole.key));

@@ -264,8 +264,9 @@ impl<'a> Sampler<'a> {
             series.profile = self.profiles.get(series.key.symbol()).cloned();
         }
         // A rule may hold a kernel to a counter that only set-up launches.
+        let of_work: HashSet<_> = measurement.series.iter().map(|series| &series.key).collect();
         for series in measurement.split.iter_mut().flat_map(|split| &mut split.whole_run) {
-            if measurement.series.iter().all(|own| own.key != series.key) {
+            if !of_work.contains(&series.key) {
                 series.profile = self.profiles.get(series.key.symbol()).cloned();
             }
         }

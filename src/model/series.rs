@@ -126,6 +126,15 @@ impl Series {
         Count::of_runs(&(0..self.launches.len()).map(|run| self.scaled_launches(run)).collect::<Vec<_>>())
     }
 
+    fn count_a_round(&self) -> Option<Count> {
+        Some(Count::of_runs(&self.per_round.as_ref()?.launches))
+    }
+
+    /// Whether a round launches the two rows equally often. This is `None` unless both are launched in loops.
+    pub fn has_round_of(&self, other: &Self) -> Option<bool> {
+        Some(!self.count_a_round()?.differs_from(other.count_a_round()?))
+    }
+
     /// How many rounds of its loop each run has that launches the row.
     pub fn rounds(&self) -> Option<PerRun> {
         let counts = self.launches.iter().zip(&self.per_round.as_ref()?.launches);
@@ -160,10 +169,7 @@ impl Series {
 
     /// Launches are counted by the round on request, so that a loop with more rounds pairs as the same work.
     pub fn work(&self, by_the_round: bool) -> Work<'_> {
-        let launches = match &self.per_round {
-            Some(per_round) if by_the_round => Count::of_runs(&per_round.launches),
-            _ => self.count(),
-        };
+        let launches = self.count_a_round().filter(|_| by_the_round).unwrap_or_else(|| self.count());
         let (duration_ns, config) = (self.mean_duration_ns(), self.config_hash());
         let shares_loop = self.per_round.as_ref().is_some_and(|per_round| per_round.share < 1.0);
         Work { key: &self.key, launches, duration_ns, config, follows: self.follows.as_deref(), shares_loop }
@@ -195,6 +201,15 @@ impl Series {
         let middle = *counts.get(counts.len() / 2)?;
         let agreeing = counts.iter().filter(|&&count| count == middle).count();
         if 2 * agreeing > counts.len() { Some(middle) } else { None }
+    }
+
+    /// Whether most runs of both rows have one and the same count of launches.
+    pub fn has_usual_launches_of(&self, other: &Self) -> bool {
+        self.usual_launches().is_some_and(|usual| other.usual_launches() == Some(usual))
+    }
+
+    pub fn has_constant_launches(&self) -> bool {
+        self.launches.array_windows().all(|[a, b]| a == b)
     }
 
     pub fn is_in_every_run(&self) -> bool {

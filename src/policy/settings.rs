@@ -29,6 +29,13 @@ impl Policy {
     pub fn selects_kernel(&self, key: &RowKey) -> bool {
         key.is_kernel() && self.filter.selects(&key.name)
     }
+
+    /// Every pattern that asks for kernels to be judged: the filter's, the rules' and the groups'.
+    pub fn patterns(&self) -> impl Iterator<Item = &Pattern> {
+        let of_rules = self.rules.iter().filter_map(|rule| rule.kernel.as_ref());
+        let of_groups = self.groups.iter().flat_map(|group| &group.kernels);
+        self.filter.kernels.iter().chain(of_rules).chain(of_groups)
+    }
 }
 
 /// The smallest change of one launch that counts, in nanoseconds, by collector.

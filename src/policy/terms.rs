@@ -167,6 +167,15 @@ impl<'a> Terms<'a> {
     pub fn is_report_only(&self) -> bool {
         self.duration.gating == Gating::ReportOnly
     }
+
+    /// The part of a kernel's growth that its rules, or a threshold of its own, let through.
+    pub fn ungated_growth_ns(&self, base_ns: f64, head_ns: f64) -> f64 {
+        match self.duration.threshold.given() {
+            _ if self.is_report_only() => head_ns - base_ns,
+            Some(threshold) => (head_ns - base_ns).min(threshold * base_ns).max(0.0),
+            None => 0.0,
+        }
+    }
 }
 
 /// A metric of the whole workload has one row. A rule on any other reaches what it names, or else every kernel.

@@ -105,9 +105,8 @@ fn loop_parts<'a>(work: &[&'a Series], whole_runs: &ByKey<&Series>, measurement:
             loops.entry(rounds.into_iter().map(|rounds| rounds.map(f64::to_bits)).collect()).or_default().push(series);
         }
     }
-    let has_constant_launches = |series: &&Series| {
-        whole_runs.get(&series.key).is_some_and(|whole| whole.launches.array_windows().all(|[a, b]| a == b))
-    };
+    let has_constant_launches =
+        |series: &&Series| whole_runs.get(&series.key).is_some_and(|whole| whole.has_constant_launches());
     let mut parts = ByKey::new();
     for (id, (rounds, members)) in loops.into_iter().enumerate() {
         let count = Count::of_runs(&Vec::from_iter(rounds.into_iter().flatten().map(f64::from_bits)));

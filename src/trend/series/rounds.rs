@@ -1,6 +1,6 @@
 //! Brings every night's loops to the rounds of the latest night, unless the program itself chose other rounds.
 //!
-//! The rules are those by which the gate compares two sides. They are applied from the latest night backwards.
+//! As in the gate, a loop that a clock drives is compared by the round. Nights are taken from the latest backwards.
 
 use rustc_hash::{FxHashMap, FxHashSet};
 

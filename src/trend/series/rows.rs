@@ -60,20 +60,15 @@ pub fn ungated_growth(rows: &[RowTimes], terms: &[Terms], policy: &Policy) -> f6
     for (row, terms) in rows.iter().zip(terms).filter(|(row, _)| row.key.is_kernel()) {
         let (base_ns, head_ns) = (row.base_ns.unwrap_or(0.0), row.head_ns.unwrap_or(0.0));
         all_ns += base_ns;
-        if terms.is_report_only() || !policy.selects_kernel(row.key) {
-            growth_ns += head_ns - base_ns;
-        } else if let Some(threshold) = terms.duration.threshold.given() {
-            growth_ns += (head_ns - base_ns).min(threshold * base_ns).max(0.0);
-        }
+        let is_selected = policy.selects_kernel(row.key);
+        growth_ns += if is_selected { terms.ungated_growth_ns(base_ns, head_ns) } else { head_ns - base_ns };
     }
     (growth_ns / f64::max(all_ns, 1.0)).max(0.0)
 }
 
 /// A pattern that matches nothing but set-up asks for that to be judged, so its whole runs stand for its work.
 pub fn add_named_setup(history: &mut WorkloadHistory, policy: &Policy) {
-    let of_rules = policy.rules.iter().filter_map(|rule| rule.kernel.as_ref());
-    let of_groups = policy.groups.iter().flat_map(|group| &group.kernels);
-    for pattern in policy.filter.kernels.iter().chain(of_rules).chain(of_groups) {
+    for pattern in policy.patterns() {
         let is_named: Vec<_> = history.keys.iter().map(|own| pattern.matches_row(&own.key)).collect();
         for night in &mut history.rows {
             if night.rows.iter().any(|row| is_named[row.key] && row.reading.work.is_some()) {

@@ -1,13 +1,11 @@
 //! What a series is held to: the terms that the gate gives its row, and the least change that counts.
 
 use super::track::Track;
-use crate::gate::materiality::{
-    CHANGED_WORK_SHARE, KERNEL_SHARE, MAX_OWN_SHARE, NOISE_SHARE, SETUP_SHARE, WAITING_SHARE, rewritten_floor_ns,
-};
+use crate::gate::materiality::{Materiality, RowWork};
 use crate::kernel::Kind;
-use crate::metric::{self, Floor};
+use crate::metric;
 use crate::model::history::{Night, TimeSeries};
-use crate::policy::{Policy, Terms, Threshold};
+use crate::policy::{Policy, Terms};
 
 #[derive(Clone, Debug, Default)]
 pub struct SeriesTerms {
@@ -32,23 +30,20 @@ pub struct SeriesTerms {
 /// What the floors depend on, as the latest night has it.
 pub struct Floors {
     timer_ns: f64,
-    /// The time of the selected kernels in a run.
-    workload_ns: f64,
     loops: usize,
-    has_given_floor: bool,
-    is_modelled: bool,
+    materiality: Materiality,
 }
 
 impl Floors {
+    /// `workload_ns` is the time of the selected kernels in a run.
     pub fn new(night: &Night, workload_ns: f64, policy: &Policy) -> Self {
         let usual_ns = night.target.as_ref().map_or(0.0, |target| policy.floors.for_target(target));
         let tick_ns = night.division.and_then(|division| division.tick_ns).unwrap_or(0.0);
+        let is_modelled = night.target.as_ref().is_some_and(|target| target.is_modelled());
         Self {
             timer_ns: policy.floors.given.unwrap_or(usual_ns.max(tick_ns)),
-            workload_ns,
             loops: night.division.map_or(1, |division| division.loops.max(1)),
-            has_given_floor: policy.floors.given.is_some(),
-            is_modelled: night.target.as_ref().is_some_and(|target| target.is_modelled()),
+            materiality: Materiality::new(workload_ns, policy, is_modelled),
         }
     }
 
@@ -56,37 +51,22 @@ impl Floors {
     pub fn terms(&self, series: &TimeSeries, of_row: &Terms, tracks: &[&Track]) -> SeriesTerms {
         let mut terms = SeriesTerms::new(series, of_row);
         let (mean_ns, launches) = series.points.last().map_or((0.0, 0.0), |point| (point.value, point.launches));
-        terms.floor = match metric::lookup(series.metric).floor {
-            Floor::None => 0.0,
-            Floor::Fixed(floor) if series.metric == metric::STEP => floor * self.loops as f64,
-            Floor::Fixed(floor) => floor,
-            Floor::Timer if series.metric == metric::TIME && series.key.is_kernel() => self.timer_ns * launches,
-            Floor::Timer => self.timer_ns,
-        };
-        // A model has no noise, and a rule that names a row means it.
-        if self.is_modelled || of_row.is_named() {
+        let kind = series.key.kind;
+        let timed_launches = if kind == Kind::Kernel { launches } else { 1.0 };
+        terms.floor = metric::floor_of(series.metric, self.timer_ns, timed_launches, self.loops);
+        if !self.materiality.applies_to(of_row) {
             return terms;
         }
         let loops_ns = tracks.iter().filter_map(|track| loops_ns(track)).reduce(f64::max);
-        let whole_ns = loops_ns.unwrap_or(self.workload_ns);
-        let each_ns = whole_ns / launches.max(1.0);
-        let waits = matches!(of_row.duration.threshold, Threshold::Wide(_));
-        terms.material = match (series.key.kind, series.metric) {
-            (Kind::Setup, _) => SETUP_SHARE * self.workload_ns,
-            (Kind::Transfer | Kind::Kernel, metric::TIME) if waits => WAITING_SHARE * whole_ns,
-            (Kind::Kernel, _) if waits => WAITING_SHARE * each_ns,
-            (Kind::Replacement, _) | (Kind::Kernel, metric::TIME) => CHANGED_WORK_SHARE * whole_ns,
-            (Kind::Kernel, _) if self.has_given_floor || loops_ns.is_none() => 0.0,
-            (Kind::Kernel, _) => (KERNEL_SHARE * each_ns).min(MAX_OWN_SHARE * mean_ns),
-            _ => 0.0,
-        };
-        if matches!(series.key.kind, Kind::Kernel | Kind::Transfer | Kind::Replacement) {
-            terms.material_if_noisy = NOISE_SHARE * self.workload_ns;
-        }
-        if let ([track], Kind::Kernel, metric::DURATION) = (tracks, series.key.kind, series.metric) {
-            terms.material_if_noisy /= launches.max(1.0);
-            terms.material_if_rewritten = rewritten_floor_ns(each_ns, mean_ns);
-            terms.rewritten = rewritten(track, !self.has_given_floor && loops_ns.is_some());
+        let work = RowWork { kind, terms: of_row, loops_ns, launches: launches.max(1.0), mean_ns };
+        // Only a kernel has two series. That of any other row is what the gate checks as its main metric.
+        let checked = if kind == Kind::Kernel { series.metric } else { metric::main_of(kind) };
+        terms.material = self.materiality.usual_floor(&work, checked);
+        terms.material_if_noisy = self.materiality.noise_ns(kind).unwrap_or(0.0);
+        if let ([track], Kind::Kernel, metric::DURATION) = (tracks, kind, series.metric) {
+            terms.material_if_noisy /= work.launches;
+            terms.material_if_rewritten = self.materiality.rewritten_floor_ns(&work);
+            terms.rewritten = rewritten(track, self.materiality.judges_mean_by_loop(&work));
         }
         terms
     }

@@ -13,7 +13,7 @@ use crate::layout::{self, Call};
 /// This bounds the tracer's memory in a program whose grids never repeat.
 const MAX_SHAPES: usize = 1 << 18;
 /// A flush can be due at every step, as when grids keep growing. After a burst, only one sync in several then flushes,
-/// which leaves the median step as it was.
+/// since the step leaves out only its slowest rounds.
 const BURST_FLUSHES: u32 = 32;
 const SYNCS_PER_FLUSH: u32 = 8;
 
