@@ -20,6 +20,16 @@ use crate::process::Invocation;
 pub trait Backend {
     fn measure(&self, attempt: &Attempt) -> Result<Run, Failure>;
 
+    /// Runs the workload's `build`.
+    fn build(&self, attempt: &Attempt) -> Result<(), Failure> {
+        attempt.run().map(drop)
+    }
+
+    /// Runs the workload's `check`.
+    fn check(&self, attempt: &Attempt) -> Result<(), Failure> {
+        attempt.run().map(drop)
+    }
+
     /// The variables with which the program runs only the attempt's tests under another tool.
     fn test_environment(&self, _attempt: &Attempt) -> Result<BTreeMap<String, OsString>, Failure> {
         Ok(BTreeMap::new())

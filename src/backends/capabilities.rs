@@ -8,7 +8,7 @@ pub struct Capabilities {
     pub vendor: Option<Vendor>,
     /// The program may well use no device.
     pub device_is_optional: bool,
-    /// The backend starts no program, so its results have no noise.
+    /// The backend times nothing, so its results have no noise.
     pub is_exact: bool,
     pub counters: Option<CounterSource>,
     /// A separate pass tells which lines of Python made the calls, and what code was loaded.
@@ -53,9 +53,12 @@ impl Capabilities {
         self.vendor.is_none()
     }
 
-    /// A `check` beside a `command` needs the device as much as the command does.
+    /// A `check` beside a `command` needs the device as much as the command does, unless both are simulated.
     pub fn skips_check(&self, workload: &Workload) -> bool {
-        self.is_simulator() && !workload.program.command.is_empty() && !workload.program.check.is_empty()
+        self.is_simulator()
+            && !workload.simulates_program()
+            && !workload.program.command.is_empty()
+            && !workload.program.check.is_empty()
     }
 
     /// The keys that the workload sets and the backend ignores.

@@ -17,6 +17,7 @@ pub mod server;
 mod sim;
 mod smi;
 mod tool;
+mod unpack;
 
 use std::path::Path;
 
@@ -68,7 +69,7 @@ pub fn open(workload: &Workload, logs: &Path) -> Result<Box<dyn Backend>, Failur
     Ok(match workload.backend {
         BackendKind::Cuda => Box::new(cuda::Cuda::new(workload, logs)?),
         BackendKind::Ncu => Box::new(ncu::Ncu::new(workload)),
-        BackendKind::Sim => Box::new(sim::Sim::new(workload)?),
+        BackendKind::Sim => sim::open(workload, logs)?,
         BackendKind::Code => Box::new(code::Code::new(workload)),
         BackendKind::Nsys => Box::new(nsys::Nsys::new(workload)),
         BackendKind::MsprofOp | BackendKind::MsprofSim | BackendKind::Msprof | BackendKind::Mstuner => {

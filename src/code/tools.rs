@@ -78,16 +78,21 @@ impl Tools {
 
     fn python_path(&self) -> Result<Vec<PathBuf>> {
         let script = "import sys; print(*sys.path, sep='\\n')";
-        let printed = self.call("python3".as_ref(), &["-c".as_ref(), script.as_ref()], &self.like.cwd)?;
+        let (printed, _) = self.call("python3".as_ref(), &["-c".as_ref(), script.as_ref()], &self.like.cwd)?;
         Ok(fs::read_to_string(printed)?.lines().map(PathBuf::from).filter(|path| path.is_absolute()).collect())
     }
 
     /// Returns the file that holds what the tool printed.
     pub fn run(&self, tool: Tool, arguments: &[&OsStr], folder: &Path) -> Result<NamedTempFile> {
-        self.call(self.path(tool)?, arguments, folder)
+        Ok(self.call(self.path(tool)?, arguments, folder)?.0)
     }
 
-    fn call(&self, program: &Path, arguments: &[&OsStr], folder: &Path) -> Result<NamedTempFile> {
+    /// Returns what the tool wrote to standard error.
+    pub fn run_for_log(&self, tool: Tool, arguments: &[&OsStr], folder: &Path) -> Result<String> {
+        Ok(String::from_utf8_lossy(&fs::read(self.call(self.path(tool)?, arguments, folder)?.1)?).into_owned())
+    }
+
+    fn call(&self, program: &Path, arguments: &[&OsStr], folder: &Path) -> Result<(NamedTempFile, NamedTempFile)> {
         let file = || NamedTempFile::new().context("cannot make a file in `TMPDIR`");
         let (printed, log) = (file()?, file()?);
         let call = Invocation {
@@ -98,6 +103,6 @@ impl Tools {
             ..self.like.clone()
         };
         call.run().map_err(|failure| anyhow!("{} ({})", failure.message, process::log_end(log.path(), 400).trim()))?;
-        Ok(printed)
+        Ok((printed, log))
     }
 }

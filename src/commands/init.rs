@@ -48,11 +48,7 @@ pub fn init(path: &Path, command: &[String], backend: Option<BackendKind>, out: 
     let has_card = || nvml::card_models().next().is_some();
     let backend = backend
         .unwrap_or_else(|| if command.is_empty() || has_card() { BackendKind::Cuda } else { BackendKind::Command });
-    let is_modelled = backend == BackendKind::Sim;
-    if is_modelled && !command.is_empty() {
-        bail!("the simulator runs kernels, not programs; use `perfgate init --backend sim` with no command");
-    }
-    let (written, first) = if is_modelled {
+    let (written, first) = if backend == BackendKind::Sim && command.is_empty() {
         (SIMULATED.to_owned(), "fill in the source and the launch, ")
     } else if backend == BackendKind::Code {
         (text_for_code(command), "fill in the build, ")

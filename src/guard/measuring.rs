@@ -33,7 +33,7 @@ fn effect_of(key: &str) -> Option<Effect> {
         | ("max_runs" | "warmup_runs" | "stall_threshold" | "stretch", _)
         | ("cuda", "counter_kernels" | "counter_timeout" | "source_timeout")
         | ("server", "ready_timeout" | "stop_timeout")
-        | ("sim", "max_instructions") => Some(Effect::Harmless),
+        | ("sim", "max_instructions" | "value_budget_millions") => Some(Effect::Harmless),
         _ => Some(Effect::Loosens),
     }
 }
@@ -50,6 +50,9 @@ fn with_a_direction(old: &Workload, new: &Workload) -> Vec<(Edit, Effect)> {
     compare("runs", |own| own.schedule.runs.to_string(), new.schedule.runs < old.schedule.runs);
     let shares_more = new.program.shared.iter().any(|path| !old.program.shared.contains(path));
     compare("shared", |own| words::list(&own.program.shared, 20), shares_more);
+    if new.sim.value_budget < old.sim.value_budget {
+        compare("sim.value_budget_millions", |own| (own.sim.value_budget / 1_000_000).to_string(), true);
+    }
     compare("cuda.all_machines", |own| own.cuda.all_machines.to_string(), old.cuda.all_machines);
     if old.program.results != new.program.results {
         let loses_one = old.program.results.iter().any(|own| !new.program.results.contains(own));

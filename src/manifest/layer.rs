@@ -212,6 +212,8 @@ layered!(SimTable {
         nvcc: Text,
         sample_blocks: Count<1>,
         max_instructions: Count<1>,
+        /// The millions of warp instructions after which a program's values are no longer computed.
+        value_budget_millions: Count<0>,
         /// Has ptxas count the registers and spills of a PTX source, which are otherwise estimated.
         real_registers: bool,
         launch: Vec<LaunchTable>,

@@ -22,6 +22,7 @@ pub fn settings(table: &SimTable, folder: &Path, combination: &Combination) -> S
         nvcc: combination.text(&table.nvcc).unwrap_or_default(),
         sample_blocks: table.sample_blocks.unwrap_or_default().0 as u64,
         max_instructions: table.max_instructions.unwrap_or_default().0 as u64,
+        value_budget: table.value_budget_millions.unwrap_or_default().0 as u64 * 1_000_000,
         real_registers: table.real_registers.unwrap_or_default(),
     }
 }
@@ -36,30 +37,40 @@ pub fn add(
     let launches = table.launch.iter().flatten().map(|launch| reader.launch(launch)).collect::<Result<Vec<_>, _>>();
     let launches = launches.map_err(|(place, message)| (Some(place), message))?;
     let (source, flags) = (combination.text(&table.source), combination.words(&table.flags));
+    let has_launches = !launches.is_empty();
     workload.program.simulation = match source {
-        Some(source) if !launches.is_empty() => Some(Simulation { source, flags, launches }),
+        Some(source) if has_launches => Some(Simulation { source, flags, launches }),
         _ => None,
     };
     if workload.backend != BackendKind::Sim || workload.skip.is_some() {
         return Ok(());
     }
-    check(workload).map_err(|message| (None, message))?;
-    // No simulated launch is warm-up or an outlier.
-    workload.reduce_options.selection = LaunchSelection::default();
+    check(workload, has_launches).map_err(|message| (None, message))?;
+    if has_launches {
+        // Described launches have no order, so none is a warm-up.
+        workload.reduce_options.selection = LaunchSelection::default();
+    }
     workload.reduce_options.stall_threshold_ns = f64::INFINITY;
     Ok(())
 }
 
-fn check(workload: &Workload) -> Result<(), String> {
-    let Some(simulation) = &workload.program.simulation else {
-        return Err(format!(
-            "under the `sim` backend, `{}` needs a `[workload.sim]` with a `source`, and a `[[workload.sim.launch]]`; \
-             or set `skip` to leave it to hardware",
-            workload.name
-        ));
-    };
-    if !input::has_extension(simulation.source.as_ref(), &["cu", "ptx", "gz"]) {
-        return Err(format!("`sim.source` is `{}`; it must be a `.ptx` or a `.cu` file", simulation.source));
+fn check(workload: &Workload, has_launches: bool) -> Result<(), String> {
+    let (name, program) = (&workload.name, &workload.program);
+    match &program.simulation {
+        Some(Simulation { source, .. }) if !input::has_extension(source.as_ref(), &["cu", "ptx", "gz"]) => {
+            return Err(format!("`sim.source` is `{source}`; it must be a `.ptx` or a `.cu` file"));
+        }
+        Some(_) => {}
+        None if has_launches || program.command.first().is_none_or(String::is_empty) => {
+            return Err(format!(
+                "under the `sim` backend, `{name}` needs a `command`, or else a `[workload.sim]` with a `source` and a \
+                 `[[workload.sim.launch]]`; or set `skip` to leave it to hardware"
+            ));
+        }
+        None if program.server.is_some() => {
+            return Err(format!("the simulator cannot run the server of `{name}`; set `skip` to leave it to hardware"));
+        }
+        None => {}
     }
     if workload.sim.sample_blocks > MAX_SAMPLE_BLOCKS {
         return Err(format!("`sim.sample_blocks` can be at most {MAX_SAMPLE_BLOCKS}"));

@@ -41,6 +41,11 @@ pub struct Workload {
 }
 
 impl Workload {
+    /// Whether the `sim` backend runs its `command`, and not launches that the manifest describes.
+    pub fn simulates_program(&self) -> bool {
+        self.backend == BackendKind::Sim && self.program.simulation.is_none()
+    }
+
     /// What is measured, as a baseline records it.
     pub fn command(&self) -> Vec<String> {
         match (self.backend, &self.program.simulation) {
@@ -112,6 +117,7 @@ pub struct SimSettings {
     pub nvcc: String,
     pub sample_blocks: u64,
     pub max_instructions: u64,
+    pub value_budget: u64,
     pub real_registers: bool,
 }
 

@@ -71,26 +71,39 @@ impl<'a> Sampler<'a> {
     }
 
     pub fn build(&self) -> Result<(), Failure> {
-        self.run_unmeasured(self.runner.build()?, "build", "the build failed")
+        self.run_unmeasured(self.runner.build()?, "build", "the build failed", |build| self.runner.backend.build(build))
     }
 
     pub fn warm_up(&self) -> Result<(), Failure> {
         if !self.runner.capabilities.skips_check(self.runner.workload) {
-            self.run_unmeasured(self.runner.check()?, "check", "the check failed")?;
+            self.run_unmeasured(self.runner.check()?, "check", "the check failed", |check| {
+                self.runner.backend.check(check)
+            })?;
         }
         if !self.runner.capabilities.is_simulator() {
             for run in 1..=self.runner.workload.schedule.warmup_runs {
                 let label = format!("warmup-{run}");
-                self.run_unmeasured(self.runner.attempt(&label, 0)?, &label, &format!("warm-up run {run}"))?;
+                self.run_unmeasured(
+                    self.runner.attempt(&label, 0)?,
+                    &label,
+                    &format!("warm-up run {run}"),
+                    |attempt| attempt.run().map(drop),
+                )?;
             }
         }
         Ok(())
     }
 
-    fn run_unmeasured(&self, attempt: Attempt, label: &str, step: &str) -> Result<(), Failure> {
+    fn run_unmeasured(
+        &self,
+        attempt: Attempt,
+        label: &str,
+        step: &str,
+        run: impl FnOnce(&Attempt) -> Result<(), Failure>,
+    ) -> Result<(), Failure> {
         if !attempt.program.words.is_empty() {
             self.runner.announce(label);
-            attempt.run().map_err(|failure| self.runner.during(step, failure))?;
+            run(&attempt).map_err(|failure| self.runner.during(step, failure))?;
         }
         Ok(())
     }

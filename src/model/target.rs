@@ -8,6 +8,9 @@ use serde::{Deserialize, Serialize};
 /// The mode of a `command` run that wrote no output and was timed from outside.
 pub const WALL_TIME: (&str, &str) = ("timer", "wall");
 
+/// The mode of a simulated run whose launches came from the program itself.
+pub const TRACED: (&str, &str) = ("launches", "traced");
+
 pub const SIMULATOR: &str = "sim";
 pub const CODE: &str = "code";
 
@@ -37,6 +40,11 @@ impl Target {
         self.backend == SIMULATOR
     }
 
+    /// Whether it is modelled from launches that a manifest describes, which have no order and no host.
+    pub fn is_described(&self) -> bool {
+        self.is_modelled() && !self.modes.contains_key(TRACED.0)
+    }
+
     /// Whether it has machine code, and no times.
     pub fn is_code(&self) -> bool {
         self.backend == CODE
@@ -56,6 +64,7 @@ impl Target {
     pub fn agrees_with(&self, other: &Self) -> bool {
         self.backend == other.backend
             && self.is_wall_time() == other.is_wall_time()
+            && self.is_described() == other.is_described()
             && self.device.as_ref().zip(other.device.as_ref()).is_none_or(|(ours, theirs)| ours == theirs)
             && self.modes.iter().all(|(mode, ours)| other.modes.get(mode).is_none_or(|theirs| ours == theirs))
     }

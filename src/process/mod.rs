@@ -4,7 +4,7 @@ mod child;
 mod tree;
 
 use std::collections::BTreeMap;
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
 use std::os::unix::process::ExitStatusExt;
@@ -97,6 +97,12 @@ impl Invocation {
     /// A variable as the child will see it.
     pub fn variable(&self, name: &str) -> OsString {
         self.env.get(name).cloned().or_else(|| std::env::var_os(name)).unwrap_or_default()
+    }
+
+    /// A variable that holds a list, as the child will see it, with `first` put before its entries.
+    pub fn with_first(&self, name: &str, first: impl AsRef<OsStr>, separator: &str) -> OsString {
+        let rest = self.variable(name);
+        if rest.is_empty() { first.as_ref().to_owned() } else { [first.as_ref(), &rest].join(separator.as_ref()) }
     }
 
     /// A failure that carries the end of this child's log.

@@ -17,10 +17,10 @@ pub struct Labelled<'a> {
 impl<'a> Labelled<'a> {
     pub fn new(runs: &'a [Run], options: &ReduceOptions, search: Search) -> Self {
         let mut labelled = Self { runs, rows: launches::by_row(runs), basis: Basis::NotSought, phases: Vec::new() };
-        // A model, a mean and a process's wall time have no sequence of launches.
+        // Described launches, a mean and a process's wall time have no sequence of launches.
         let has_sequence = |run: &Run| {
             let target = run.target();
-            !target.is_modelled() && !target.is_wall_time() && run.summarised.is_none() && !run.has_only_results
+            !target.is_described() && !target.is_wall_time() && run.summarised.is_none() && !run.has_only_results
         };
         if runs.iter().all(has_sequence) {
             let facts = launches::trace_facts(&labelled.rows, runs, &options.filter);

@@ -58,7 +58,7 @@ impl RevisionCopy {
     pub fn own(&self, workload: &Workload) -> Option<&Workload> {
         let own = self.workloads.iter().find(|own| own.name == workload.name && own.skip.is_none())?;
         let can_run = match workload.backend {
-            BackendKind::Sim => own.program.simulation.is_some(),
+            BackendKind::Sim if !workload.simulates_program() => own.program.simulation.is_some(),
             BackendKind::Code => !own.program.code_files.is_empty(),
             _ => !own.program.command.is_empty(),
         };

@@ -6,6 +6,10 @@ const LOCAL: u64 = 0xff_0002;
 const CONSTANT: u64 = 0xff_0003;
 const CODE: u64 = 0xff_0004;
 
+/// The earlier windows hold a host process's own addresses.
+const FIRST_BUFFER_WINDOW: u64 = 256;
+pub const MAX_BUFFERS: usize = (SHARED - FIRST_BUFFER_WINDOW) as usize;
+
 /// A buffer starts halfway through its window, so that an access just before it can still be traced to that buffer.
 const BUFFER_START: u64 = 1 << (WINDOW_BITS - 1);
 pub const MAX_BUFFER_BYTES: u64 = BUFFER_START;
@@ -51,19 +55,21 @@ impl Space {
 }
 
 pub fn of_buffer(index: usize) -> u64 {
-    ((index as u64 + 1) << WINDOW_BITS) + BUFFER_START
+    ((index as u64 + FIRST_BUFFER_WINDOW) << WINDOW_BITS) + BUFFER_START
 }
 
 /// The buffer that an address would belong to, and the offset from its start.
 #[inline(always)]
 pub fn in_buffer(address: u64) -> (usize, i64) {
-    (((address >> WINDOW_BITS) as usize).wrapping_sub(1), (address % (1 << WINDOW_BITS)) as i64 - BUFFER_START as i64)
+    let index = (address >> WINDOW_BITS).wrapping_sub(FIRST_BUFFER_WINDOW) as usize;
+    (index, (address % (1 << WINDOW_BITS)) as i64 - BUFFER_START as i64)
 }
 
-pub fn of_routine(index: usize) -> u64 {
+#[inline(always)]
+pub fn is_of_host(address: u64) -> bool {
+    address >> WINDOW_BITS < FIRST_BUFFER_WINDOW
+}
+
+pub fn of_function(index: usize) -> u64 {
     CODE << WINDOW_BITS | index as u64
-}
-
-pub fn routine_at(address: u64) -> usize {
-    address.wrapping_sub(CODE << WINDOW_BITS) as usize
 }

@@ -2,12 +2,14 @@
 
 use std::fmt;
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Fault {
     pub kind: FaultKind,
     /// The line of the PTX. A mistake in the launch has none.
     pub line: Option<u32>,
     pub message: String,
+    /// The kernel's symbol, where the caller cannot know which kernel was running.
+    pub kernel: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -24,11 +26,19 @@ pub enum FaultKind {
 
 impl Fault {
     pub(crate) fn new(kind: FaultKind, line: u32, message: impl Into<String>) -> Self {
-        Self { kind, line: Some(line), message: message.into() }
+        Self { kind, line: Some(line), message: message.into(), kernel: None }
     }
 
     pub(crate) fn at(line: u32, message: impl Into<String>) -> Self {
         Self::new(FaultKind::Invalid, line, message)
+    }
+
+    pub(crate) fn in_kernel(self, symbol: &str) -> Self {
+        Self { kernel: Some(symbol.to_owned()), ..self }
+    }
+
+    pub(crate) fn stopped(reason: String) -> Self {
+        Self { kind: FaultKind::Stopped, line: None, message: reason, kernel: None }
     }
 
     pub(crate) fn unsupported(line: u32, what: &str) -> Self {
@@ -38,7 +48,7 @@ impl Fault {
 
 impl From<String> for Fault {
     fn from(message: String) -> Self {
-        Self { kind: FaultKind::Invalid, line: None, message }
+        Self { kind: FaultKind::Invalid, line: None, message, kernel: None }
     }
 }
 

@@ -31,13 +31,18 @@
 //! what each instruction costs once compiled, `meter` adds those costs up, and `cost` extends them to the whole launch.
 
 mod address;
+mod arguments;
 mod cost;
 mod counter;
+mod described;
 mod device;
 mod fault;
+pub mod gpu;
+mod grid;
 mod kernel;
 mod launch;
 mod machine;
+mod memory;
 mod meter;
 mod number;
 mod ops;
@@ -51,12 +56,13 @@ mod spans;
 mod tests;
 mod text;
 
+pub use self::arguments::Files;
 pub use self::counter::Counter;
-pub use self::device::Device;
+pub use self::described::Kernel;
+pub use self::device::{Device, Properties};
 pub use self::fault::{Fault, FaultKind};
-pub use self::kernel::{Assembled, Kernel, Limits, Simulated};
+pub use self::kernel::{Assembled, Limits, Simulated};
 pub use self::launch::{Argument, Fill, Launch, NumberKind, Random};
-pub use self::machine::Files;
 pub use self::ptx::{Module, parse};
 
 /// Raise this with any change that moves a counter or a time, so that results of different models are not compared.

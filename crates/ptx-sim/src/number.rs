@@ -68,6 +68,10 @@ impl Type {
         (self.cut(bits) ^ sign).wrapping_sub(sign)
     }
 
+    pub fn order(self) -> Order {
+        Order { unused_bits: 64 - self.bits, flip: u64::from(!self.is_signed()) << 63 }
+    }
+
     pub fn value(self, bits: u64) -> i128 {
         if self.is_signed() { i128::from(self.extend(bits) as i64) } else { i128::from(self.cut(bits)) }
     }
@@ -87,6 +91,26 @@ impl Type {
     }
 }
 
+/// Maps an integer type to signed numbers of the same order, since vector instructions compare only those.
+#[derive(Clone, Copy)]
+pub struct Order {
+    unused_bits: u32,
+    flip: u64,
+}
+
+impl Order {
+    #[inline(always)]
+    pub fn of(self, bits: u64) -> i64 {
+        (bits << self.unused_bits ^ self.flip) as i64
+    }
+
+    /// The type must have at most 32 bits.
+    #[inline(always)]
+    pub fn of_word(self, bits: u32) -> i32 {
+        (bits << (self.unused_bits - 32) ^ (self.flip >> 32) as u32) as i32
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Rounding {
     Nearest,
@@ -98,6 +122,7 @@ pub enum Rounding {
 }
 
 impl Rounding {
+    #[inline(always)]
     pub fn to_whole(self, value: f64) -> f64 {
         match self {
             Self::Nearest | Self::NearestAway => value.round_ties_even(),
@@ -108,8 +133,9 @@ impl Rounding {
     }
 
     /// Whether an inexact value of this sign loses its remainder, whatever that is.
+    #[inline(always)]
     fn truncates(self, negative: bool) -> bool {
-        self == Self::Zero || self == if negative { Self::Up } else { Self::Down }
+        (self == Self::Zero) | (negative & (self == Self::Up)) | (!negative & (self == Self::Down))
     }
 }
 
@@ -135,6 +161,9 @@ pub struct Format {
     padding: u32,
 }
 
+/// Adding this to a double rounds it to a whole number, which the sum's low bits then hold.
+pub const ROUNDER: f64 = (3_u64 << 51) as f64;
+
 pub const E4M3: Format = Format { exponent_bits: 4, fraction_bits: 3, padding: 0 };
 pub const E5M2: Format = Format { exponent_bits: 5, fraction_bits: 2, padding: 0 };
 pub const F16: Format = Format { exponent_bits: 5, fraction_bits: 10, padding: 0 };
@@ -143,6 +172,7 @@ pub const TF32: Format = Format { exponent_bits: 8, fraction_bits: 10, padding: 
 pub const F32: Format = Format { exponent_bits: 8, fraction_bits: 23, padding: 0 };
 pub const F64: Format = Format { exponent_bits: 11, fraction_bits: 52, padding: 0 };
 
+#[inline(always)]
 fn power_of_two(exponent: i64) -> f64 {
     f64::from_bits(((exponent + 1023) as u64) << 52)
 }
@@ -155,7 +185,45 @@ fn half_to_single(bits: u32) -> f32 {
     f32::from_bits(if shifted >> 23 == 0x1f { shifted | 0xff << 23 } else { rebiased } | (bits & 0x8000) << 16)
 }
 
+/// Rounds to single precision in any mode but [`Rounding::NearestAway`], with no branch.
+#[inline(always)]
+pub fn to_single(Exact { nearest, error }: Exact, rounding: Rounding) -> f32 {
+    let single = to_odd(Exact { nearest, error }) as f32;
+    let rest = if f64::from(single) == nearest { error } else { nearest - f64::from(single) };
+    let outward = if nearest.is_sign_negative() { -rest } else { rest };
+    let truncates = rounding.truncates(nearest.is_sign_negative());
+    let grows = (rounding != Rounding::Nearest) & !truncates & (outward > 0.0);
+    f32::from_bits(single.to_bits().wrapping_add(grows.into()).wrapping_sub((truncates & (outward < 0.0)).into()))
+}
+
+/// Rounding to odd first keeps a second rounding from going wrong.
+#[inline(always)]
+fn to_odd(Exact { nearest, error }: Exact) -> f64 {
+    let (bits, outward) = (nearest.to_bits(), if nearest.is_sign_negative() { -error } else { error });
+    f64::from_bits(bits.wrapping_sub((outward < 0.0).into()) | u64::from((outward < 0.0) | (outward > 0.0)))
+}
+
 impl Format {
+    /// Rounds to the nearest value of a 16-bit format, with no branch. `exact` must be far below the largest double.
+    #[inline(always)]
+    pub fn nearest_half(self, exact: Exact) -> u32 {
+        let value = to_odd(exact);
+        // Adding a number whose last bit is worth the format's own makes the processor round.
+        let scale = f64::from_bits(value.to_bits() & 0x7ff << 52);
+        let scale = if scale < self.least_normal() { self.least_normal() } else { scale };
+        let shift = scale * power_of_two(52 - i64::from(self.fraction_bits));
+        let size = if value.is_infinite() { f32::INFINITY } else { (value.abs() + shift - shift) as f32 };
+        let magnitude = if self == BF16 {
+            size.to_bits() >> 16
+        } else if size < self.least_normal() as f32 {
+            (size + 0.5).to_bits() & 0x3ff
+        } else {
+            (size.to_bits().wrapping_sub((127 - 15) << 23) >> 13).min(0x7c00)
+        };
+        if value.is_nan() { 0x7fff } else { magnitude | u32::from(value.is_sign_negative()) << 15 }
+    }
+
+    #[inline(always)]
     fn bias(self) -> i64 {
         (1 << (self.exponent_bits - 1)) - 1
     }
@@ -173,6 +241,7 @@ impl Format {
         self.decode(self.largest() << self.padding)
     }
 
+    #[inline(always)]
     pub fn least_normal(self) -> f64 {
         power_of_two(1 - self.bias())
     }
@@ -230,7 +299,6 @@ impl Format {
         } else if nearest.is_infinite() {
             self.largest() + 1
         } else {
-            // Rounding to odd first keeps the second rounding from going wrong.
             let odd = if outward < 0.0 { bits.saturating_sub(1) | 1 } else { bits | u64::from(outward > 0.0) };
             let exponent = (odd >> 52) as i64 - 1023 + self.bias();
             let significand = odd & ((1 << 52) - 1) | u64::from(odd >> 52 != 0) << 52;
@@ -263,6 +331,22 @@ mod tests {
             prop_assert_eq!(F32.encode(value, Rounding::Nearest), u64::from((value as f32).to_bits()));
             let [down, up] = [Rounding::Down, Rounding::Up].map(|way| f32::from_bits(F32.encode(value, way) as u32));
             prop_assert!(f64::from(down) <= value && value <= f64::from(up) && up <= down.next_up());
+        }
+
+        #[test]
+        fn the_quick_roundings_agree_with_the_general_one(
+            fraction in prop_oneof![-2.0..2.0f64, (-4096..4096i32).prop_map(|steps| f64::from(steps) / 2048.0)],
+            exponent in prop_oneof![-160..135i64, -26..18i64],
+            error in -1..=1i8,
+        ) {
+            let nearest = fraction * power_of_two(exponent);
+            let exact = Exact { nearest, error: nearest * f64::from(error) * 1e-20 };
+            for format in [F16, BF16] {
+                prop_assert_eq!(u64::from(format.nearest_half(exact)), format.encode(exact, Rounding::Nearest));
+            }
+            for rounding in [Rounding::Nearest, Rounding::Zero, Rounding::Down, Rounding::Up] {
+                prop_assert_eq!(u64::from(to_single(exact, rounding).to_bits()), F32.encode(exact, rounding));
+            }
         }
 
         #[test]

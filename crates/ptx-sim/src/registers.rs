@@ -20,7 +20,7 @@ pub fn lanes(mut mask: Mask) -> impl Iterator<Item = usize> {
 pub fn mask_of(is_in: impl Fn(usize) -> bool) -> Mask {
     let mut mask = 0;
     for lane in 0..LANES {
-        mask |= if is_in(lane) { 1 << lane } else { 0 };
+        mask |= 1 << lane & u32::from(is_in(lane)).wrapping_neg();
     }
     mask
 }
@@ -35,21 +35,33 @@ pub fn per_lane<T: Copy>(value: impl Fn(usize) -> T) -> Lanes<T> {
     values
 }
 
+/// The same for a lane's few operands.
+#[inline(always)]
+pub fn each<const N: usize, A: Copy, B: Copy + Default>(operands: [A; N], convert: impl Fn(A) -> B) -> [B; N] {
+    let mut converted = [B::default(); N];
+    for at in 0..N {
+        converted[at] = convert(operands[at]);
+    }
+    converted
+}
+
 /// Where an operand lies. Immediates and special registers have rows too, and a predicate's words are 0 or 1.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Register {
+    /// This tells a function's registers apart. Those that are never live together share their rows.
+    pub id: u32,
     pub low: u32,
     /// For a register of 32 bits or fewer, this is the row of zeros.
     pub high: u32,
 }
 
 impl Register {
-    pub const ZERO: Self = Self { low: 0, high: 0 };
+    pub const ZERO: Self = Self { id: 0, low: 0, high: 0 };
     /// This register takes the results that nothing reads.
-    pub const SINK: Self = Self { low: 1, high: 0 };
-    pub const CARRY: Self = Self { low: 2, high: 0 };
+    pub const SINK: Self = Self { id: 1, low: 1, high: 0 };
+    pub const CARRY: Self = Self { id: 2, low: 2, high: 0 };
     /// This register holds each lane's input to a shuffle or a vote.
-    pub const OFFERED: Self = Self { low: 3, high: 4 };
+    pub const OFFERED: Self = Self { id: 3, low: 3, high: 4 };
     pub const FIXED_ROWS: u32 = 5;
 
     pub fn is_wide(self) -> bool {
@@ -58,7 +70,7 @@ impl Register {
 }
 
 /// What a lane can hold. Bits above a narrow value are unspecified, so whoever reads one cuts it.
-pub trait Value: Copy {
+pub trait Value: Copy + 'static {
     const IS_WIDE: bool;
     fn from_raw(bits: u64) -> Self;
     fn to_raw(self) -> u64;
@@ -89,17 +101,34 @@ values! {
     f64, true, f64::from_bits, |value: f64| if value.is_nan() { 0xfff8 << 48 } else { value.to_bits() };
 }
 
+/// The alignment keeps a vector instruction within one cache line.
+#[derive(Clone, Copy)]
+#[repr(align(64))]
+struct Row(Lanes<u32>);
+
 #[derive(Clone, Default)]
-pub struct Registers(Vec<Lanes<u32>>);
+pub struct Registers(Vec<Row>);
 
 impl Registers {
     pub fn new(rows: u32) -> Self {
-        Self(vec![[0; LANES]; rows as usize])
+        Self(vec![Row([0; LANES]); rows as usize])
+    }
+
+    /// The register's low words, and its high ones.
+    #[inline(always)]
+    pub fn rows(&self, register: Register) -> (&Lanes<u32>, &Lanes<u32>) {
+        (&self.0[register.low as usize].0, &self.0[register.high as usize].0)
+    }
+
+    #[inline(always)]
+    pub fn lane(&self, register: Register, lane: usize) -> u64 {
+        let (low, high) = self.rows(register);
+        u64::from(low[lane % LANES]) | u64::from(high[lane % LANES]) << 32
     }
 
     #[inline(always)]
     pub fn read<T: Value>(&self, register: Register) -> Lanes<T> {
-        let (low, high) = (&self.0[register.low as usize], &self.0[register.high as usize]);
+        let (low, high) = self.rows(register);
         per_lane(|lane| T::from_raw(u64::from(low[lane]) | if T::IS_WIDE { u64::from(high[lane]) << 32 } else { 0 }))
     }
 
@@ -113,7 +142,7 @@ impl Registers {
 
     #[inline(always)]
     fn write_row(&mut self, row: u32, mask: Mask, words: &Lanes<u32>) {
-        let row = &mut self.0[row as usize];
+        let row = &mut self.0[row as usize].0;
         if mask == ALL_LANES {
             *row = *words;
         } else {
@@ -122,8 +151,9 @@ impl Registers {
     }
 
     /// The lanes in which a predicate holds.
+    #[inline(always)]
     pub fn holds(&self, condition: Condition) -> Mask {
-        let row = &self.0[condition.predicate.low as usize];
+        let row = &self.0[condition.predicate.low as usize].0;
         mask_of(|lane| row[lane] & 1 != 0) ^ if condition.negated { ALL_LANES } else { 0 }
     }
 
@@ -134,11 +164,11 @@ impl Registers {
         target: Register,
         sources: [Register; N],
         mask: Mask,
-        function: impl Fn([A; N]) -> D,
+        function: &impl Fn([A; N]) -> D,
     ) {
-        let mut rows = [(&self.0[0], &self.0[0]); N];
+        let mut rows = [(&[0; LANES], &[0; LANES]); N];
         for (rows, source) in rows.iter_mut().zip(sources) {
-            *rows = (&self.0[source.low as usize], &self.0[source.high as usize]);
+            *rows = self.rows(source);
         }
         let mut results = [D::from_raw(0); LANES];
         for (lane, result) in results.iter_mut().enumerate() {
@@ -146,15 +176,17 @@ impl Registers {
             for (input, (low, high)) in inputs.iter_mut().zip(&rows) {
                 *input = A::from_raw(u64::from(low[lane]) | if A::IS_WIDE { u64::from(high[lane]) << 32 } else { 0 });
             }
-            *result = function(inputs);
+            *result = (*function)(inputs);
         }
         self.write(target, mask, &results);
     }
 }
 
+#[inline(always)]
 fn blend(row: &mut Lanes<u32>, mask: Mask, words: &Lanes<u32>) {
     for lane in 0..LANES {
-        row[lane] = if mask & 1 << lane != 0 { words[lane] } else { row[lane] };
+        let kept = u32::from(mask & 1 << lane == 0).wrapping_neg();
+        row[lane] = row[lane] & kept | words[lane] & !kept;
     }
 }
 

@@ -1,11 +1,10 @@
-//! A warp's addresses as spans of neighbouring lanes. Most accesses have one or two spans, and are simulated with as
-//! many copies instead of 32.
+//! A warp's addresses as spans of neighbouring lanes. Most accesses have one or two spans, which the meter then
+//! looks at instead of 32 lanes.
 
 use super::registers::{LANES, Lanes, Mask, mask_of};
 
 #[derive(Clone, Copy)]
 pub struct Span {
-    pub first_lane: usize,
     pub lanes: usize,
     pub address: u64,
     /// Whether all its lanes have the same address. Otherwise their addresses are consecutive.
@@ -36,11 +35,6 @@ impl<'a> Spans<'a> {
         }
     }
 
-    /// Gives each lane a span of its own.
-    pub fn split_by_lane(self) -> Self {
-        Self { repeating: 0, following: 0, ..self }
-    }
-
     pub fn is_one(&self) -> bool {
         (self.mask & !self.repeating).count_ones() == 1 || (self.mask & !self.following).count_ones() == 1
     }
@@ -55,7 +49,7 @@ impl<'a> Spans<'a> {
             let (repeats, follows) = (after(self.repeating), after(self.following));
             let lanes = 1 + repeats.max(follows);
             left &= u64::MAX << (first_lane + lanes);
-            Some(Span { first_lane, lanes, address, is_broadcast: follows == 0 })
+            Some(Span { lanes, address, is_broadcast: follows == 0 })
         })
     }
 }

@@ -83,6 +83,9 @@ pub const KERNEL: &str = "k";
 pub const TRANSFER: &str = "t";
 /// The name of a transfer that makes the host wait, if its call is synchronous.
 pub const COPY_TO_HOST: &str = "copy device to host";
+pub const COPY_TO_DEVICE: &str = "copy host to device";
+pub const COPY_ON_DEVICE: &str = "copy device to device";
+pub const MEMSET: &str = "memset";
 /// `calls, number of the first, each call's word in hexadecimal`
 pub const CALLS: &str = "calls";
 /// `function, id, symbol`: a kernel as its launch call names it.

@@ -4,7 +4,6 @@ mod code;
 mod libcupti;
 mod machines;
 mod python;
-mod unpack;
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
@@ -16,12 +15,14 @@ use perfgate_tracer::protocol;
 use super::attempt::{Attempt, Backend};
 use super::capabilities::{Capabilities, CounterSource, Vendor};
 use super::launcher::{self, Launcher};
+use super::unpack::Unpacked;
 use crate::failure::Failure;
 use crate::manifest::Workload;
 use crate::model::run::Run;
 use crate::{input, process, words};
 
 const INJECTION: &str = "CUDA_INJECTION64_PATH";
+const PYTHON_FOLDER: &str = "python";
 
 pub const CAPABILITIES: Capabilities = Capabilities {
     counters: Some(CounterSource::NcuPass),
@@ -31,7 +32,7 @@ pub const CAPABILITIES: Capabilities = Capabilities {
 };
 
 pub struct Cuda {
-    tracer: unpack::Tracer,
+    files: Unpacked,
     cupti: Option<PathBuf>,
     all_machines: bool,
 }
@@ -56,15 +57,15 @@ impl Cuda {
             ));
         }
         let shared = Some(logs).filter(|_| !launcher.words.is_empty());
-        let tracer = unpack::Tracer::unpack(shared)?;
-        Ok(Self { tracer, cupti: workload.cuda.cupti.clone(), all_machines: workload.cuda.all_machines })
+        let files = Unpacked::new(shared, &|folder| python::unpack(&folder.join(PYTHON_FOLDER)))?;
+        Ok(Self { files, cupti: workload.cuda.cupti.clone(), all_machines: workload.cuda.all_machines })
     }
 
     fn environment(&self, attempt: &Attempt, traces: &Path) -> Result<BTreeMap<String, OsString>, Failure> {
         let mut variables = self.test_environment(attempt)?;
         variables.extend([
-            (INJECTION.to_owned(), self.tracer.path().into()),
-            ("NVTX_INJECTION64_PATH".to_owned(), self.tracer.path().into()),
+            (INJECTION.to_owned(), self.files.tracer().into()),
+            ("NVTX_INJECTION64_PATH".to_owned(), self.files.tracer().into()),
             (protocol::TRACE_FOLDER.to_owned(), traces.into()),
             (
                 protocol::CUPTI_FOLDERS.to_owned(),
@@ -144,7 +145,7 @@ impl Backend for Cuda {
     }
 
     fn test_environment(&self, attempt: &Attempt) -> Result<BTreeMap<String, OsString>, Failure> {
-        let variables = python::environment(&self.tracer.python_folder(), &self.tracer.path(), attempt)?;
+        let variables = python::environment(&self.files.folder().join(PYTHON_FOLDER), &self.files.tracer(), attempt)?;
         Ok(variables.into_iter().map(|(name, value)| (name.to_owned(), value)).collect())
     }
 }

@@ -40,6 +40,19 @@ figures! {
     Model { overlap: f64 }
 }
 
+/// The figures that a program can ask for. The limits are those of one multiprocessor.
+#[derive(Clone, Copy, Debug)]
+pub struct Properties {
+    pub multiprocessors: u32,
+    pub clock_mhz: f64,
+    pub warps: u32,
+    pub blocks: u32,
+    pub registers: u32,
+    pub shared_bytes: u32,
+    pub shared_bytes_reserved: u32,
+    pub dram_peak_bytes_per_ns: f64,
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Pipe {
     Fp32,
@@ -83,6 +96,33 @@ impl Device {
     /// The architecture to compile for, such as `sm_90`.
     pub fn architecture(&self) -> &str {
         &self.architecture
+    }
+
+    /// The number in the architecture's name, such as 90.
+    pub fn capability(&self) -> u32 {
+        self.architecture.trim_matches(|letter: char| !letter.is_ascii_digit()).parse().unwrap_or(0)
+    }
+
+    pub fn properties(&self) -> Properties {
+        Properties {
+            multiprocessors: self.multiprocessors,
+            clock_mhz: self.clock_mhz,
+            warps: self.limits.warps,
+            blocks: self.limits.blocks,
+            registers: self.limits.registers,
+            shared_bytes: self.limits.shared_bytes,
+            shared_bytes_reserved: self.limits.shared_bytes_reserved,
+            dram_peak_bytes_per_ns: self.dram.peak_bytes_per_ns,
+        }
+    }
+
+    /// The time of a copy within the device, or of a memset, which reads nothing.
+    pub fn transfer_ns(&self, bytes: u64, reads: bool) -> f64 {
+        let (l2, dram, bytes) = (&self.l2, &self.dram, bytes as f64);
+        let touched = if reads { 2.0 * bytes } else { bytes };
+        let in_dram = touched / if reads { dram.two_way_bytes_per_ns } else { dram.one_way_bytes_per_ns };
+        let missed = ((touched - l2.keeps_bytes) / (l2.loses_bytes - l2.keeps_bytes)).clamp(0.0, 1.0);
+        self.launch.overhead_ns + (bytes / l2.write_bytes_per_ns).max(missed * in_dram)
     }
 
     pub(crate) fn speed(&self, pipe: Pipe) -> &PipeTiming {

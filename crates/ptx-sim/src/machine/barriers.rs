@@ -1,16 +1,23 @@
 //! A block's barriers. As on the device, they count whole warps, and do not wait for warps that have ended.
 
-use super::paths::State;
+use super::block::State;
+use super::paths;
 use super::warp::Warp;
 use super::{Machine, triple};
 use crate::Fault;
 use crate::ops::{Action, Barrier};
+use crate::program::Program;
 use crate::registers::{LANES, Mask, Registers};
 
-pub type Barriers = [BarrierState; 16];
+#[derive(Default)]
+pub struct Barriers {
+    all: [BarrierState; 16],
+    /// No barrier from this number on was reached.
+    used: usize,
+}
 
 #[derive(Clone, Default)]
-pub struct BarrierState {
+struct BarrierState {
     /// This is `None` if the barrier is for the whole block.
     expected_warps: Option<usize>,
     arrived: Vec<usize>,
@@ -19,9 +26,13 @@ pub struct BarrierState {
     voters: u32,
 }
 
-impl Machine<'_> {
+impl Barriers {
+    pub fn reset(&mut self) {
+        self.all[..std::mem::take(&mut self.used)].fill(BarrierState::default());
+    }
+
     /// Records that some of a warp's lanes have reached a barrier, and returns the barrier's number.
-    pub(super) fn reach(
+    pub fn reach(
         &mut self,
         warp: usize,
         barrier: &Barrier,
@@ -29,9 +40,10 @@ impl Machine<'_> {
         mask: Mask,
         line: u32,
     ) -> Result<usize, Fault> {
-        let first = |register| registers.read::<u32>(register)[mask.trailing_zeros() as usize] as usize;
+        let first = |register| registers.lane(register, mask.trailing_zeros() as usize) as u32 as usize;
         let id = first(barrier.id);
-        let state = self.barriers.get_mut(id).ok_or_else(|| Fault::at(line, format!("there is no barrier {id}")))?;
+        let state = self.all.get_mut(id).ok_or_else(|| Fault::at(line, format!("there is no barrier {id}")))?;
+        self.used = self.used.max(id + 1);
         state.expected_warps = barrier.threads.map(|threads| first(threads).div_ceil(LANES));
         if let Some(tally) = barrier.tally {
             state.holding += (registers.holds(tally.condition) & mask).count_ones();
@@ -43,53 +55,64 @@ impl Machine<'_> {
         Ok(id)
     }
 
-    pub(super) fn arrive(&mut self, warp: usize, id: usize) {
-        self.barriers[id].arrived.push(warp);
+    pub fn arrive(&mut self, warp: usize, id: usize) {
+        self.all[id].arrived.push(warp);
     }
+}
 
+impl State<'_> {
     /// Wakes the warps at each complete barrier, and returns whether there was one.
-    pub(super) fn release_barriers(&mut self, warps: &mut [Warp]) -> bool {
-        let alive = warps.iter().filter(|warp| !warp.has_ended()).count();
+    pub(super) fn release_barriers(&mut self, program: &Program, warps: &mut [Warp]) -> bool {
         let mut released = false;
-        for (id, state) in self.barriers.iter_mut().enumerate() {
-            let expected = state.expected_warps.unwrap_or(alive).max(1);
+        for (id, state) in self.barriers.all[..self.barriers.used].iter_mut().enumerate() {
+            let expected = state.expected_warps.unwrap_or_else(|| alive(warps)).max(1);
             if state.arrived.len() < expected {
                 continue;
             }
             released = true;
-            let mut met: Vec<_> = state.arrived.drain(..expected).collect();
-            let time = self.meter.barrier_release_time(&met);
-            met.retain(|warp| warps[*warp].barrier == Some(id) && !state.arrived.contains(warp));
+            let (met, later) = state.arrived.split_at(expected);
+            let time = self.meter.as_ref().map(|meter| meter.barrier_release_time(met));
             let (holding, voters) = (std::mem::take(&mut state.holding), std::mem::take(&mut state.voters));
-            for index in met {
-                self.meter.wait_until(index, time);
+            for &index in met {
+                if warps[index].barrier != Some(id) || later.contains(&index) {
+                    continue;
+                }
+                if let Some((meter, time)) = self.meter.as_mut().zip(time) {
+                    meter.wait_until(index, time);
+                }
                 warps[index].barrier = None;
                 let Some(frame) = warps[index].frames.last_mut() else { continue };
-                for path in frame.paths.all().iter().filter(|path| path.state == State::AtBarrier(id)) {
-                    let block = &self.program.routines[frame.routine].blocks[path.block];
+                for path in frame.paths.all().iter().filter(|path| path.state == paths::State::AtBarrier(id)) {
+                    let block = &program.routines[frame.routine].blocks[path.block];
                     if let Action::Barrier(Barrier { tally: Some(tally), .. }) =
                         block.instructions[path.instruction - 1].action
                     {
                         frame.registers.write(tally.target, path.mask, &[(tally.result)(holding, voters); LANES]);
                     }
                 }
-                frame.paths.wake(State::AtBarrier(id));
+                frame.paths.wake(paths::State::AtBarrier(id));
             }
+            state.arrived.drain(..expected);
         }
         released
     }
 
-    pub(super) fn deadlock(&self, warps: &[Warp]) -> Fault {
+    pub(super) fn deadlock(&self, machine: &Machine, warps: &[Warp]) -> Fault {
         let (id, line) = warps.iter().find_map(|warp| Some((warp.barrier?, warp.line))).unwrap_or_default();
-        let (state, alive) = (&self.barriers[id], warps.iter().filter(|warp| !warp.has_ended()).count());
-        let (expected, arrived) = (state.expected_warps.unwrap_or(alive) * LANES, state.arrived.len() * LANES);
+        let state = &self.barriers.all[id];
+        let (expected, arrived) = (state.expected_warps.unwrap_or(alive(warps)) * LANES, state.arrived.len() * LANES);
         Fault::at(
             line,
             format!(
                 "barrier {id} cannot complete in block {}: it waits for {expected} threads, {arrived} have arrived, \
-                 and any others have ended or wait at another barrier; check `block`",
-                triple(self.thread.block_index)
+                 and any others have ended or wait at another barrier{}",
+                triple(self.thread.block_index),
+                machine.advice("`block`")
             ),
         )
     }
+}
+
+fn alive(warps: &[Warp]) -> usize {
+    warps.iter().filter(|warp| !warp.has_ended()).count()
 }

@@ -1,113 +1,118 @@
-//! Runs a kernel's blocks one at a time, and tells the meter all that they do.
+//! Runs blocks of a launch. A block that has a meter tells it all that it does.
 
 mod access;
-mod arguments;
+mod atomic;
 mod barriers;
-mod buffer;
-mod completion;
-mod memory;
+mod block;
 mod paths;
+mod polls;
+mod printf;
+mod refusal;
+mod skipped;
+mod stack;
+mod transfer;
+mod turn;
 mod warp;
 
-pub use self::arguments::{Files, bind};
-use self::barriers::Barriers;
-use self::buffer::Buffer;
-use self::completion::CompletionCounter;
-pub use self::memory::Memory;
-use self::warp::Warp;
-use super::meter::Meter;
-use super::ops::Thread;
-use super::program::Program;
-use super::registers::{LANES, Registers};
-use super::sample::Sampled;
-use super::{Fault, FaultKind, Limits};
+pub use self::block::{Block, Progress};
+pub use self::skipped::Skipped;
+use crate::Fault;
+use crate::address::SHARED_START;
+use crate::memory::Overlay;
+use crate::ops::{Special, Thread};
+use crate::program::Program;
+use crate::registers::Registers;
 
-const MAX_WRITTEN_BYTES: usize = 4 << 30;
+/// All that is the same for a launch's blocks.
+pub struct Setup {
+    pub origin: Origin,
+    /// The first thread of the first block.
+    pub thread: Thread,
+    /// This holds the parameters too.
+    pub constant: Vec<u8>,
+}
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Origin {
+    /// Someone wrote the launch down, so a fault is most likely a mistake in that.
+    Described,
+    /// A program made it, which is known to run on a device.
+    Program,
+}
+
+/// What the running block can expect of the grid's other blocks.
+pub enum Peers {
+    /// Most of them never run.
+    Sampled(Skipped),
+    /// They run at the same time, and each sees only its own changes.
+    Parallel,
+    /// They take turns, and see each other's changes.
+    InOrder,
+}
+
+/// Why a block did not go on.
+pub enum Stop {
+    Fault(Box<Fault>),
+    /// It communicates with other blocks, which [`Peers::Parallel`] cannot do.
+    Communicates,
+}
+
+impl From<Fault> for Stop {
+    fn from(fault: Fault) -> Self {
+        Self::Fault(Box::new(fault))
+    }
+}
+
+impl From<Stop> for Fault {
+    fn from(stop: Stop) -> Self {
+        match stop {
+            Stop::Fault(fault) => *fault,
+            Stop::Communicates => "its blocks communicate".to_owned().into(),
+        }
+    }
+}
+
+/// What blocks leave behind.
+#[derive(Default)]
+pub struct Output {
+    pub overlay: Overlay,
+    pub printed: Vec<u8>,
+    /// The first access that was a little out of bounds, and was let pass.
+    pub stray: Option<String>,
+    pub instructions: u64,
+}
+
+/// One core's share of a launch.
 pub struct Machine<'a> {
     program: &'a Program,
-    pub memory: Memory,
-    pub meter: Meter<'a>,
-    /// The first thread of the block that is running.
-    thread: Thread,
-    barriers: Barriers,
-    completion: CompletionCounter,
+    setup: &'a Setup,
+    pub peers: Peers,
+    pub output: Output,
+    /// The address of the first byte of a block's shared memory.
+    shared_start: u32,
     /// Register files that can be used again, by routine.
     spare: Vec<Vec<Registers>>,
 }
 
 impl<'a> Machine<'a> {
-    pub fn new(program: &'a Program, memory: Memory, meter: Meter<'a>, thread: Thread) -> Self {
-        let spare = vec![Vec::new(); program.routines.len()];
+    pub fn new(program: &'a Program, setup: &'a Setup, peers: Peers) -> Self {
+        let uses_reserved = program.uses(|special| matches!(special, Special::Reserved(_)));
         Self {
             program,
-            memory,
-            meter,
-            thread,
-            barriers: Barriers::default(),
-            completion: CompletionCounter::default(),
-            spare,
+            setup,
+            peers,
+            output: Output::default(),
+            shared_start: if uses_reserved { 0 } else { SHARED_START as u32 },
+            spare: vec![Vec::new(); program.routines.len()],
         }
     }
 
-    /// Warps take short turns, so that their accesses reach the caches in roughly the order that they would on the
-    /// device.
-    pub fn run_block(&mut self, block: Sampled, limits: &Limits) -> Result<(), Fault> {
-        self.thread.block_index = block.index;
-        self.meter.start_block(block);
-        self.completion.start_block(block.position);
-        self.barriers = Barriers::default();
-        self.memory.shared.fill(0);
-        let threads = self.thread.block.iter().product::<u32>() as usize;
-        let mut warps = Vec::new();
-        for index in 0..threads.div_ceil(LANES) {
-            warps.push(Warp::new(self, index, threads - index * LANES)?);
-        }
-        let mut executed = 0;
-        while warps.iter().any(|warp| !warp.has_ended()) {
-            let mut busiest = None;
-            for warp in warps.iter_mut().filter(|warp| warp.can_run()) {
-                let turn = warp.take_turn(self)?;
-                executed += turn;
-                busiest = busiest.max(Some((turn, warp.line)));
-            }
-            let released = self.release_barriers(&mut warps);
-            if let Some((_, line)) = busiest {
-                self.check_limits(executed, line, limits)?;
-            } else if !released {
-                return Err(self.deadlock(&warps));
-            }
-        }
-        Ok(())
-    }
-
-    fn check_limits(&self, executed: u64, line: u32, limits: &Limits) -> Result<(), Fault> {
-        if executed > limits.max_block_instructions {
-            return Err(endless(line, self.thread.block_index, limits));
-        }
-        if self.memory.buffers.iter().map(Buffer::written_bytes).sum::<usize>() > MAX_WRITTEN_BYTES {
-            return Err(Fault::at(
-                line,
-                "the sampled blocks write to more than 4 GiB; give the kernel a smaller problem",
-            ));
-        }
-        (limits.check)().map_err(|reason| Fault::new(FaultKind::Stopped, line, reason))
+    /// Advice on what to `check`, which only a described launch can follow.
+    fn advice(&self, check: &str) -> String {
+        if self.setup.origin == Origin::Described { format!("; check {check}") } else { String::new() }
     }
 }
 
-fn triple([x, y, z]: [u32; 3]) -> String {
+pub fn triple([x, y, z]: [u32; 3]) -> String {
     format!("({x}, {y}, {z})")
-}
-
-fn endless(line: u32, block: [u32; 3], limits: &Limits) -> Fault {
-    Fault::new(
-        FaultKind::InstructionLimit,
-        line,
-        format!(
-            "block {} was still running here after {} warp instructions. The loop may be endless for these `args`, or \
-             wait for another block, which the simulator runs before or after it, if at all",
-            triple(block),
-            limits.max_block_instructions
-        ),
-    )
 }

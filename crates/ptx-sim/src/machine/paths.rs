@@ -41,14 +41,27 @@ impl Paths {
         &self.0
     }
 
+    #[inline(always)]
     pub fn lanes(&self) -> Mask {
         self.0.iter().fold(0, |lanes, path| lanes | path.mask)
     }
 
+    /// Whether a path at the start of this block would be the next to run, and would join no other.
+    #[inline(always)]
+    pub fn would_lead(&self, block: usize) -> bool {
+        self.0.first().is_none_or(|first| block < first.block)
+    }
+
+    #[inline(always)]
     pub fn add(&mut self, path: Path) {
-        if path.mask == 0 {
-            return;
+        match (path.mask, self.0.is_empty()) {
+            (0, _) => {}
+            (_, true) => self.0.push(path),
+            (_, false) => self.insert(path),
         }
+    }
+
+    fn insert(&mut self, path: Path) {
         let is_held = |path: &Path| matches!(path.state, State::AtBarrier(_));
         let can_join = |other: &&mut Path| other.place() == path.place() && !is_held(other) && !is_held(&path);
         match self.0.iter_mut().find(can_join) {
@@ -62,7 +75,11 @@ impl Paths {
         self.0.retain(|path| path.mask != 0);
     }
 
+    #[inline(always)]
     pub fn take_next(&mut self) -> Option<Path> {
+        if let [Path { state: State::Ready, .. }] = self.0[..] {
+            return self.0.pop();
+        }
         let at = self.0.iter().position(|path| path.state == State::Ready)?;
         Some(self.0.remove(at))
     }
@@ -73,6 +90,12 @@ impl Paths {
 
     /// Makes the paths in this state ready, and returns whether there were any.
     pub fn wake(&mut self, state: State) -> bool {
+        if let [only] = &mut self.0[..]
+            && only.state == state
+        {
+            only.state = State::Ready;
+            return true;
+        }
         let woken = self.take_all(state);
         woken.iter().for_each(|path| self.add(Path { state: State::Ready, ..*path }));
         !woken.is_empty()

@@ -72,8 +72,8 @@ impl<'a> Meter<'a> {
     pub fn new(program: &Program, costs: &'a [Cost], device: &'a Device, warps: usize, l1: L1, buffers: usize) -> Self {
         let mut rows = 0;
         let first_row = |routine: &super::program::Routine| {
-            rows += routine.rows as usize;
-            rows - routine.rows as usize
+            rows += routine.ids as usize;
+            rows - routine.ids as usize
         };
         let first_rows = program.routines.iter().map(first_row).collect();
         Self {
@@ -156,7 +156,7 @@ impl<'a> Meter<'a> {
     pub fn retire(&mut self, warp: usize, routine: usize, instruction: &Instruction, mask: Mask) {
         self.note_run(instruction.id, mask);
         let first = self.first_rows[routine];
-        let row = |register: &Register| first + register.low as usize;
+        let row = |register: &Register| first + register.id as usize;
         self.timers[warp].issue(
             &self.costs[instruction.id],
             instruction.reads.iter().map(row),
@@ -166,7 +166,7 @@ impl<'a> Meter<'a> {
 
     pub fn branch(&mut self, warp: usize, routine: usize, block: &Block, mask: Mask) {
         self.note_run(block.id, mask);
-        let condition = block.end.reads().map(|register| self.first_rows[routine] + register.low as usize);
+        let condition = block.end.reads().map(|register| self.first_rows[routine] + register.id as usize);
         self.timers[warp].branch(self.costs[block.id].instructions, condition, self.device.latency_cycles.branch);
     }
 

@@ -6,6 +6,7 @@ use crate::number::Type;
 use crate::ptx::Operand;
 
 /// The lowest `count` bits.
+#[inline(always)]
 fn ones(count: u64) -> u64 {
     if count >= 64 { u64::MAX } else { (1 << count) - 1 }
 }
@@ -38,6 +39,11 @@ pub fn decode(decoder: &mut Decoder) -> Decoded {
                 |row: u32| side(a, row >> 2) & side(b, row >> 1) & side(c, row) & (table >> row & 1).wrapping_neg();
             (0..8).fold(0, |result, index| result | row(index))
         }),
+        "shl" if of.bits <= 32 => decoder.lanewise(of, |[a, by]: [u32; 2]| a.unbounded_shl(by)),
+        "shr" if of.bits == 32 && of.is_signed() => {
+            decoder.lanewise(of, |[a, by]: [u32; 2]| (a as i32 >> by.min(31)) as u32)
+        }
+        "shr" if of.bits == 32 => decoder.lanewise(of, |[a, by]: [u32; 2]| a.unbounded_shr(by)),
         "shl" => decoder.by_width(of, |[a, by]| a.unbounded_shl(by as u32)),
         "shr" if of.is_signed() => {
             decoder.by_width(of, move |[a, by]| (of.extend(a) as i64 >> amount(by).min(63)) as u64)
@@ -46,8 +52,9 @@ pub fn decode(decoder: &mut Decoder) -> Decoded {
         "shf" => {
             let (is_left, wraps) = (decoder.needs(&["l", "r"])? == "l", decoder.needs(&["clamp", "wrap"])? == "wrap");
             decoder.lanewise(of, move |[low, high, by]: [u32; 3]| {
-                let (both, by) = (u64::from(high) << 32 | u64::from(low), if wraps { by % 32 } else { by.min(32) });
-                (if is_left { both << by >> 32 } else { both >> by }) as u32
+                let by = if wraps { by % 32 } else { by.min(32) };
+                let right = if is_left { 32 - by } else { by };
+                high.unbounded_shl(32 - right) | low.unbounded_shr(right)
             })
         }
         "popc" => decoder.lanewise(of, move |[a]| of.cut(a).count_ones()),
@@ -108,12 +115,23 @@ fn permute(decoder: &mut Decoder) -> Decoded {
         "rc16" => Some([0x1010, 0x3232, 0x1010, 0x3232]),
         _ => None,
     });
-    decoder.lanewise(Type::U32, move |[a, b, c]: [u32; 3]| {
-        let bytes = (u64::from(b) << 32 | u64::from(a)).to_le_bytes();
-        let selector = selectors.map_or(c, |selectors| selectors[c as usize % 4]);
-        u32::from_le_bytes([0, 4, 8, 12].map(|shift| {
-            let byte = bytes[(selector >> shift) as usize % 8];
-            if selector >> shift & 8 == 0 { byte } else { (byte as i8 >> 7) as u8 }
-        }))
-    })
+    let Some(selectors): Option<[u32; 4]> = selectors else {
+        return decoder.lanewise(
+            Type::U32,
+            #[inline(always)]
+            |[a, b, c]| permuted(a, b, c),
+        );
+    };
+    decoder.lanewise(Type::U32, move |[a, b, c]: [u32; 3]| permuted(a, b, selectors[c as usize % 4]))
+}
+
+#[inline(always)]
+fn permuted(a: u32, b: u32, selectors: u32) -> u32 {
+    let mut result = 0;
+    for place in 0..4 {
+        let selector = selectors >> (4 * place);
+        let byte = (if selector & 4 == 0 { a } else { b }) >> (selector % 4 * 8) & 0xff;
+        result |= (if selector & 8 == 0 { byte } else { (byte >> 7) * 0xff }) << (8 * place);
+    }
+    result
 }

@@ -1,9 +1,9 @@
 //! Comparisons and selections.
 
 use super::decoder::Decoder;
-use super::float::flushed;
+use super::float::{flush_single, flushed};
 use super::{Action, Decoded, lanewise};
-use crate::number::{F32, Rounding, Type};
+use crate::number::{F32, F64, Rounding, Type};
 use crate::registers::{Condition, Register};
 
 /// The outcomes for which a comparison holds.
@@ -93,15 +93,24 @@ fn comparison(decoder: &mut Decoder, first: Type, flushes: bool) -> Decoded {
     let (result, of) = if decoder.name == "set" { (Some(first), decoder.take_type()?) } else { (None, first) };
     let joint = decoder.one_of(&["and", "or", "xor"]);
     let ((target, second), [a, b]) = (decoder.target_pair()?, decoder.sources(of)?);
-    if (joint, result, second) == (None, None, None) && of.bits == 32 && !flushes {
-        // With its top bit flipped, an unsigned number orders as a signed one.
-        let flip = u32::from(!of.is_signed()) << 31;
-        return Ok(match of.format() {
-            Some(F32) => lanewise(target, [a, b], move |[a, b]: [f32; 2]| u32::from(relation.holds(a, b))),
-            _ => lanewise(target, [a, b], move |[a, b]: [u32; 2]| {
-                u32::from(relation.holds((a ^ flip) as i32, (b ^ flip) as i32))
-            }),
-        });
+    if (joint, result, second, of.is_pair) == (None, None, None, false) {
+        let (order, least) = (of.order(), if flushes { f32::MIN_POSITIVE } else { 0.0 });
+        let flush = move |value| flush_single(value, least);
+        match of.format() {
+            Some(F32) => {
+                return Ok(lanewise(target, [a, b], move |[a, b]| u32::from(relation.holds(flush(a), flush(b)))));
+            }
+            Some(F64) => return Ok(lanewise(target, [a, b], move |[a, b]: [f64; 2]| u32::from(relation.holds(a, b)))),
+            None if of.bits <= 32 => {
+                return Ok(lanewise(target, [a, b], move |[a, b]| {
+                    u32::from(relation.holds(order.of_word(a), order.of_word(b)))
+                }));
+            }
+            None => {
+                return Ok(lanewise(target, [a, b], move |[a, b]| u32::from(relation.holds(order.of(a), order.of(b)))));
+            }
+            Some(_) => {}
+        }
     }
     let (other, join): (_, fn(bool, bool) -> bool) = match joint {
         Some("and") => (decoder.condition()?, |own, other| own & other),

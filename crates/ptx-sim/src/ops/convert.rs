@@ -1,11 +1,11 @@
 //! Moves and conversions.
 
 use super::decoder::Decoder;
-use super::float::{Finish, flushed};
+use super::float::{Finish, flush_single, flushed};
 use super::memory::space;
 use super::{Action, Decoded, lanewise};
 use crate::address::Space;
-use crate::number::{BF16, Exact, F16, F32, F64, Format, Kind, Type};
+use crate::number::{BF16, Exact, F16, F32, F64, Format, Kind, ROUNDER, Rounding, Type};
 use crate::ptx::Operand;
 use crate::registers::Register;
 
@@ -23,8 +23,14 @@ pub fn decode(decoder: &mut Decoder) -> Decoded {
                 return decoder.lanewise(Type::U64, move |[address]| u32::from(Space::of(address) == space));
             }
             let (of, to_own) = (decoder.take_type()?, decoder.has("to"));
-            let keeps_generic = space == Space::Constant;
-            decoder.lanewise(of, move |[a]| if to_own && !keeps_generic { space.own(a) } else { space.generic(a) })
+            match space {
+                Space::Global => decoder.by_width(of, |[a]| a),
+                Space::Shared | Space::Local if to_own => decoder.lanewise(of, |[a]: [u32; 1]| a),
+                _ => {
+                    let window = space.generic(0);
+                    decoder.lanewise(of, move |[a]: [u32; 1]| window | u64::from(a))
+                }
+            }
         }
     }
 }
@@ -55,6 +61,10 @@ fn moving(decoder: &mut Decoder) -> Decoded {
     let (targets, sources) = (decoder.target_vector()?, decoder.source_vector(part)?);
     let joined = move |parts: &[u64]| parts.iter().rev().fold(0, |whole, bits| whole << part.bits | part.cut(*bits));
     match (&targets[..], &sources[..]) {
+        (&[target], &[a, b]) if of.bits == 64 => {
+            Ok(lanewise(target, [a, b], |[a, b]: [u32; 2]| u64::from(a) | u64::from(b) << 32))
+        }
+        (&[target], &[a, b]) if of.bits == 32 => Ok(lanewise(target, [a, b], |[a, b]: [u32; 2]| a & 0xffff | b << 16)),
         (&[target], &[a, b]) => Ok(lanewise(target, [a, b], move |parts| joined(&parts))),
         (&[target], &[a, b, c, d]) => Ok(lanewise(target, [a, b, c, d], move |parts| joined(&parts))),
         (_, &[whole]) => {
@@ -82,12 +92,20 @@ fn conversion(decoder: &mut Decoder) -> Decoded {
     let (to, from) = (decoder.take_type()?, decoder.take_type()?);
     match (to.format(), from.format()) {
         (None, None) if decoder.has("sat") => decoder.lanewise(from, move |[a]| to.clamp(from.value(a)) as u64),
+        (None, None) if to.bits == 32 && from.bits >= 32 => {
+            decoder.lanewise(from, move |[a]: [u32; 1]| to.extend(a.into()))
+        }
         (None, None) => decoder.lanewise(from, move |[a]| to.extend(from.extend(a))),
         (None, Some(format)) => {
             let rounding = decoder.rounding("i").ok_or("it needs a rounding mode")?;
             let flushes = decoder.has("ftz") && format == F32;
             decoder.skip(&["sat"]);
             let of_nan = if format == F64 || to.bits == 64 { to.extend(1 << (to.bits - 1)) } else { 0 };
+            // A subnormal can reach another integer only by rounding up or down.
+            let ignores_subnormals = !flushes || matches!(rounding, Rounding::Nearest | Rounding::Zero);
+            if to.bits <= 32 && [F32, F64].contains(&format) && ignores_subnormals {
+                return to_word(decoder, (from, format), to, rounding, of_nan);
+            }
             decoder.lanewise(from, move |[a]| match rounding.to_whole(flushed(format, a, flushes)) {
                 whole if whole.is_nan() => of_nan,
                 whole if to.bits < 64 => to.clamp((whole as i64).into()) as u64,
@@ -95,6 +113,12 @@ fn conversion(decoder: &mut Decoder) -> Decoded {
             })
         }
         (Some(format), None) => match Finish::read(decoder, format) {
+            finish if format == F32 && finish.is_plain() && from.bits == 32 && from.is_signed() => {
+                decoder.lanewise(from, |[a]: [u32; 1]| a as i32 as f32)
+            }
+            finish if format == F64 && finish.is_plain() && from.bits < 64 => {
+                decoder.lanewise(from, move |[a]| from.extend(a) as i64 as f64)
+            }
             finish if format == F32 && finish.is_plain() && from.bits < 64 => {
                 decoder.lanewise(from, move |[a]| from.extend(a) as i64 as f32)
             }
@@ -107,16 +131,86 @@ fn conversion(decoder: &mut Decoder) -> Decoded {
     }
 }
 
+/// Converts a single or a double to an integer of at most 32 bits, in a way that vectorises.
+fn to_word(
+    decoder: &mut Decoder,
+    (from, format): (Type, Format),
+    to: Type,
+    rounding: Rounding,
+    of_nan: u64,
+) -> Decoded {
+    let [least, most] = [i128::MIN, i128::MAX].map(|limit| to.clamp(limit) as f64);
+    let convert = move |value: f64| {
+        let whole = rounding.to_whole(value).max(least).min(most);
+        if value.is_nan() { of_nan } else { (whole + ROUNDER).to_bits().wrapping_sub(ROUNDER.to_bits()) }
+    };
+    if format == F32 {
+        decoder.lanewise(
+            from,
+            #[inline(always)]
+            move |[a]: [f32; 1]| convert(a.into()),
+        )
+    } else {
+        decoder.lanewise(
+            from,
+            #[inline(always)]
+            move |[a]: [f64; 1]| convert(a),
+        )
+    }
+}
+
+#[inline(always)]
+fn half(format: Format, value: f32) -> u32 {
+    format.nearest_half(f64::from(value).into())
+}
+
 fn between_floats(decoder: &mut Decoder, (to, format): (Type, Format), (from, source): (Type, Format)) -> Decoded {
     let (whole, mut finish) = (decoder.rounding("i"), Finish::read(decoder, format));
-    if finish.is_plain() && !finish.flushes && whole.is_none() && !to.is_pair {
-        match (format, source) {
-            (F32, F16) => return decoder.lanewise(from, |[a]| F16.decode(a) as f32),
-            (F32, BF16) => return decoder.lanewise(from, |[a]: [u32; 1]| a << 16),
-            (F32, F64) => return decoder.lanewise(from, |[a]: [f64; 1]| a as f32),
-            (F64, F32) => return decoder.lanewise(from, |[a]: [f32; 1]| f64::from(a)),
-            _ => {}
+    let least = finish.least_single();
+    let flush = move |value| flush_single(value, least);
+    match (format, source, whole, to.is_pair) {
+        (F32, F32, None, _) if finish.only_saturates() => {
+            return decoder.lanewise(from, move |[a]: [f32; 1]| if a > 0.0 { flush(a).min(1.0) } else { 0.0 });
         }
+        _ if !finish.is_plain() => {}
+        (F32, F32, Some(rounding), _) => {
+            return decoder.lanewise(from, move |[a]: [f32; 1]| rounding.to_whole(flush(a).into()) as f32);
+        }
+        (F64, F64, Some(rounding), _) => return decoder.lanewise(from, move |[a]: [f64; 1]| rounding.to_whole(a)),
+        (F32, F64, None, _) => return decoder.lanewise(from, move |[a]: [f64; 1]| flush(a as f32)),
+        (F64, F32, None, _) => return decoder.lanewise(from, move |[a]: [f32; 1]| f64::from(flush(a))),
+        _ if finish.flushes || whole.is_some() => {}
+        (F32, F16, ..) => return decoder.lanewise(from, |[a]: [u32; 1]| F16.decode(a.into()) as f32),
+        (F32, BF16, ..) => return decoder.lanewise(from, |[a]: [u32; 1]| a << 16),
+        (F16, F32, _, false) => {
+            return decoder.lanewise(
+                from,
+                #[inline(always)]
+                |[a]: [f32; 1]| half(F16, a),
+            );
+        }
+        (BF16, F32, _, false) => {
+            return decoder.lanewise(
+                from,
+                #[inline(always)]
+                |[a]: [f32; 1]| half(BF16, a),
+            );
+        }
+        (F16, F32, _, true) => {
+            return decoder.lanewise(
+                from,
+                #[inline(always)]
+                |[upper, lower]| half(F16, upper) << 16 | half(F16, lower),
+            );
+        }
+        (BF16, F32, _, true) => {
+            return decoder.lanewise(
+                from,
+                #[inline(always)]
+                |[upper, lower]| half(BF16, upper) << 16 | half(BF16, lower),
+            );
+        }
+        _ => {}
     }
     // `.ftz` touches only what is single precision.
     let flushes_source = finish.flushes && source == F32;

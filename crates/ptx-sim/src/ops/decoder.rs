@@ -1,10 +1,10 @@
 //! Takes an instruction apart. A modifier or operand that is left over makes it unsupported, never misread.
 
-use super::{Action, Decoded, lanewise};
+use super::{Action, Decoded, Shared, lanewise};
 use crate::number::{Rounding, Type};
 use crate::program::names::Names;
 use crate::ptx::{Instruction, Operand};
-use crate::registers::{Condition, Register, Value};
+use crate::registers::{Condition, Register, Value, each};
 
 pub struct Decoder<'a, 'b> {
     pub name: &'a str,
@@ -162,7 +162,7 @@ impl<'a, 'b> Decoder<'a, 'b> {
     pub fn lanewise<const N: usize, A: Value, D: Value>(
         &mut self,
         operands: Type,
-        function: impl Fn([A; N]) -> D + 'static,
+        function: impl Fn([A; N]) -> D + Shared,
     ) -> Decoded {
         Ok(lanewise(self.target()?, self.sources(operands)?, function))
     }
@@ -172,12 +172,16 @@ impl<'a, 'b> Decoder<'a, 'b> {
     pub fn by_width<const N: usize>(
         &mut self,
         operands: Type,
-        function: impl Fn([u64; N]) -> u64 + 'static,
+        function: impl Fn([u64; N]) -> u64 + Shared,
     ) -> Decoded<Action> {
         if operands.total_bits() > 32 {
             self.lanewise(operands, function)
         } else {
-            self.lanewise(operands, move |words: [u32; N]| function(words.map(u64::from)) as u32)
+            self.lanewise(
+                operands,
+                #[inline(always)]
+                move |words: [u32; N]| function(each(words, u64::from)) as u32,
+            )
         }
     }
 }

@@ -1,11 +1,9 @@
 //! Floating-point arithmetic. Approximate instructions use `libm`, which gives the same bits on every machine.
 
-use multiversion::multiversion;
-
 use super::decoder::Decoder;
-use super::{Action, Decoded, lanewise};
-use crate::number::{BF16, Exact, F16, F32, F64, Format, Rounding, Type};
-use crate::registers::{Mask, Register, Registers};
+use super::{Action, Decoded, Shared, lanewise};
+use crate::number::{BF16, Exact, F16, F32, F64, Format, ROUNDER, Rounding, Type, to_single};
+use crate::registers::{Register, each};
 
 /// How a floating-point result is rounded and limited.
 #[derive(Clone, Copy)]
@@ -21,7 +19,7 @@ pub struct Finish {
 
 /// Takes a value under `least_normal` to zero; a limit of zero changes nothing.
 #[inline(always)]
-fn flush_single(value: f32, least_normal: f32) -> f32 {
+pub fn flush_single(value: f32, least_normal: f32) -> f32 {
     if value.abs() < least_normal { 0f32.copysign(value) } else { value }
 }
 
@@ -47,7 +45,21 @@ impl Finish {
 
     /// Whether the host's own arithmetic gives this result.
     pub fn is_plain(self) -> bool {
-        self.rounding == Rounding::Nearest && self.min == f64::NEG_INFINITY
+        self.rounding == Rounding::Nearest && self.is_unlimited()
+    }
+
+    pub fn is_unlimited(self) -> bool {
+        self.min == f64::NEG_INFINITY
+    }
+
+    /// The smallest size that a single-precision value keeps.
+    pub fn least_single(self) -> f32 {
+        if self.flushes { f32::MIN_POSITIVE } else { 0.0 }
+    }
+
+    /// Whether this is `.sat` and nothing more.
+    pub fn only_saturates(self) -> bool {
+        self.saturates && self.rounding == Rounding::Nearest
     }
 
     pub fn apply(self, mut value: Exact) -> u64 {
@@ -64,7 +76,7 @@ impl Finish {
 /// Where finite operands overflow, the true result is nearer to zero.
 #[inline(always)]
 fn exact<const N: usize>(nearest: f64, error: f64, operands: [f64; N]) -> Exact {
-    let overflowed = nearest.is_infinite() && operands.iter().all(|operand| operand.is_finite());
+    let overflowed = nearest.is_infinite() & operands.iter().fold(true, |all, operand| all & operand.is_finite());
     Exact { nearest, error: if overflowed { -nearest } else { error } }
 }
 
@@ -93,6 +105,7 @@ fn fused(a: f64, b: f64, c: f64) -> Exact {
     exact(nearest, (high.nearest - nearest + high.error) + low.error, [a, b, c])
 }
 
+#[inline(always)]
 fn quotient(a: f64, b: f64) -> Exact {
     let nearest = a / b;
     if b == 0.0 { nearest.into() } else { exact(nearest, (-nearest).mul_add(b, a) * b.signum(), [a, b]) }
@@ -112,29 +125,52 @@ pub fn decode(decoder: &mut Decoder) -> Decoded {
     let sign = if finish.rounding == Rounding::Down { -1.0 } else { 1.0 };
     let signed = move |Exact { nearest, error }| Exact { nearest: sign * nearest, error: sign * error };
     let is_plain_half = finish.is_plain() && !finish.flushes && of.bits == 16;
+    let is_directed_single = finish.format == F32
+        && finish.is_unlimited()
+        && matches!(finish.rounding, Rounding::Zero | Rounding::Down | Rounding::Up);
     match form.decoder.name {
-        "add" if is_plain_half => form.halves(|[a, b]| sum(a, b)),
+        // A double has so many more bits that rounding twice does no harm to these.
+        "add" if is_plain_half => form.halves(|[a, b]| (a + b).into()),
+        "sub" if is_plain_half => form.halves(|[a, b]| (a - b).into()),
         "mul" if is_plain_half => form.halves(|[a, b]| (a * b).into()),
-        "fma" if is_plain_half => form.halves(|[a, b, c]| sum(a * b, c)),
+        "fma" if is_plain_half => form.halves(
+            #[inline(always)]
+            |[a, b, c]| sum(a * b, c),
+        ),
+        "add" if is_directed_single => form.directed(
+            #[inline(always)]
+            move |[a, b]| signed(sum(sign * a, sign * b)),
+        ),
+        "mul" if is_directed_single => form.directed(|[a, b]| (a * b).into()),
+        "fma" if is_directed_single => form.directed(
+            #[inline(always)]
+            move |[a, b, c]| signed(sum(sign * a * b, sign * c)),
+        ),
         "add" => form.both(|[a, b]| a + b, move |[a, b]| signed(sum(sign * a, sign * b))),
         "sub" => form.both(|[a, b]| a - b, move |[a, b]| signed(sum(sign * a, -sign * b))),
         "mul" if finish.format != F64 => form.both(|[a, b]| a * b, |[a, b]| (a * b).into()),
-        "mul" => form.both(|[a, b]| a * b, |[a, b]| product(a, b)),
-        "fma" | "mad" if finish.is_plain() && [F32, F64].contains(&finish.format) => {
-            let (target, sources) = (form.decoder.target()?, form.decoder.sources(of)?);
-            Ok(Action::Compute(Box::new(move |registers, mask| multiply_add(registers, target, sources, mask, finish))))
+        "mul" if finish.is_plain() && !finish.flushes => form.decoder.lanewise(of, |[a, b]: [f64; 2]| a * b),
+        "mul" => form.general(|[a, b]| product(a, b)),
+        "fma" | "mad" if finish.is_plain() && finish.format == F32 => form.singles(|[a, b, c]| a.mul_add(b, c)),
+        "fma" | "mad" if finish.is_plain() && finish.format == F64 => {
+            form.decoder.lanewise(of, |[a, b, c]: [f64; 3]| a.mul_add(b, c))
         }
         // Narrower operands have an exact product in double precision.
         "fma" | "mad" if finish.format != F64 => form.general(move |[a, b, c]| signed(sum(sign * a * b, sign * c))),
         "fma" | "mad" => form.general(move |[a, b, c]| signed(fused(sign * a, b, sign * c))),
         "div" => form.both(|[a, b]| a / b, |[a, b]| quotient(a, b)),
         "rcp" => form.both(|[a]| 1.0 / a, |[a]| quotient(1.0, a)),
+        "sqrt" if finish.format == F64 && finish.is_plain() => form.decoder.lanewise(of, |[a]: [f64; 1]| a.sqrt()),
         "sqrt" => form.both(|[a]| a.sqrt(), |[a]| root(a)),
         "rsqrt" => form.both(|[a]| 1.0 / a.sqrt(), |[a]| (1.0 / a.sqrt()).into()),
         "sin" => form.both(|[a]| libm::sinf(a), |[a]| libm::sin(a).into()),
         "cos" => form.both(|[a]| libm::cosf(a), |[a]| libm::cos(a).into()),
         "lg2" => form.both(|[a]| libm::log2f(a), |[a]| libm::log2(a).into()),
-        "ex2" => form.both(|[a]| libm::exp2f(a), |[a]| libm::exp2(a).into()),
+        "ex2" => form.both(
+            #[inline(always)]
+            |[a]| exp2(a),
+            |[a]| libm::exp2(a).into(),
+        ),
         "tanh" => form.both(|[a]| libm::tanhf(a), |[a]| libm::tanh(a).into()),
         "abs" => form.both(|[a]| a.abs(), |[a]| a.abs().into()),
         "neg" => form.both(|[a]| -a, |[a]| (-a).into()),
@@ -146,16 +182,18 @@ pub fn decode(decoder: &mut Decoder) -> Decoded {
     }
 }
 
-#[multiversion(targets("x86_64+avx2+fma"))]
-fn multiply_add(registers: &mut Registers, target: Register, sources: [Register; 3], mask: Mask, finish: Finish) {
-    if finish.format == F64 {
-        registers.map(target, sources, mask, |[a, b, c]: [f64; 3]| a.mul_add(b, c));
-    } else if finish.flushes {
-        let flush = |value| flush_single(value, f32::MIN_POSITIVE);
-        registers.map(target, sources, mask, |[a, b, c]| flush(flush(a).mul_add(flush(b), flush(c))));
-    } else {
-        registers.map(target, sources, mask, |[a, b, c]: [f32; 3]| a.mul_add(b, c));
+/// Two to the power of `x`, from a series in double precision. Unlike `libm`'s, it has no branch or table, and so
+/// vectorises.
+#[inline(always)]
+fn exp2(x: f32) -> f32 {
+    let x = f64::from(x.clamp(-200.0, 200.0));
+    let whole = x + ROUNDER;
+    let rest = (x - (whole - ROUNDER)) * std::f64::consts::LN_2;
+    let mut series = 1.0;
+    for term in (1..=10).rev() {
+        series = (rest * (1.0 / f64::from(term))).mul_add(series, 1.0);
     }
+    (series * f64::from_bits(whole.to_bits().wrapping_add(1023) << 52)) as f32
 }
 
 /// Returns the greater or the lesser value. A number wins over NaN, and minus zero is less than zero.
@@ -172,6 +210,11 @@ fn extreme(mut form: Form) -> Decoded {
         (_, true) => pick(a.abs(), b.abs(), is_max),
         _ => pick(a, b, is_max),
     };
+    if form.finish.format == F32 && form.finish.is_plain() && !spreads_nan && !by_magnitude {
+        let order = |value: f32| value.to_bits() as i32 ^ ((value.to_bits() as i32 >> 31) as u32 >> 1) as i32;
+        return form
+            .singles(move |[a, b]| if a.is_nan() | (!b.is_nan() & ((order(a) < order(b)) == is_max)) { b } else { a });
+    }
     form.both(move |[a, b]| choose(a.into(), b.into()) as f32, move |[a, b]| choose(a, b).into())
 }
 
@@ -185,24 +228,45 @@ impl Form<'_, '_, '_> {
     /// Uses `single` for plain single precision, which is the usual case and much faster, and `precise` otherwise.
     fn both<const N: usize>(
         &mut self,
-        single: impl Fn([f32; N]) -> f32 + 'static,
-        precise: impl Fn([f64; N]) -> Exact + 'static,
+        single: impl Fn([f32; N]) -> f32 + Shared,
+        precise: impl Fn([f64; N]) -> Exact + Shared,
     ) -> Decoded {
         match self.finish.format {
-            F32 if self.finish.is_plain() => {
-                let limit = if self.finish.flushes { f32::MIN_POSITIVE } else { 0.0 };
-                let flush = move |value| flush_single(value, limit);
-                self.decoder.lanewise(self.of, move |operands: [f32; N]| flush(single(operands.map(flush))))
-            }
-            F64 if self.finish.is_plain() && !self.finish.flushes => {
-                self.decoder.lanewise(self.of, move |operands| precise(operands).nearest)
-            }
+            F32 if self.finish.is_plain() => self.singles(single),
+            F64 if self.finish.is_plain() && !self.finish.flushes => self.decoder.lanewise(
+                self.of,
+                #[inline(always)]
+                move |operands| precise(operands).nearest,
+            ),
             _ => self.general(precise),
         }
     }
 
+    fn singles<const N: usize>(&mut self, function: impl Fn([f32; N]) -> f32 + Shared) -> Decoded {
+        if !self.finish.flushes {
+            return self.decoder.lanewise(self.of, function);
+        }
+        let flush = |value| flush_single(value, f32::MIN_POSITIVE);
+        self.decoder.lanewise(
+            self.of,
+            #[inline(always)]
+            move |operands: [f32; N]| flush(function(each(operands, flush))),
+        )
+    }
+
+    fn directed<const N: usize>(&mut self, precise: impl Fn([f64; N]) -> Exact + Shared) -> Decoded {
+        let (rounding, least) = (self.finish.rounding, self.finish.least_single());
+        self.decoder.lanewise(
+            self.of,
+            #[inline(always)]
+            move |operands: [f32; N]| {
+                flush_single(to_single(precise(each(operands, |own| flush_single(own, least).into())), rounding), least)
+            },
+        )
+    }
+
     /// Like `general`, but faster for 16-bit floats, since the format is a constant.
-    fn halves<const N: usize>(&mut self, precise: impl Fn([f64; N]) -> Exact + 'static) -> Decoded {
+    fn halves<const N: usize>(&mut self, precise: impl Fn([f64; N]) -> Exact + Shared) -> Decoded {
         #[inline(always)]
         fn element<const N: usize>(
             format: Format,
@@ -210,22 +274,40 @@ impl Form<'_, '_, '_> {
             shift: u32,
             precise: &impl Fn([f64; N]) -> Exact,
         ) -> u32 {
-            let mut values = [0.0; N];
-            values.iter_mut().zip(words).for_each(|(value, word)| *value = format.decode((word >> shift).into()));
-            (format.round(precise(values), Rounding::Nearest) as u32) << shift
+            format.nearest_half(precise(each(
+                words,
+                #[inline(always)]
+                |word| format.decode((word >> shift).into()),
+            ))) << shift
         }
-        let (is_pair, is_bf16) = (self.of.is_pair, self.finish.format == BF16);
-        self.decoder.lanewise(self.of, move |words| match (is_bf16, is_pair) {
-            (true, true) => element(BF16, words, 0, &precise) | element(BF16, words, 16, &precise),
-            (true, false) => element(BF16, words, 0, &precise),
-            (false, true) => element(F16, words, 0, &precise) | element(F16, words, 16, &precise),
-            (false, false) => element(F16, words, 0, &precise),
-        })
+        let (decoder, of) = (&mut *self.decoder, self.of);
+        match (self.finish.format, of.is_pair) {
+            (BF16, true) => decoder.lanewise(
+                of,
+                #[inline(always)]
+                move |words| element(BF16, words, 0, &precise) | element(BF16, words, 16, &precise),
+            ),
+            (BF16, false) => decoder.lanewise(
+                of,
+                #[inline(always)]
+                move |words| element(BF16, words, 0, &precise),
+            ),
+            (_, true) => decoder.lanewise(
+                of,
+                #[inline(always)]
+                move |words| element(F16, words, 0, &precise) | element(F16, words, 16, &precise),
+            ),
+            (_, false) => decoder.lanewise(
+                of,
+                #[inline(always)]
+                move |words| element(F16, words, 0, &precise),
+            ),
+        }
     }
 
-    fn general<const N: usize>(&mut self, precise: impl Fn([f64; N]) -> Exact + 'static) -> Decoded {
+    fn general<const N: usize>(&mut self, precise: impl Fn([f64; N]) -> Exact + Shared) -> Decoded {
         let (of, finish) = (self.of, self.finish);
-        let precise: Box<dyn Fn([f64; N]) -> Exact> = Box::new(precise);
+        let precise: Box<dyn Fn([f64; N]) -> Exact + Send + Sync> = Box::new(precise);
         Ok(in_any_format(self.decoder.target()?, self.decoder.sources(of)?, of, finish, precise))
     }
 }
@@ -235,7 +317,7 @@ fn in_any_format<const N: usize>(
     sources: [Register; N],
     of: Type,
     finish: Finish,
-    precise: Box<dyn Fn([f64; N]) -> Exact>,
+    precise: Box<dyn Fn([f64; N]) -> Exact + Send + Sync>,
 ) -> Action {
     let element =
         move |bits: [u64; N]| finish.apply(precise(bits.map(|bits| flushed(finish.format, bits, finish.flushes))));

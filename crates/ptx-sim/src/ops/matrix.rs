@@ -3,12 +3,12 @@
 use std::array::from_fn;
 
 use super::decoder::Decoder;
-use super::fragment::{self, Fragment, transposed};
+use super::fragment::{Fragment, transposed};
 use super::memory::{Place, Transfer, place, space};
-use super::{Action, Decoded, lanewise};
+use super::{Action, Decoded, lanewise, product, warpwise};
 use crate::number::{F16, Kind, Type};
 use crate::program::Preset;
-use crate::registers::{ALL_LANES, Lanes, Register, Registers, per_lane};
+use crate::registers::{ALL_LANES, LANES, Lanes, Register, Registers, per_lane};
 
 const HALF: Type = Type { kind: Kind::Float(F16), bits: 16, is_pair: false };
 
@@ -40,9 +40,10 @@ pub fn decode(decoder: &mut Decoder) -> Decoded {
 }
 
 fn transposition(target: Register, source: Register) -> Action {
-    Action::Compute(Box::new(move |registers, mask| {
-        registers.write(target, mask, &transposed(&registers.read(source)))
-    }))
+    Action::Compute(warpwise(
+        #[inline(always)]
+        move |registers: &mut Registers, mask| registers.write(target, mask, &transposed(&registers.read(source))),
+    ))
 }
 
 fn product(decoder: &mut Decoder) -> Decoded {
@@ -61,7 +62,7 @@ fn product(decoder: &mut Decoder) -> Decoded {
         Fragment::new(b, [n, k], false, decoder.source_vector(b)?)?,
         Fragment::new(c, [m, n], true, decoder.source_vector(c)?)?,
     ];
-    Ok(Action::Compute(Box::new(fragment::product(fragments, saturates))))
+    Ok(Action::Compute(product::decode(fragments, saturates)?))
 }
 
 /// `ldmatrix` and `stmatrix`: each of the first lanes moves one tile's row of 16 bytes.
@@ -80,23 +81,34 @@ fn tiles(decoder: &mut Decoder, transposes: bool) -> Decoded {
     let row: [Register; 4] = from_fn(|_| decoder.names.scratch(false));
     let lanes = ALL_LANES >> (32 - 8 * tiles.len());
     let transfer = Transfer { lanes, is_matrix: true, ..Transfer::plain(place, Type::U32, row.into()) };
-    let oriented = move |tile: Lanes<u32>| if transposes { transposed(&tile) } else { tile };
     if stores {
         let gather = move |registers: &mut Registers, mask| {
-            let tiles: [_; 4] = from_fn(|tile| oriented(registers.read(*tiles.get(tile).unwrap_or(&Register::ZERO))));
+            let tiles: [_; 4] =
+                from_fn(|tile| oriented(registers.read(*tiles.get(tile).unwrap_or(&Register::ZERO)), transposes));
             for (word, register) in row.into_iter().enumerate() {
                 registers.write(register, mask, &per_lane(|lane| tiles[lane / 8][lane % 8 * 4 + word]));
             }
         };
         return Ok(Action::Sequence(vec![Action::Compute(Box::new(gather)), Action::Store(transfer)]));
     }
-    let spread = move |registers: &mut Registers, mask| {
-        let words = row.map(|register| registers.read::<u32>(register));
-        for (tile, register) in tiles.iter().enumerate() {
-            registers.write(*register, mask, &oriented(per_lane(|lane| words[lane % 4][tile * 8 + lane / 4])));
-        }
-    };
-    Ok(Action::Sequence(vec![Action::Load(transfer), Action::Compute(Box::new(spread))]))
+    let spread = warpwise(
+        #[inline(always)]
+        move |registers: &mut Registers, mask| {
+            let (words, mut rows) = (row.map(|register| registers.rows(register).0), [[0; 4]; LANES]);
+            for (lane, own) in rows.iter_mut().enumerate() {
+                *own = [words[0][lane], words[1][lane], words[2][lane], words[3][lane]];
+            }
+            for (tile, register) in rows.as_flattened().as_chunks().0.iter().zip(&tiles) {
+                registers.write(*register, mask, &oriented(*tile, transposes));
+            }
+        },
+    );
+    Ok(Action::Sequence(vec![Action::Load(transfer), Action::Compute(spread)]))
+}
+
+#[inline(always)]
+fn oriented(tile: Lanes<u32>, transposes: bool) -> Lanes<u32> {
+    if transposes { transposed(&tile) } else { tile }
 }
 
 /// A matrix in memory.
@@ -114,17 +126,22 @@ impl Matrix {
     /// `positions` has each lane's line of the matrix, and its first element in that.
     fn access(&self, positions: Lanes<(usize, usize)>, element: Type, values: Vec<Register>) -> [Action; 2] {
         let Self { start, stride, element_bits, pointer, .. } = *self;
-        let point = move |registers: &mut Registers, mask| {
-            let (starts, strides) = (registers.read::<u64>(start.base), registers.read::<u32>(stride));
-            let offset = |lane: usize| positions[lane].0 as u64 * u64::from(strides[lane]) + positions[lane].1 as u64;
-            registers.write(
-                pointer,
-                mask,
-                &per_lane(|lane| starts[lane].wrapping_add(offset(lane) * element_bits / 8)),
-            );
-        };
+        let (lines, elements) = (positions.map(|(line, _)| line as u32), positions.map(|(_, element)| element as u32));
+        let point = warpwise(
+            #[inline(always)]
+            move |registers: &mut Registers, mask| {
+                let (starts, strides) = (registers.read::<u64>(start.base), registers.read::<u32>(stride));
+                let offset =
+                    |lane: usize| u64::from(lines[lane]) * u64::from(strides[lane]) + u64::from(elements[lane]);
+                registers.write(
+                    pointer,
+                    mask,
+                    &per_lane(|lane| starts[lane].wrapping_add(offset(lane) << element_bits.ilog2() >> 3)),
+                );
+            },
+        );
         let transfer = Transfer::plain(Place { base: pointer, ..start }, element, values);
-        [Action::Compute(Box::new(point)), if self.stores { Action::Store(transfer) } else { Action::Load(transfer) }]
+        [Action::Compute(point), if self.stores { Action::Store(transfer) } else { Action::Load(transfer) }]
     }
 }
 

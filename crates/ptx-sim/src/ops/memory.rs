@@ -1,10 +1,10 @@
 //! Loads, stores, atomics and asynchronous copies.
 
 use super::decoder::Decoder;
-use super::float::{flushed, pick};
+use super::update::{Operation, Update};
 use super::{Action, Decoded};
 use crate::address::Space;
-use crate::number::{F32, Rounding, Type};
+use crate::number::Type;
 use crate::ptx::Operand;
 use crate::registers::{ALL_LANES, Condition, Mask, Register};
 
@@ -50,6 +50,7 @@ impl Transfer {
         }
     }
 
+    #[inline(always)]
     pub fn bytes(&self) -> usize {
         self.element.total_bits() as usize / 8 * self.values.len()
     }
@@ -61,10 +62,8 @@ pub struct Atomic {
     pub operands: Vec<Register>,
     /// The new value of a `cas`.
     pub replacement: Register,
-    /// Computes the new value from the old value, the operand, the replacement and the space.
-    pub update: Box<dyn Fn(u64, u64, u64, Space) -> u64>,
-    pub is_integer_sum: bool,
-    pub is_increment: bool,
+    pub update: Update,
+    pub is_result_used: bool,
 }
 
 pub struct AsyncCopy {
@@ -148,47 +147,13 @@ fn transfer(decoder: &mut Decoder) -> Decoded {
 fn atomic(decoder: &mut Decoder) -> Decoded {
     decoder.skip(&["relaxed", "acquire", "release", "acq_rel", "cta", "cluster", "gpu", "sys", "noftz"]);
     let (space, (of, count)) = (space(decoder), shape(decoder)?);
-    let operation = decoder.needs(&["add", "min", "max", "inc", "dec", "and", "or", "xor", "exch", "cas"])?;
+    let operation = decoder.take(Operation::named).ok_or("it lacks this operation")?;
     let results = if decoder.name == "atom" { decoder.target_vector()? } else { vec![Register::SINK; count] };
     let transfer = Transfer::plain(place(decoder, space)?, of, counted(results, count)?);
     let operands = counted(decoder.source_vector(of)?, count)?;
-    let replacement = if operation == "cas" { decoder.source(of)? } else { Register::ZERO };
-    let is_max = operation == "max";
-    let update: Box<dyn Fn(u64, u64, u64, Space) -> u64> = match (operation, of.format()) {
-        ("exch", _) => Box::new(|_, new, _, _| new),
-        ("cas", _) => Box::new(move |old, expected, new, _| if of.cut(old ^ expected) == 0 { new } else { old }),
-        ("add" | "min" | "max", Some(format)) => {
-            let adds = operation == "add";
-            Box::new(move |old, operand, _, space| {
-                // Global memory's adder has no subnormals.
-                let read = |bits| flushed(format, bits, format == F32 && space == Space::Global);
-                let encode = |value| format.encode(value, Rounding::Nearest);
-                of.each_element([old, operand], |[a, b]| {
-                    encode(read(encode(if adds { read(a) + read(b) } else { pick(read(a), read(b), is_max) })))
-                })
-            })
-        }
-        ("add", _) => Box::new(|old, operand, _, _| old.wrapping_add(operand)),
-        ("min" | "max", _) => {
-            Box::new(move |old, new, _, _| if (of.value(new) > of.value(old)) == is_max { new } else { old })
-        }
-        ("inc", _) => {
-            Box::new(move |old, limit, _, _| if of.cut(old) >= of.cut(limit) { 0 } else { old.wrapping_add(1) })
-        }
-        ("dec", _) => Box::new(move |old, limit, _, _| of.cut(old).wrapping_sub(1).min(of.cut(limit))),
-        ("and", _) => Box::new(|old, operand, _, _| old & operand),
-        ("or", _) => Box::new(|old, operand, _, _| old | operand),
-        _ => Box::new(|old, operand, _, _| old ^ operand),
-    };
-    let is_integer_sum = operation == "add" && of.format().is_none();
-    Ok(Action::Atomic(Atomic {
-        transfer,
-        operands,
-        replacement,
-        update,
-        is_integer_sum,
-        is_increment: operation == "inc",
-    }))
+    let replacement = if operation == Operation::CompareAndSwap { decoder.source(of)? } else { Register::ZERO };
+    let update = Update { operation, of };
+    Ok(Action::Atomic(Atomic { transfer, operands, replacement, update, is_result_used: true }))
 }
 
 fn copy(decoder: &mut Decoder, has_policy: bool) -> Decoded {

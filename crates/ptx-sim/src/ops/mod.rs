@@ -10,8 +10,12 @@ mod fragment;
 mod integer;
 mod matrix;
 mod memory;
+mod product;
 mod special;
+mod update;
 mod warp;
+
+use multiversion::multiversion;
 
 pub use self::control::{Barrier, Call};
 use self::decoder::Decoder;
@@ -19,12 +23,13 @@ pub use self::decoder::condition;
 pub use self::matrix::shape;
 pub use self::memory::{AsyncCopy, Atomic, Place, Transfer};
 pub use self::special::{Special, Thread};
+pub use self::update::{Operation, Update};
 pub use self::warp::Collective;
 use super::program::names::Names;
 use super::ptx;
 use super::registers::{Mask, Register, Registers, Value};
 
-pub type Compute = Box<dyn Fn(&mut Registers, Mask)>;
+pub type Compute = Box<dyn Fn(&mut Registers, Mask) + Send + Sync>;
 
 pub enum Action {
     Compute(Compute),
@@ -103,11 +108,22 @@ fn dispatch(decoder: &mut Decoder) -> Decoded {
     }
 }
 
-/// An action that works on each lane by itself.
-fn lanewise<const N: usize, A: Value, D: Value>(
+/// A function that a decoded kernel can keep, and that any core can call.
+pub trait Shared: Send + Sync + 'static {}
+impl<T: Send + Sync + 'static> Shared for T {}
+
+/// An action that works on each lane by itself. The closure is compiled for the host's vector instructions.
+#[multiversion(targets("x86_64+avx2+fma+bmi2+popcnt"))]
+fn lanewise<const N: usize, A: Value, D: Value, F: Fn([A; N]) -> D + Shared>(
     target: Register,
     sources: [Register; N],
-    function: impl Fn([A; N]) -> D + 'static,
+    function: F,
 ) -> Action {
     Action::Compute(Box::new(move |registers, mask| registers.map(target, sources, mask, &function)))
+}
+
+/// Compiles a function of the whole warp for the host's vector instructions. It must be `#[inline(always)]`.
+#[multiversion(targets("x86_64+avx2+fma+bmi2+popcnt"))]
+fn warpwise<F: Fn(&mut Registers, Mask) + Shared>(function: F) -> Compute {
+    Box::new(move |registers, mask| function(registers, mask))
 }

@@ -19,6 +19,14 @@ pub enum Special {
     Fixed(u32),
     /// An offset in the shared memory that the device keeps for cooperative groups.
     Reserved(u32),
+    ClusterIndex(usize),
+    Clusters(usize),
+    ClusterSize(usize),
+    IndexInCluster(usize),
+    RankInCluster,
+    BlocksInCluster,
+    /// The half at this shift of the address of a cooperative grid's barrier.
+    Workspace(u32),
 }
 
 /// Where a thread stands in its launch.
@@ -29,8 +37,11 @@ pub struct Thread {
     pub block_index: [u32; 3],
     pub block: [u32; 3],
     pub grid: [u32; 3],
+    pub cluster: [u32; 3],
     pub dynamic_shared_bytes: u32,
     pub multiprocessors: u32,
+    /// This is zero unless the launch is cooperative.
+    pub workspace: u64,
 }
 
 impl Thread {
@@ -46,9 +57,17 @@ impl Special {
         Some(match (stem, ["x", "y", "z"].iter().position(|known| *known == axis)) {
             ("tid", Some(axis)) => Self::ThreadIndex(axis),
             ("ntid", Some(axis)) => Self::BlockSize(axis),
-            // A cluster is one block, as it is unless the launch asks for more.
-            ("ctaid" | "clusterid", Some(axis)) => Self::BlockIndex(axis),
-            ("nctaid" | "nclusterid", Some(axis)) => Self::GridSize(axis),
+            ("ctaid", Some(axis)) => Self::BlockIndex(axis),
+            ("nctaid", Some(axis)) => Self::GridSize(axis),
+            ("clusterid", Some(axis)) => Self::ClusterIndex(axis),
+            ("nclusterid", Some(axis)) => Self::Clusters(axis),
+            ("cluster_nctaid", Some(axis)) => Self::ClusterSize(axis),
+            ("cluster_ctaid", Some(axis)) => Self::IndexInCluster(axis),
+            ("cluster_ctarank", _) => Self::RankInCluster,
+            ("cluster_nctarank", _) => Self::BlocksInCluster,
+            // cooperative_groups/details/driver_abi.h gives these two their meaning.
+            ("envreg1", _) => Self::Workspace(32),
+            ("envreg2", _) => Self::Workspace(0),
             ("laneid", _) => Self::Lane,
             ("warpid", _) => Self::Warp,
             ("lanemask_lt", _) => Self::LaneMask([true, false, false]),
@@ -63,11 +82,22 @@ impl Special {
             ("reserved_smem_offset_1", _) => Self::Reserved(SHARED_START as u32 / 4),
             ("reserved_smem_offset_end" | "reserved_smem_offset_cap", _) => Self::Reserved(SHARED_START as u32),
             ("nwarpid", _) => Self::Fixed(64),
-            ("gridid" | "cluster_nctarank" | "cluster_nctaid", _) => Self::Fixed(1),
-            ("cluster_ctarank" | "cluster_ctaid", _) => Self::Fixed(0),
+            ("gridid", _) => Self::Fixed(1),
             _ if stem.starts_with("envreg") => Self::Fixed(0),
             _ => return None,
         })
+    }
+
+    /// Whether it follows from the block's index, and so is the same for all the block's threads.
+    pub fn is_of_block(self) -> bool {
+        matches!(
+            self,
+            Self::BlockIndex(_)
+                | Self::ClusterIndex(_)
+                | Self::IndexInCluster(_)
+                | Self::RankInCluster
+                | Self::Multiprocessor
+        )
     }
 
     pub fn value(self, thread: &Thread) -> u32 {
@@ -86,6 +116,16 @@ impl Special {
             Self::DynamicSharedBytes => thread.dynamic_shared_bytes,
             Self::Multiprocessor => thread.block_index[0] % thread.multiprocessors,
             Self::Multiprocessors => thread.multiprocessors,
+            Self::ClusterIndex(axis) => thread.block_index[axis] / thread.cluster[axis],
+            Self::Clusters(axis) => thread.grid[axis] / thread.cluster[axis],
+            Self::ClusterSize(axis) => thread.cluster[axis],
+            Self::IndexInCluster(axis) => thread.block_index[axis] % thread.cluster[axis],
+            Self::RankInCluster => {
+                let [x, y, z] = [0, 1, 2].map(|axis| Self::IndexInCluster(axis).value(thread));
+                x + thread.cluster[0] * (y + thread.cluster[1] * z)
+            }
+            Self::BlocksInCluster => thread.cluster.iter().product(),
+            Self::Workspace(shift) => (thread.workspace >> shift) as u32,
             Self::Fixed(value) | Self::Reserved(value) => value,
         }
     }

@@ -1,11 +1,11 @@
 //! Instructions that pass values between a warp's lanes.
 
-use std::array::from_fn;
+use multiversion::multiversion;
 
 use super::decoder::Decoder;
-use super::{Action, Compute, Decoded};
+use super::{Action, Compute, Decoded, Shared, warpwise};
 use crate::number::Type;
-use crate::registers::{Condition, LANES, Lanes, Mask, Register, Registers, lanes, mask_of};
+use crate::registers::{Condition, LANES, Lanes, Mask, Register, Registers, lanes, mask_of, per_lane};
 
 /// Lanes that reconverge may be at different instructions, so all offer their operands before any takes its result.
 pub struct Collective {
@@ -15,10 +15,15 @@ pub struct Collective {
 }
 
 /// Writes the results of the lanes in the first mask, from the operands of all lanes in the second.
-type Take = Box<dyn Fn(&mut Registers, Mask, Mask)>;
+type Take = Box<dyn Fn(&mut Registers, Mask, Mask) + Send + Sync>;
 
 fn offering(source: Register) -> Compute {
-    Box::new(move |registers, mask| registers.write(Register::OFFERED, mask, &registers.read::<u64>(source)))
+    warpwise(
+        #[inline(always)]
+        move |registers: &mut Registers, mask| {
+            registers.map(Register::OFFERED, [source], mask, &|[bits]: [u64; 1]| bits)
+        },
+    )
 }
 
 pub fn decode(decoder: &mut Decoder) -> Decoded {
@@ -32,11 +37,11 @@ pub fn decode(decoder: &mut Decoder) -> Decoded {
     match decoder.name {
         "shfl" => shuffle(decoder, targets),
         "vote" => {
-            let result: fn(Mask, Mask) -> u32 = match decoder.needs(&["all", "any", "uni", "ballot"])? {
-                "all" => |holding, group| u32::from(holding == group),
-                "any" => |holding, _| u32::from(holding != 0),
-                "uni" => |holding, group| u32::from(holding == group || holding == 0),
-                _ => |holding, _| holding,
+            let mode = decoder.needs(&["all", "any", "uni", "ballot"])?;
+            let (is_ballot, none_counts, some_count) = (mode == "ballot", mode == "uni", mode == "any");
+            let result = move |holding: Mask, group: Mask| {
+                let holds = if holding == 0 { none_counts } else { (holding == group) | some_count };
+                if is_ballot { holding } else { holds.into() }
             };
             let Condition { predicate, negated } = decoder.condition()?;
             let read =
@@ -88,10 +93,8 @@ fn shuffle(decoder: &mut Decoder, targets: (Register, Option<Register>)) -> Deco
     let mode = decoder.needs(&["up", "down", "bfly", "idx"])?;
     let (goes_up, goes_down, is_butterfly) = (mode == "up", mode == "down", mode == "bfly");
     let [offered, step, limit] = decoder.sources(Type::U32)?;
-    let read =
-        move |registers: &Registers| [Register::OFFERED, step, limit].map(|source| registers.read::<u32>(source));
-    collective(decoder, targets, offered, read, move |[values, steps, limits]: &[Lanes<u32>; 3], lane, _| {
-        let (own, step, limit) = (lane as i32, steps[lane] as i32 & 31, limits[lane] as i32);
+    let source = move |lane: usize, step: u32, limit: u32| {
+        let (own, step, limit) = (lane as i32, step as i32 & 31, limit as i32);
         let segment = limit >> 8 & 31;
         let last = own & segment | limit & 31 & !segment;
         let from = if goes_up {
@@ -104,25 +107,59 @@ fn shuffle(decoder: &mut Decoder, targets: (Register, Option<Register>)) -> Deco
             own & segment | step & !segment
         };
         let is_valid = if goes_up { from >= last } else { from <= last };
-        (values[if is_valid { from as usize } else { lane }], is_valid)
-    })
+        (if is_valid { from } else { own } as u32, is_valid)
+    };
+    let take = warpwise(
+        #[inline(always)]
+        move |registers: &mut Registers, mask| {
+            let [(values, _), (steps, _), (limits, _)] =
+                [Register::OFFERED, step, limit].map(|own| registers.rows(own));
+            let from = per_lane(
+                #[inline(always)]
+                |lane| source(lane, steps[lane], limits[lane]).0,
+            );
+            let valid = targets.1.map(
+                #[inline(always)]
+                |own| {
+                    (
+                        own,
+                        per_lane(
+                            #[inline(always)]
+                            |lane| u32::from(source(lane, steps[lane], limits[lane]).1),
+                        ),
+                    )
+                },
+            );
+            registers.write(targets.0, mask, &per_lane(|lane| values[from[lane] as usize % LANES]));
+            if let Some((predicate, valid)) = valid {
+                registers.write(predicate, mask, &valid);
+            }
+        },
+    );
+    let take = Box::new(move |registers: &mut Registers, mask, _| take(registers, mask));
+    Ok(Action::Collective(Collective { members: decoder.source(Type::U32)?, offer: offering(offered), take }))
 }
 
 /// `result` gives a lane's value and predicate, from what `read` took, the lane, and the active lanes of its group.
-fn collective<T>(
+#[multiversion(targets("x86_64+avx2+fma+bmi2+popcnt"))]
+fn collective<T, R: Fn(&Registers) -> T + Shared, F: Fn(&T, usize, Mask) -> (u32, bool) + Shared>(
     decoder: &mut Decoder,
-    (target, predicate): (Register, Option<Register>),
+    targets: (Register, Option<Register>),
     offered: Register,
-    read: impl Fn(&Registers) -> T + 'static,
-    result: impl Fn(&T, usize, Mask) -> (u32, bool) + 'static,
+    read: R,
+    result: F,
 ) -> Decoded {
     let members = decoder.source(Type::U32)?;
     let take = move |registers: &mut Registers, mask, present: Mask| {
         let (inputs, groups) = (read(registers), registers.read::<u32>(members));
-        let results: Lanes<_> = from_fn(|lane| result(&inputs, lane, groups[lane] & present));
-        registers.write(target, mask, &results.map(|(value, _)| value));
-        if let Some(predicate) = predicate {
-            registers.write(predicate, mask, &results.map(|(_, holds)| u32::from(holds)));
+        let (mut values, mut predicates): (Lanes<u32>, Lanes<u32>) = ([0; LANES], [0; LANES]);
+        for lane in 0..LANES {
+            let (value, holds) = result(&inputs, lane, groups[lane] & present);
+            (values[lane], predicates[lane]) = (value, holds.into());
+        }
+        registers.write(targets.0, mask, &values);
+        if let Some(predicate) = targets.1 {
+            registers.write(predicate, mask, &predicates);
         }
     };
     Ok(Action::Collective(Collective { members, offer: offering(offered), take: Box::new(take) }))

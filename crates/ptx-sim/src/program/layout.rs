@@ -5,10 +5,11 @@ use std::collections::{HashMap, HashSet};
 use crate::Fault;
 use crate::address::{self, SHARED_START, Space};
 use crate::number::{Rounding, Type};
-use crate::ptx::{Function, Module, Operand, Statement, Storage, Variable};
+use crate::ptx::{Function, Instruction, Module, Operand, Statement, Storage, Variable};
 
 /// Constant memory has a bank of 64 KiB for variables, and one for parameters.
 const MAX_CONSTANT_BYTES: u64 = 128 << 10;
+const PARAMETER_ALIGNMENT: u64 = 256;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Slot {
@@ -32,12 +33,19 @@ impl Slot {
 /// A variable in constant or global memory.
 pub struct Data {
     pub symbol: String,
-    /// The name in the source code, where the symbol is mangled.
-    pub name: String,
     pub address: u64,
     pub bytes: u64,
     /// This may be shorter than the variable, and then the rest is zero.
     pub initial: Vec<u8>,
+}
+
+/// Where the variables in global memory lie.
+#[derive(Clone, Copy)]
+pub enum Globals<'a> {
+    /// They are the first buffers, in the order of [`Layout::data`].
+    FirstBuffers,
+    /// A program's kernels share them, so each has its address already.
+    At(&'a HashMap<String, u64>),
 }
 
 #[derive(Default)]
@@ -48,7 +56,6 @@ pub struct Layout {
     pub static_shared_bytes: u64,
     /// The offset of the dynamic shared memory from the start of the static.
     pub dynamic_shared_offset: u64,
-    /// The global variables among these are the first buffers, in this order.
     pub data: Vec<Data>,
     /// Each variable's address. The key includes the line of the declaration, since two functions may use the same
     /// name.
@@ -58,29 +65,59 @@ pub struct Layout {
 }
 
 /// Finds the functions that the kernel can reach, starting with itself, and the module-scope variables that they use.
-pub fn reachable<'a>(module: &'a Module, kernel: &'a Function) -> (Vec<&'a Function>, Vec<&'a Variable>) {
+///
+/// Where memory outlives a launch, a call through a pointer can reach any function whose address the module takes.
+pub fn reachable<'a>(
+    module: &'a Module,
+    kernel: &'a Function,
+    shares_memory: bool,
+) -> (Vec<&'a Function>, Vec<&'a Variable>) {
     let declared_first = module.functions.iter().filter(|function| function.body.is_none());
     let by_name = declared_first.chain(module.functions.iter().filter(|function| function.body.is_some()));
     let functions: HashMap<_, _> = by_name.map(|function| (function.name.as_str(), function)).collect();
     let variables: HashMap<_, _> = module.variables.iter().map(|variable| (variable.name.as_str(), variable)).collect();
-    let (mut found, mut seen) = (vec![kernel], HashSet::from([kernel.name.as_str()]));
-    let mut open: Vec<_> = operands(kernel).collect();
-    while let Some(operand) = open.pop() {
-        operand.each_name(&mut |name| {
-            if let Some(function) = functions.get(name)
-                && !function.is_kernel
-                && seen.insert(name)
-            {
-                found.push(function);
-                open.extend(operands(function));
-            } else if let Some(variable) = variables.get(name)
-                && seen.insert(name)
-            {
-                open.extend(&variable.initial);
-            }
-        });
+    let search = |mut open: Vec<&'a Operand>| {
+        let (mut found, mut seen) = (vec![kernel], HashSet::from([kernel.name.as_str()]));
+        while let Some(operand) = open.pop() {
+            operand.each_name(&mut |name| {
+                if let Some(function) = functions.get(name)
+                    && !function.is_kernel
+                    && seen.insert(name)
+                {
+                    found.push(function);
+                    open.extend(operands(function));
+                } else if let Some(variable) = variables.get(name)
+                    && seen.insert(name)
+                {
+                    open.extend(&variable.initial);
+                }
+            });
+        }
+        (found, seen)
+    };
+    let (mut found, mut seen) = search(operands(kernel).collect());
+    let is_indirect = |call: &Instruction| {
+        call.operands
+            .iter()
+            .any(|operand| matches!(operand, Operand::Name(name) if !functions.contains_key(name.as_str())))
+    };
+    if shares_memory && found.iter().flat_map(|function| instructions(function, true)).any(is_indirect) {
+        let others = module.functions.iter().flat_map(|function| instructions(function, false));
+        let initial = module.variables.iter().flat_map(|variable| &variable.initial);
+        let taken = others.flat_map(|instruction| &instruction.operands).chain(initial);
+        let taken =
+            taken.filter(|operand| matches!(operand, Operand::Name(name) if functions.contains_key(name.as_str())));
+        (found, seen) = search(taken.chain(operands(kernel)).collect());
     }
     (found, module.variables.iter().filter(|variable| seen.contains(variable.name.as_str())).collect())
+}
+
+/// A function's calls, or all its other instructions.
+fn instructions(function: &Function, are_calls: bool) -> impl Iterator<Item = &Instruction> {
+    function.body.iter().flatten().filter_map(move |statement| match statement {
+        Statement::Instruction(own) if own.opcode.starts_with("call") == are_calls => Some(own),
+        _ => None,
+    })
 }
 
 fn operands(function: &Function) -> impl Iterator<Item = &Operand> {
@@ -92,11 +129,18 @@ fn operands(function: &Function) -> impl Iterator<Item = &Operand> {
 }
 
 impl Layout {
-    pub fn new(functions: &[&Function], outer: &[&Variable], demangle: &dyn Fn(&str) -> String) -> Result<Self, Fault> {
+    /// The first of the functions is the kernel. With none, this lays out only the variables.
+    pub fn new(module: &Module, functions: &[&Function], outer: &[&Variable], globals: Globals) -> Result<Self, Fault> {
         let mut layout = Self::default();
-        let kernel = functions[0];
-        layout.parameters =
-            kernel.parameters.iter().map(|parameter| Slot::after(&mut layout.constant_bytes, parameter)).collect();
+        // The module's constants come first, so that each has the same address in all its kernels.
+        for variable in module.variables.iter().filter(|variable| variable.storage == Storage::Constant) {
+            let address = Space::Constant.generic(Slot::after(&mut layout.constant_bytes, variable).offset);
+            layout.declared.insert((variable.line, variable.name.clone()), address);
+        }
+        layout.constant_bytes = layout.constant_bytes.min(MAX_CONSTANT_BYTES + 1).next_multiple_of(PARAMETER_ALIGNMENT);
+        for parameter in functions.iter().take(1).flat_map(|kernel| &kernel.parameters) {
+            layout.parameters.push(Slot::after(&mut layout.constant_bytes, parameter));
+        }
         let inner = functions.iter().flat_map(|function| function.body.iter().flatten());
         let inner =
             inner.filter_map(|statement| if let Statement::Declare(own) = statement { Some(own) } else { None });
@@ -120,8 +164,16 @@ impl Layout {
                 Storage::Shared => {
                     SHARED_START.saturating_add(Slot::after(&mut layout.static_shared_bytes, variable).offset)
                 }
-                Storage::Constant => Space::Constant.generic(Slot::after(&mut layout.constant_bytes, variable).offset),
-                Storage::Global => address::of_buffer(buffers.next().unwrap_or_default()),
+                Storage::Constant => match layout.address_of(variable) {
+                    Some(address) => address,
+                    None => Space::Constant.generic(Slot::after(&mut layout.constant_bytes, variable).offset),
+                },
+                Storage::Global => match globals {
+                    Globals::FirstBuffers => address::of_buffer(buffers.next().unwrap_or_default()),
+                    Globals::At(addresses) => *addresses
+                        .get(&variable.name)
+                        .ok_or_else(|| Fault::unsupported(variable.line, "a global variable within a function"))?,
+                },
                 _ => continue,
             };
             layout.declared.insert((variable.line, variable.name.clone()), address);
@@ -131,16 +183,16 @@ impl Layout {
         }
         layout.dynamic_shared_offset = layout.dynamic_shared_offset.max(layout.static_shared_bytes);
         if layout.constant_bytes > MAX_CONSTANT_BYTES {
-            return Err(Fault::at(kernel.line, "the parameters and `__constant__` variables exceed constant memory"));
+            let line = functions.first().map_or(1, |kernel| kernel.line);
+            return Err(Fault::at(line, "the parameters and `__constant__` variables exceed constant memory"));
         }
         let of_outer = outer.iter().filter_map(|variable| Some((variable.name.clone(), layout.address_of(variable)?)));
-        let of_functions =
-            functions.iter().enumerate().map(|(index, function)| (function.name.clone(), address::of_routine(index)));
+        let numbered = module.functions.iter().enumerate();
+        let of_functions = numbered.map(|(index, function)| (function.name.clone(), address::of_function(index)));
         layout.symbols = of_outer.chain(of_functions).collect();
         for (variable, address) in with_data {
             let initial = layout.initial_bytes(variable)?;
-            let symbol = variable.name.clone();
-            layout.data.push(Data { name: demangle(&symbol), symbol, address, bytes: variable.bytes, initial });
+            layout.data.push(Data { symbol: variable.name.clone(), address, bytes: variable.bytes, initial });
         }
         Ok(layout)
     }

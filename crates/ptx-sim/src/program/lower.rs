@@ -1,6 +1,9 @@
 //! A function's statements as basic blocks.
 
+use rustc_hash::FxHashSet;
+
 use super::names::{Meaning, Names};
+use super::rows::{self, Assignment};
 use super::{Block, End, Instruction, Layout, Routine, flow};
 use crate::Fault;
 use crate::address::Space;
@@ -20,8 +23,20 @@ fn leaves(instruction: &ptx::Instruction) -> bool {
 }
 
 /// `next_id` numbers the instructions of the whole program.
+///
+/// Decoding fixes each operand's rows, and choosing those needs the decoded function. So it is decoded twice.
 pub fn routine(function: &Function, layout: &Layout, next_id: &mut usize) -> Result<Routine, Fault> {
-    let mut names = Names::new(layout);
+    let draft = decoded(function, layout, Assignment::default(), &mut next_id.clone())?;
+    decoded(function, layout, rows::assign(&draft), next_id)
+}
+
+fn decoded(
+    function: &Function,
+    layout: &Layout,
+    assignment: Assignment,
+    next_id: &mut usize,
+) -> Result<Routine, Fault> {
+    let mut names = Names::new(layout, &assignment.registers);
     let (mut parameters, mut results) = (Vec::new(), Vec::new());
     if function.is_kernel {
         for (parameter, slot) in function.parameters.iter().zip(&layout.parameters) {
@@ -31,12 +46,36 @@ pub fn routine(function: &Function, layout: &Layout, next_id: &mut usize) -> Res
         parameters.extend(function.parameters.iter().map(|parameter| names.declare_in_frame(parameter)));
         results.extend(function.results.iter().map(|result| names.declare_in_frame(result)));
     }
-    let blocks = match &function.body {
+    let mut blocks = match &function.body {
         Some(body) => flow::ordered(blocks(&split(body, &mut names), &mut names, function.line, next_id)?),
         None => Vec::new(),
     };
-    let Names { rows, presets, predicates, frame_bytes, .. } = names;
-    Ok(Routine { name: function.name.clone(), blocks, rows, presets, predicates, frame_bytes, parameters, results })
+    mark_unused_results(&mut blocks);
+    let Names { ids, presets, predicates, frame_bytes, .. } = names;
+    let Assignment { rows, undefined, .. } = assignment;
+    Ok(Routine {
+        name: function.name.clone(),
+        blocks,
+        ids,
+        rows,
+        undefined,
+        presets,
+        predicates,
+        frame_bytes,
+        parameters,
+        results,
+    })
+}
+
+/// nvcc writes `atom` even where `red` would do.
+fn mark_unused_results(blocks: &mut [Block]) {
+    let mut read: FxHashSet<_> = blocks.iter().filter_map(|block| block.end.reads()).collect();
+    read.extend(blocks.iter().flat_map(|block| &block.instructions).flat_map(|instruction| &instruction.reads));
+    for instruction in blocks.iter_mut().flat_map(|block| &mut block.instructions) {
+        if let Action::Atomic(atomic) = &mut instruction.action {
+            atomic.is_result_used = instruction.writes.iter().any(|result| read.contains(result));
+        }
+    }
 }
 
 /// Declares every name first, since a branch may lead to a later label.
@@ -80,8 +119,8 @@ fn blocks(segments: &[Segment], names: &mut Names, mut line: u32, next_id: &mut 
                 let (action, mut reads, writes) = ops::decode(written, names)
                     .unwrap_or_else(|reason| (Action::Unsupported(reason), Vec::new(), Vec::new()));
                 reads.extend(guard.map(|guard| guard.predicate));
-                let opcode = written.opcode.clone();
-                instructions.push(Instruction { id: id(), line, opcode, guard, action, reads, writes });
+                let (opcode, scratches) = (written.opcode.clone(), std::mem::take(&mut names.scratches));
+                instructions.push(Instruction { id: id(), line, opcode, guard, action, reads, writes, scratches });
                 continue;
             }
             end = match (ending(written, names).map_err(fault)?, guard) {

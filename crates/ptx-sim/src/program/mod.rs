@@ -1,11 +1,15 @@
 //! One kernel and all that it can call, with names resolved and instructions decoded.
 
+pub mod effects;
 mod flow;
 mod layout;
 mod lower;
 pub mod names;
+mod rows;
 
-pub use self::layout::{Layout, Slot};
+use rustc_hash::FxHashMap;
+
+pub use self::layout::{Globals, Layout, Slot};
 use super::Fault;
 use super::ops::{self, Action};
 use super::ptx::{Function, Module};
@@ -14,6 +18,8 @@ use super::registers::{Condition, Register};
 pub struct Program {
     /// The first routine is the kernel.
     pub routines: Vec<Routine>,
+    /// Each routine's index, by the function's address.
+    pub routine_at: FxHashMap<u64, usize>,
     pub layout: Layout,
     /// The number of instructions, including the blocks' ends. Each has an `id` below this.
     pub instructions: usize,
@@ -24,7 +30,11 @@ pub struct Routine {
     /// A function that is only declared has no blocks. Otherwise the entry comes first, and each join after its
     /// branches.
     pub blocks: Vec<Block>,
+    /// Each register's id is below this.
+    pub ids: u32,
     pub rows: u32,
+    /// The registers that some path reads before it writes them. They start at zero.
+    pub undefined: Vec<Register>,
     pub presets: Vec<(Register, Preset)>,
     pub predicates: Vec<Register>,
     /// The size of its frame on a thread's stack, which holds local variables and the arguments of calls.
@@ -99,6 +109,7 @@ pub struct Instruction {
     /// The registers that it reads, in the order of the operands and then the guard.
     pub reads: Vec<Register>,
     pub writes: Vec<Register>,
+    pub scratches: Vec<Register>,
 }
 
 impl Instruction {
@@ -113,16 +124,21 @@ impl Instruction {
 }
 
 impl Program {
-    pub fn uses_reserved_shared_memory(&self) -> bool {
-        let mut presets = self.routines.iter().flat_map(|routine| &routine.presets);
-        presets.any(|(_, preset)| matches!(preset, Preset::Special(ops::Special::Reserved(_))))
+    pub fn link(module: &Module, kernel: &Function, globals: Globals) -> Result<Self, Fault> {
+        let (functions, variables) = layout::reachable(module, kernel, matches!(globals, Globals::At(_)));
+        let layout = Layout::new(module, &functions, &variables, globals)?;
+        let mut instructions = 0;
+        let mut routines = Vec::new();
+        let mut routine_at = FxHashMap::default();
+        for function in functions {
+            routine_at.extend(layout.symbol(&function.name).map(|address| (address, routines.len())));
+            routines.push(lower::routine(function, &layout, &mut instructions)?);
+        }
+        Ok(Self { routines, routine_at, layout, instructions })
     }
 
-    pub fn link(module: &Module, kernel: &Function, demangle: &dyn Fn(&str) -> String) -> Result<Self, Fault> {
-        let (functions, variables) = layout::reachable(module, kernel);
-        let layout = Layout::new(&functions, &variables, demangle)?;
-        let mut instructions = 0;
-        let routines = functions.iter().map(|function| lower::routine(function, &layout, &mut instructions));
-        Ok(Self { routines: routines.collect::<Result<_, _>>()?, layout, instructions })
+    pub fn uses(&self, is_wanted: impl Fn(ops::Special) -> bool) -> bool {
+        let mut presets = self.routines.iter().flat_map(|routine| &routine.presets);
+        presets.any(|(_, preset)| matches!(preset, Preset::Special(special) if is_wanted(*special)))
     }
 }

@@ -1,6 +1,6 @@
 //! One function's scopes: what each name stands for, and the rows that it takes.
 
-use std::collections::HashMap;
+use rustc_hash::FxHashMap;
 
 use super::{Layout, Preset, Slot};
 use crate::number::Type;
@@ -20,9 +20,9 @@ pub enum Meaning {
 #[derive(Default)]
 struct Scope {
     outer: Option<usize>,
-    meanings: HashMap<String, Meaning>,
+    meanings: FxHashMap<String, Meaning>,
     /// Numbered registers are listed under their common prefix, such as `%r`.
-    numbered: HashMap<String, Meaning>,
+    numbered: FxHashMap<String, Meaning>,
 }
 
 pub struct Names<'a> {
@@ -31,25 +31,31 @@ pub struct Names<'a> {
     /// The scope in which names are declared and looked up.
     pub current: usize,
     /// Rows are given out on first use, since a function may declare far more than it uses.
-    registers: HashMap<(usize, String), Register>,
-    preset_rows: HashMap<(Preset, bool), Register>,
+    registers: FxHashMap<(usize, String), Register>,
+    preset_rows: FxHashMap<(Preset, bool), Register>,
     pub presets: Vec<(Register, Preset)>,
     pub predicates: Vec<Register>,
-    pub rows: u32,
+    /// Where each id lies. While this is empty, each has rows of its own.
+    assigned: &'a [Register],
+    pub ids: u32,
+    /// The registers that the latest instructions took for their own use.
+    pub scratches: Vec<Register>,
     pub frame_bytes: u64,
 }
 
 impl<'a> Names<'a> {
-    pub fn new(layout: &'a Layout) -> Self {
+    pub fn new(layout: &'a Layout, assigned: &'a [Register]) -> Self {
         Self {
             layout,
             scopes: vec![Scope::default()],
             current: 0,
-            registers: HashMap::new(),
-            preset_rows: HashMap::new(),
+            registers: FxHashMap::default(),
+            preset_rows: FxHashMap::default(),
             presets: Vec::new(),
             predicates: Vec::new(),
-            rows: Register::FIXED_ROWS,
+            assigned,
+            ids: Register::FIXED_ROWS,
+            scratches: Vec::new(),
             frame_bytes: 0,
         }
     }
@@ -98,18 +104,25 @@ impl<'a> Names<'a> {
         })
     }
 
-    /// A register that no name stands for.
+    /// A register that no name stands for, and that keeps its value only within one instruction.
     pub fn scratch(&mut self, is_wide: bool) -> Register {
-        let low = self.rows;
-        self.rows += if is_wide { 2 } else { 1 };
-        Register { low, high: if is_wide { low + 1 } else { 0 } }
+        let register = self.unused(is_wide);
+        self.scratches.push(register);
+        register
+    }
+
+    fn unused(&mut self, is_wide: bool) -> Register {
+        let id = self.ids;
+        self.ids += if is_wide { 2 } else { 1 };
+        let own = Register { id, low: id, high: if is_wide { id + 1 } else { 0 } };
+        self.assigned.get(id as usize).copied().filter(|assigned| assigned.id == id).unwrap_or(own)
     }
 
     pub fn preset(&mut self, preset: Preset, is_wide: bool) -> Register {
         if let Some(register) = self.preset_rows.get(&(preset, is_wide)) {
             return *register;
         }
-        let register = self.scratch(is_wide);
+        let register = self.unused(is_wide);
         self.preset_rows.insert((preset, is_wide), register);
         self.presets.push((register, preset));
         register
@@ -142,7 +155,7 @@ impl<'a> Names<'a> {
         if let Some(register) = self.registers.get(&key) {
             return Ok(*register);
         }
-        let register = self.scratch(bytes == 8);
+        let register = self.unused(bytes == 8);
         self.registers.insert(key, register);
         if is_predicate {
             self.predicates.push(register);

@@ -1,8 +1,11 @@
 //! Parses PTX into a syntax tree. Opcodes stay text, so that an unknown one fails only the kernels that reach it.
 
 mod lexer;
+mod link;
 mod operands;
 mod parser;
+
+use std::collections::HashMap;
 
 pub use self::parser::parse;
 
@@ -11,6 +14,16 @@ pub use self::parser::parse;
 pub struct Module {
     pub(crate) functions: Vec<Function>,
     pub(crate) variables: Vec<Variable>,
+    linkages: HashMap<String, Linkage>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Linkage {
+    Internal,
+    /// Other modules can see it.
+    Visible,
+    /// Another module defines it.
+    External,
 }
 
 impl Module {
@@ -41,6 +54,7 @@ pub struct Function {
 pub struct Bounds {
     pub max_threads: Option<u64>,
     pub required_block: Option<[u64; 3]>,
+    pub required_cluster: Option<[u64; 3]>,
     pub min_blocks: Option<u64>,
     pub max_registers: Option<u64>,
 }

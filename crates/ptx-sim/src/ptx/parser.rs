@@ -2,7 +2,7 @@
 
 use super::lexer::{Token, Tokens};
 use super::operands::{self, operand};
-use super::{Function, Instruction, Module, Operand, Statement, Storage, Variable};
+use super::{Function, Instruction, Linkage, Module, Operand, Statement, Storage, Variable};
 use crate::Fault;
 
 /// No device has a variable this large, and sums of such sizes cannot overflow.
@@ -14,15 +14,28 @@ pub fn parse(text: &str) -> Result<Module, Fault> {
     if tokens.peek() != Some(Token::Directive("version")) {
         return Err(Fault::at(tokens.line(), "this is not PTX, which starts with `.version`; `nvcc -ptx` writes it"));
     }
-    let mut module = Module::default();
+    let (mut module, mut linkage) = (Module::default(), Linkage::Internal);
     while let Some(token) = tokens.peek() {
+        let own_linkage = std::mem::replace(&mut linkage, Linkage::Internal);
         match token {
             Token::Directive("version" | "target" | "address_size" | "file") => tokens.skip_line(),
-            Token::Directive("visible" | "extern" | "weak" | "common") | Token::Mark(';') => drop(tokens.advance()?),
+            Token::Directive(name @ ("visible" | "extern" | "weak" | "common")) => {
+                linkage = if name == "extern" { Linkage::External } else { Linkage::Visible };
+                tokens.advance()?;
+            }
+            Token::Mark(';') => drop(tokens.advance()?),
             Token::Directive("pragma" | "alias") => tokens.skip_past(';')?,
             Token::Directive("section") => tokens.skip_past('}')?,
-            Token::Directive("entry" | "func") => module.functions.push(function(&mut tokens)?),
-            Token::Directive(name) if storage(name).is_some() => module.variables.extend(declarations(&mut tokens)?),
+            Token::Directive("entry" | "func") => {
+                let function = function(&mut tokens)?;
+                module.linkages.insert(function.name.clone(), own_linkage);
+                module.functions.push(function);
+            }
+            Token::Directive(name) if storage(name).is_some() => {
+                let variables = declarations(&mut tokens)?;
+                module.linkages.extend(variables.iter().map(|variable| (variable.name.clone(), own_linkage)));
+                module.variables.extend(variables);
+            }
             _ => return Err(tokens.expected("a function or a variable")),
         }
     }
@@ -64,11 +77,13 @@ fn function(tokens: &mut Tokens) -> Result<Function, Fault> {
             numbers.push(whole_number(tokens)?);
         }
         let product = Some(numbers.iter().fold(1, |product: u64, factor| product.saturating_mul(*factor)));
+        let size = Some([0, 1, 2].map(|axis| *numbers.get(axis).unwrap_or(&1)));
         match directive {
             "maxntid" => function.bounds.max_threads = product,
             "minnctapersm" => function.bounds.min_blocks = product,
             "maxnreg" => function.bounds.max_registers = product,
-            "reqntid" => function.bounds.required_block = Some([0, 1, 2].map(|axis| *numbers.get(axis).unwrap_or(&1))),
+            "reqntid" => function.bounds.required_block = size,
+            "reqnctapercluster" => function.bounds.required_cluster = size,
             _ => {}
         }
     }

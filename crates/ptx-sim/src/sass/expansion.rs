@@ -62,7 +62,7 @@ pub fn cost(instruction: &Instruction, facts: &Facts, device: &Device) -> Cost {
         (_, Action::Atomic(atomic)) => {
             let counts = atomic.operands.first().is_some_and(|operand| facts.constant(*operand) == Some(1));
             let joins = facts.is_uniform(atomic.transfer.place.base) || (counts && instruction.has("shared"));
-            let access = if atomic.is_integer_sum && joins { Access::Aggregated } else { Access::AsWritten };
+            let access = if atomic.update.is_integer_sum() && joins { Access::Aggregated } else { Access::AsWritten };
             let is_loop = instruction.has("shared") && of.format().is_some();
             return Cost { access, ..chain.aside(if is_loop { 6.0 } else { 1.0 }).cost };
         }

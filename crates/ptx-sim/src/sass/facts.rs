@@ -63,9 +63,9 @@ pub fn is_copy(instruction: &Instruction) -> bool {
 
 impl Facts {
     pub fn analyse(routine: &Routine) -> Self {
-        let mut facts = Self(vec![Known::default(); routine.rows as usize]);
+        let mut facts = Self(vec![Known::default(); routine.ids as usize]);
         for (register, preset) in &routine.presets {
-            let known = &mut facts.0[register.low as usize];
+            let known = &mut facts.0[register.id as usize];
             known.low = Some(LowBits::UNKNOWN);
             known.is_operand = true;
             match *preset {
@@ -76,7 +76,8 @@ impl Facts {
                 Preset::Frame(offset) => known.low = Some(LowBits::new(64, offset)),
                 Preset::Special(special) => {
                     known.special = Some(special);
-                    known.is_operand = matches!(special, Special::BlockSize(_) | Special::GridSize(_));
+                    known.is_operand =
+                        matches!(special, Special::BlockSize(_) | Special::GridSize(_) | Special::Clusters(_));
                     known.varies_by_lane =
                         matches!(special, Special::ThreadIndex(_) | Special::Lane | Special::LaneMask(_));
                 }
@@ -85,10 +86,10 @@ impl Facts {
         let instructions = || routine.blocks.iter().flat_map(|block| &block.instructions);
         let of_ends = routine.blocks.iter().filter_map(|block| block.end.reads());
         for register in instructions().flat_map(|instruction| instruction.reads.iter().copied()).chain(of_ends) {
-            facts.0[register.low as usize].reads += 1;
+            facts.0[register.id as usize].reads += 1;
         }
         for register in instructions().flat_map(|instruction| &instruction.writes) {
-            facts.0[register.low as usize].writes += 1;
+            facts.0[register.id as usize].writes += 1;
         }
         let mut changed = true;
         while changed {
@@ -114,7 +115,7 @@ impl Facts {
         let low = self.low_bits(instruction);
         let mut changed = false;
         for register in &instruction.writes {
-            let known = &mut self.0[register.low as usize];
+            let known = &mut self.0[register.id as usize];
             let before = (known.low, known.varies_by_lane, known.is_operand);
             known.low = known.low.zip(low).map(|(old, new)| old.common(new)).or(known.low).or(low);
             known.varies_by_lane |= varies;
@@ -157,7 +158,7 @@ impl Facts {
     }
 
     fn known(&self, register: Register) -> &Known {
-        &self.0[register.low as usize]
+        &self.0[register.id as usize]
     }
 
     pub fn constant(&self, register: Register) -> Option<u64> {

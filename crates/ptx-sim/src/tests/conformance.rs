@@ -83,8 +83,9 @@ fn each_instruction_computes_what_an_h100_does() {
         let columns: Vec<Vec<u64>> =
             case.sources.iter().enumerate().map(|(at, pool)| inputs[pool][at].iter().map(hex).collect()).collect();
         let rows = [0; THREADS].iter().chain(columns.iter().flatten()).flat_map(|bits| bits.to_le_bytes()).collect();
-        let result = parse(&kernel_for(case, &widths))
-            .and_then(|module| output(&module, &launch, &Files::from([("rows".to_owned(), rows)])));
+        let result = parse(&kernel_for(case, &widths)).and_then(|module| {
+            output(&module, &launch, &Files::from([("rows".to_owned(), std::sync::Arc::new(rows))]))
+        });
         let result = match result {
             Ok(result) => result,
             Err(fault) => return Some(format!("{}: {}", case.text, fault.message)),

@@ -26,7 +26,11 @@ fn fixture(name: &str) -> String {
 
 /// What the first argument holds after the launch.
 fn output(module: &Module, launch: &Launch, files: &Files) -> Result<Vec<u8>, Fault> {
-    Kernel::link(module, &launch.kernel, str::to_owned)?.output(launch, files, 0, &LIMITS)
+    let kernel = Kernel::link(module, &launch.kernel, str::to_owned)?;
+    let (_, mut sample, mut memory) = kernel.run(launch, files, &Device::built_in("h100")?, None, &LIMITS)?;
+    sample.output.overlay.commit(&mut memory);
+    let buffer = memory.buffers.iter_mut().find(|buffer| buffer.label == "argument 1");
+    Ok(buffer.map_or(Vec::new(), |buffer| buffer.stored_mut().to_vec()))
 }
 
 /// A kernel `k(u64 buffer)`, with the buffer in `%rd0`, the thread's x in `%r0` and the block's in `%r1`.

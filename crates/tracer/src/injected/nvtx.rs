@@ -84,6 +84,25 @@ pub unsafe extern "C" fn PerfgateSetTest(name: *const c_char) {
     guarded(|| ranges::edit(|ranges| ranges.set_test(name)));
 }
 
+/// The stand-in runtime asks for the ranges around each call. The first name is the test's, and is empty outside one.
+///
+/// # Safety
+/// `visit` must accept `context`, and a name with its length.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn PerfgateEachRange(
+    visit: unsafe extern "C" fn(*mut c_void, *const u8, usize),
+    context: *mut c_void,
+) {
+    guarded(|| {
+        ranges::read(|ranges| {
+            for name in [ranges.test().unwrap_or_default()].into_iter().chain(ranges.path(system::thread())) {
+                // SAFETY: the caller guarantees it.
+                unsafe { visit(context, name.as_ptr(), name.len()) };
+            }
+        });
+    });
+}
+
 /// In a forked child, locks may be held for ever.
 fn guarded<T: Default>(work: impl FnOnce() -> T) -> T {
     if system::is_forked() { T::default() } else { catch_unwind(AssertUnwindSafe(work)).unwrap_or_default() }

@@ -21,7 +21,7 @@ pub unsafe fn write(record: *const u8, text: &mut String, names: &mut Names) {
             CONCURRENT_KERNEL => write_kernel(record, text, names),
             MEMCPY => write_transfer(record, copy_name(copy::KIND.read(record)), copy::CORRELATION, text, names),
             MEMCPY2 => write_transfer(record, copy_name(copy::KIND.read(record)), peer_copy::CORRELATION, text, names),
-            MEMSET => write_transfer(record, "memset", memset::CORRELATION, text, names),
+            MEMSET => write_transfer(record, layout::MEMSET, memset::CORRELATION, text, names),
             _ => {}
         }
     }
@@ -70,9 +70,9 @@ unsafe fn write_transfer(record: *const u8, name: &str, correlation: Field<u32>,
 /// A CUDA array counts as device memory.
 fn copy_name(kind: u8) -> &'static str {
     match u32::from(kind) {
-        HTOD | HTOA => "copy host to device",
+        HTOD | HTOA => layout::COPY_TO_DEVICE,
         DTOH | ATOH => layout::COPY_TO_HOST,
-        ATOA | ATOD | DTOA | DTOD => "copy device to device",
+        ATOA | ATOD | DTOA | DTOD => layout::COPY_ON_DEVICE,
         HTOH => "copy host to host",
         PTOP => "copy peer to peer",
         _ => "copy of unknown kind",

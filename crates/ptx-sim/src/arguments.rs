@@ -1,30 +1,30 @@
-//! A launch's arguments and variables, checked against the kernel and put in memory.
+//! A described launch's arguments and variables, checked against the kernel and put in memory.
 
 use std::collections::BTreeMap;
-use std::rc::Rc;
+use std::sync::Arc;
 
-use super::buffer::{Buffer, Content};
-use super::memory::Memory;
-use crate::address::{self, MAX_BUFFER_BYTES, SHARED_START, Space};
+use crate::address::{self, MAX_BUFFER_BYTES, Space};
 use crate::launch::{Argument, Fill, Launch};
-use crate::program::{Layout, Program};
+use crate::memory::{Buffer, Content, Memory};
+use crate::program::Layout;
 use crate::ptx::{Function, Variable};
 use crate::text;
 
 /// The contents of the files that a launch names.
-pub type Files = BTreeMap<String, Rc<[u8]>>;
+pub type Files = BTreeMap<String, Arc<Vec<u8>>>;
 
-/// Builds the memory that the launch starts with.
-pub fn bind(kernel: &Function, program: &Program, launch: &Launch, files: &Files) -> Result<Memory, String> {
-    let (layout, reserved) = (&program.layout, if program.uses_reserved_shared_memory() { SHARED_START } else { 0 });
-    let shared_bytes = reserved + layout.dynamic_shared_offset + u64::from(launch.dynamic_shared_bytes);
-    let mut memory = Memory {
-        buffers: Vec::new(),
-        constant: vec![0; layout.constant_bytes as usize],
-        shared: vec![0; shared_bytes as usize],
-        shared_start: (SHARED_START - reserved) as u32,
-    };
-    add_variables(&mut memory, layout, launch, files)?;
+/// Builds the global and the constant memory that the launch starts with.
+///
+/// `demangle` gives a variable's name in the source code. A launch may use that name or the symbol.
+pub fn bind(
+    kernel: &Function,
+    layout: &Layout,
+    launch: &Launch,
+    files: &Files,
+    demangle: &dyn Fn(&str) -> String,
+) -> Result<(Memory, Vec<u8>), String> {
+    let (mut memory, mut constant) = (Memory::default(), vec![0; layout.constant_bytes as usize]);
+    add_variables(&mut memory, &mut constant, layout, launch, files, demangle)?;
     let signature = || {
         let declared = |parameter: &Variable| {
             if parameter.bytes == parameter.element_bytes {
@@ -59,9 +59,9 @@ pub fn bind(kernel: &Function, program: &Program, launch: &Launch, files: &Files
             };
             return Err(format!("{label} is {given}, but the kernel takes {}; correct `args`", signature()));
         }
-        memory.constant[layout.parameters[index].range()][..bytes.len()].copy_from_slice(&bytes);
+        constant[layout.parameters[index].range()][..bytes.len()].copy_from_slice(&bytes);
     }
-    Ok(memory)
+    Ok((memory, constant))
 }
 
 /// An untyped parameter takes anything of its size.
@@ -80,7 +80,7 @@ fn packed(argument: &Argument, label: &str, memory: &mut Memory, files: &Files) 
             if bytes > MAX_BUFFER_BYTES {
                 return Err(format!("{label} is larger than any device's memory; lower its `buffer_bytes`"));
             }
-            memory.buffers.push(Buffer::new(label.to_owned(), bytes, content));
+            memory.buffers.push(Buffer { label: label.to_owned(), bytes, content });
             Ok((address::of_buffer(memory.buffers.len() - 1).to_le_bytes().into(), 8))
         }
         Argument::Fields(fields) => {
@@ -108,8 +108,15 @@ fn content(fill: &Fill, files: &Files, label: &str, room: u64) -> Result<Content
     }
 }
 
-fn add_variables(memory: &mut Memory, layout: &Layout, launch: &Launch, files: &Files) -> Result<(), String> {
-    let names: Vec<_> = layout.data.iter().map(|data| data.name.as_str()).collect();
+fn add_variables(
+    memory: &mut Memory,
+    constant: &mut [u8],
+    layout: &Layout,
+    launch: &Launch,
+    files: &Files,
+    demangle: &dyn Fn(&str) -> String,
+) -> Result<(), String> {
+    let names: Vec<_> = layout.data.iter().map(|data| demangle(&data.symbol)).collect();
     let is_named = |index: usize, name: &String| *name == names[index] || *name == layout.data[index].symbol;
     if let Some((name, _)) = launch.variables.iter().find(|(name, _)| !(0..names.len()).any(|at| is_named(at, name))) {
         let known = if names.is_empty() { String::new() } else { format!(", only {}", text::list(&names)) };
@@ -119,13 +126,11 @@ fn add_variables(memory: &mut Memory, layout: &Layout, launch: &Launch, files: &
         let label = format!("`{}`", names[index]);
         let content = match launch.variables.iter().find(|(name, _)| is_named(index, name)) {
             Some((_, fill)) => content(fill, files, &label, data.bytes)?,
-            None => Content::Bytes(data.initial.as_slice().into()),
+            None => Content::Bytes(data.initial.clone().into()),
         };
         match Space::of(data.address) {
-            Space::Global => memory.buffers.push(Buffer::new(label, data.bytes, content)),
-            space => {
-                content.copy_to(0, &mut memory.constant[space.own(data.address) as usize..][..data.bytes as usize])
-            }
+            Space::Global => memory.buffers.push(Buffer { label, bytes: data.bytes, content }),
+            space => content.copy_to(0, &mut constant[space.own(data.address) as usize..][..data.bytes as usize]),
         }
     }
     Ok(())

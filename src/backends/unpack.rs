@@ -1,6 +1,8 @@
-//! Writes the embedded tracer and its Python files where they can be loaded, and where no other user can swap them.
+//! Writes the embedded tracer, and the files that a backend needs beside it, where they can be loaded, and
+//! where no other user can swap them.
 
 use std::fs::{self, Permissions};
+use std::io;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
@@ -8,23 +10,23 @@ use anyhow::{Context, Result, ensure};
 use rustix::fs::{StatVfsMountFlags, statvfs};
 use tempfile::TempDir;
 
-use super::python;
+type Write<'a> = &'a dyn Fn(&Path) -> io::Result<()>;
 
-/// The unpacked library, which is removed when this is dropped.
-pub struct Tracer(TempDir);
+/// The folder is removed when this is dropped.
+pub struct Unpacked(TempDir);
 
-impl Tracer {
+impl Unpacked {
     /// A launcher's program may see only the `shared` folder, and as another user. Whoever can change that folder can
     /// forge the traces in it too, so it is taken as it is.
-    pub fn unpack(shared: Option<&Path>) -> Result<Self> {
-        if let Some(tracer) = shared.and_then(|folder| Self::unpack_in(folder, 0o755).ok()) {
-            return Ok(tracer);
+    pub fn new(shared: Option<&Path>, write: Write) -> Result<Self> {
+        if let Some(unpacked) = shared.and_then(|folder| Self::unpack_in(folder, 0o755, write).ok()) {
+            return Ok(unpacked);
         }
         let named = ["XDG_RUNTIME_DIR", "HOME"].into_iter().filter_map(std::env::var_os).map(PathBuf::from);
         let mut failures = Vec::new();
         for parent in [std::env::temp_dir()].into_iter().chain(named) {
-            match guarded(&parent).and_then(|parent| Self::unpack_in(&parent, 0o700)) {
-                Ok(tracer) => return Ok(tracer),
+            match guarded(&parent).and_then(|parent| Self::unpack_in(&parent, 0o700, write)) {
+                Ok(unpacked) => return Ok(unpacked),
                 Err(error) => failures.push(format!("{}: {error:#}", parent.display())),
             }
         }
@@ -34,24 +36,24 @@ impl Tracer {
         )
     }
 
-    fn unpack_in(parent: &Path, mode: u32) -> Result<Self> {
+    fn unpack_in(parent: &Path, mode: u32, write: Write) -> Result<Self> {
         ensure!(!statvfs(parent)?.f_flag.contains(StatVfsMountFlags::NOEXEC), "it is mounted noexec");
-        let tracer = Self(
+        let unpacked = Self(
             tempfile::Builder::new()
                 .prefix(".perfgate-")
                 .permissions(Permissions::from_mode(mode))
                 .tempdir_in(parent)?,
         );
-        fs::write(tracer.path(), perfgate_tracer::LIBRARY).context("cannot write there")?;
-        python::unpack(&tracer.python_folder()).context("cannot write there")?;
-        Ok(tracer)
+        fs::write(unpacked.tracer(), perfgate_tracer::LIBRARY).context("cannot write there")?;
+        write(unpacked.folder()).context("cannot write there")?;
+        Ok(unpacked)
     }
 
-    pub fn python_folder(&self) -> PathBuf {
-        self.0.path().join("python")
+    pub fn folder(&self) -> &Path {
+        self.0.path()
     }
 
-    pub fn path(&self) -> PathBuf {
+    pub fn tracer(&self) -> PathBuf {
         self.0.path().join("libperfgate_tracer.so")
     }
 }

@@ -1,4 +1,4 @@
-//! Compiles a `.cu` source to PTX, and reads what ptxas says of a source's registers and spills.
+//! Compiles a `.cu` source to PTX, and has ptxas count a source's registers and spills.
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
@@ -8,6 +8,7 @@ use ptx_sim::{Assembled, Device};
 
 use super::code::{Code, read_ptx};
 use crate::backends::attempt::Attempt;
+use crate::backends::sim::ptxas::{architecture, assembled};
 use crate::code::{Tool, Tools};
 use crate::failure::{Failure, FailureKind};
 use crate::input;
@@ -67,11 +68,7 @@ pub fn assemble(
     let source = attempt.file("ptx");
     std::fs::write(&source, ptx)
         .map_err(|error| Failure::new(format!("cannot write {}: {error}", source.display())))?;
-    // Code for a target such as `sm_90a` assembles only for that.
-    let target = ptx.lines().find_map(|line| line.trim().strip_prefix(".target")?.split(',').next()).map(str::trim);
-    let architecture =
-        target.filter(|own| own.ends_with(['a', 'f'])).map_or(device.architecture().to_string(), str::to_owned);
-    let flags = ["--verbose", "--gpu-name", &architecture, "--output-file"].map(Into::into);
+    let flags = ["--verbose", "--gpu-name", architecture(ptx, device), "--output-file"].map(Into::into);
     let words = [ptxas.into()].into_iter().chain(flags).chain([attempt.file("cubin").into(), source.into()]).collect();
     let ptxas = Invocation { words, ..attempt.program.clone() };
     ptxas.run()?;
@@ -80,40 +77,4 @@ pub fn assemble(
 
 fn names_architecture(flag: &str) -> bool {
     ["-arch", "--gpu-architecture", "-gencode", "--generate-code"].iter().any(|start| flag.starts_with(start))
-}
-
-/// Reads nvcc's version from the comment at the top of its PTX.
-pub fn version(ptx: &str) -> Option<&str> {
-    ptx.lines()
-        .take(10)
-        .find_map(|line| Some(line.strip_prefix("// Cuda compilation tools")?.rsplit_once(", V")?.1.trim()))
-}
-
-fn assembled(log: &str) -> BTreeMap<String, Assembled> {
-    let mut kernels = BTreeMap::<String, Assembled>::new();
-    let mut kernel = "";
-    // ptxas also describes the functions that a kernel calls, and their frames are not the kernel's.
-    let mut described = "";
-    for line in log.lines() {
-        let before = |unit: &str| line.split_once(unit)?.0.split_whitespace().last()?.parse::<u32>().ok();
-        if let Some((_, rest)) = line.split_once("Compiling entry function '") {
-            kernel = rest.split('\'').next().unwrap_or_default();
-        } else if let Some((_, function)) = line.split_once("Function properties for ") {
-            described = function.trim();
-        } else if described == kernel
-            && let Some(stack_bytes) = before(" bytes stack frame")
-        {
-            let [spill_store_bytes, spill_load_bytes] =
-                [" bytes spill stores", " bytes spill loads"].map(|unit| before(unit).unwrap_or(0));
-            kernels.insert(
-                kernel.to_owned(),
-                Assembled { registers: 0, stack_bytes, spill_store_bytes, spill_load_bytes },
-            );
-        } else if line.contains("Used ")
-            && let Some(registers) = before(" registers")
-        {
-            kernels.entry(kernel.to_owned()).or_default().registers = registers;
-        }
-    }
-    kernels
 }

@@ -1,0 +1,175 @@
+//! When each piece of work would start on a device. The host's own code takes no time here, apart from its calls.
+//!
+//! Kernels run one at a time, as do the copies in each direction. Otherwise streams overlap. Steps are only noted until
+//! someone asks for a time, since a kernel's may still be being sampled.
+
+use ptx_sim::Fault;
+use ptx_sim::gpu::{Gpu, TimingId};
+use rustc_hash::FxHashMap;
+
+use super::trace::{Activity, KernelLaunch, Trace, Transfer, Work};
+
+// benches/sim/host.cu gives these figures.
+/// The host's time in a call that gives the device work, and how long after its start the device can begin.
+const CALL_NS: f64 = 2500.0;
+const SUBMIT_NS: f64 = 4000.0;
+/// The host goes on this long after the work that it waits for has ended.
+const WAKE_NS: f64 = 2000.0;
+/// The pause between two pieces of work in one stream.
+const GAP_NS: f64 = 1000.0;
+const COPY_OVERHEAD_NS: f64 = 1500.0;
+const PINNED_BYTES_PER_NS: f64 = 50.0;
+const PAGEABLE_BYTES_PER_NS: f64 = 12.0;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Stream {
+    /// The legacy default stream is 0.
+    pub number: u32,
+    /// It waits for the legacy stream, and that for it.
+    pub is_blocking: bool,
+}
+
+pub enum Step {
+    Kernel(KernelLaunch, TimingId),
+    Transfer {
+        kind: Transfer,
+        bytes: u64,
+        is_pinned: bool,
+    },
+    Record(u64),
+    Wait(u64),
+    /// Work whose time is not modelled.
+    Other,
+}
+
+/// What the host waits for.
+#[derive(Clone, Copy)]
+pub enum Awaited {
+    Device,
+    Stream(Stream),
+    Event(u64),
+}
+
+enum Entry {
+    Step(Stream, Step),
+    Await(Awaited),
+}
+
+#[derive(Default)]
+pub struct Timeline {
+    pending: Vec<(u32, Option<u32>, Entry)>,
+    /// The call that is being answered, and the ranges around it.
+    pub call: u32,
+    range: Option<u32>,
+    /// The latest call that the host's clock has been charged for, and when it began.
+    charged: (u32, f64),
+    host_ns: f64,
+    /// When the last work ends: in each stream, in all blocking ones, on each engine, and on the whole device.
+    streams: FxHashMap<u32, f64>,
+    blocking_ns: f64,
+    engines: [f64; 3],
+    device_ns: f64,
+    events: FxHashMap<u64, f64>,
+}
+
+impl Timeline {
+    pub fn begin_call(&mut self, range: Option<u32>) {
+        (self.call, self.range) = (self.call.saturating_add(1), range);
+    }
+
+    pub fn add(&mut self, stream: Stream, step: Step) {
+        self.pending.push((self.call, self.range, Entry::Step(stream, step)));
+    }
+
+    pub fn wait(&mut self, awaited: Awaited) {
+        self.pending.push((self.call, self.range, Entry::Await(awaited)));
+    }
+
+    /// This is known once the timeline is settled.
+    pub fn event_ns(&self, event: u64) -> Option<f64> {
+        self.events.get(&event).copied()
+    }
+
+    fn end_of(&self, stream: Stream) -> f64 {
+        let own = |number| self.streams.get(&number).copied().unwrap_or(0.0);
+        match stream {
+            Stream { number: 0, .. } => self.blocking_ns,
+            Stream { number, is_blocking: true } => own(number).max(own(0)),
+            Stream { number, is_blocking: false } => own(number),
+        }
+    }
+
+    pub fn settle(&mut self, gpu: &mut Gpu, trace: &mut Trace) -> Result<(), Fault> {
+        for (call, range, entry) in std::mem::take(&mut self.pending) {
+            match entry {
+                Entry::Await(awaited) => {
+                    let end_ns = match awaited {
+                        Awaited::Device => self.device_ns,
+                        Awaited::Stream(stream) => self.end_of(stream),
+                        Awaited::Event(event) => self.event_ns(event).unwrap_or(0.0),
+                    };
+                    self.host_ns = self.host_ns.max(end_ns + WAKE_NS);
+                }
+                Entry::Step(stream, step) => {
+                    if let Some((start_ns, duration_ns, work)) = self.place(call, stream, step, gpu)? {
+                        let (stream, start_ns) = (stream.number, start_ns as u64);
+                        trace.activities.push(Activity { call, range, stream, start_ns, duration_ns, work });
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Returns the start and the duration of the step's work, if it has any.
+    fn place(
+        &mut self,
+        call: u32,
+        stream: Stream,
+        step: Step,
+        gpu: &mut Gpu,
+    ) -> Result<Option<(f64, f64, Work)>, Fault> {
+        if self.charged.0 != call {
+            self.charged = (call, self.host_ns);
+            self.host_ns += CALL_NS;
+        }
+        let mut at_ns = (self.charged.1 + SUBMIT_NS).max(self.end_of(stream) + GAP_NS);
+        let work = match step {
+            Step::Kernel(launch, timing) => {
+                let simulated = gpu.timing(timing)?;
+                Some((0, simulated.duration_ns, Work::Kernel(launch, simulated)))
+            }
+            Step::Transfer { kind, bytes, is_pinned } => {
+                let over_bus = COPY_OVERHEAD_NS
+                    + bytes as f64 / if is_pinned { PINNED_BYTES_PER_NS } else { PAGEABLE_BYTES_PER_NS };
+                let (engine, duration_ns) = match kind {
+                    Transfer::HostToDevice => (1, over_bus),
+                    Transfer::DeviceToHost => (2, over_bus),
+                    _ => (0, gpu.device().transfer_ns(bytes, kind == Transfer::DeviceToDevice)),
+                };
+                Some((engine, duration_ns, Work::Transfer(kind, bytes)))
+            }
+            Step::Record(event) => {
+                self.events.insert(event, at_ns);
+                None
+            }
+            Step::Wait(event) => {
+                at_ns = self.end_of(stream).max(self.event_ns(event).unwrap_or(0.0));
+                None
+            }
+            Step::Other => None,
+        };
+        let placed = work.map(|(engine, duration_ns, work): (usize, _, _)| {
+            let start_ns = at_ns.max(self.engines[engine]).ceil();
+            at_ns = start_ns + duration_ns;
+            self.engines[engine] = at_ns;
+            (start_ns, duration_ns, work)
+        });
+        self.streams.insert(stream.number, at_ns);
+        self.device_ns = self.device_ns.max(at_ns);
+        if stream.is_blocking {
+            self.blocking_ns = self.blocking_ns.max(at_ns);
+        }
+        Ok(placed)
+    }
+}

@@ -1,0 +1,286 @@
+//! Carries out a warp's loads, stores and asynchronous copies.
+
+use multiversion::multiversion;
+
+use super::Stop;
+use super::access::{Access, by_space};
+use super::refusal::Refused;
+use crate::address::Space;
+use crate::meter::{Direction, Request};
+use crate::ops::{AsyncCopy, Place, Transfer};
+use crate::program::Instruction;
+use crate::registers::{LANES, Lanes, Mask, Registers, lanes, mask_of, per_lane};
+use crate::spans::Spans;
+
+/// Calls a function that is generic over the size of the access and of its elements, which lets it be vectorised.
+macro_rules! sized {
+    ($transfer:expr, $function:ident$arguments:tt) => {
+        match ($transfer.bytes(), $transfer.element.total_bits() / 8) {
+            (4, 4) => $function::<4, 4>$arguments,
+            (16, 4) => $function::<16, 4>$arguments,
+            (8, 8) => $function::<8, 8>$arguments,
+            (8, 4) => $function::<8, 4>$arguments,
+            (1, _) => $function::<1, 1>$arguments,
+            (2, 2) => $function::<2, 2>$arguments,
+            (2, _) => $function::<2, 1>$arguments,
+            (4, 2) => $function::<4, 2>$arguments,
+            (4, _) => $function::<4, 1>$arguments,
+            (8, 2) => $function::<8, 2>$arguments,
+            (8, _) => $function::<8, 1>$arguments,
+            (16, 8) => $function::<16, 8>$arguments,
+            (16, _) => $function::<16, 2>$arguments,
+            (_, 8) => $function::<32, 8>$arguments,
+            (_, _) => $function::<32, 4>$arguments,
+        }
+    };
+}
+
+#[inline(always)]
+pub fn load(
+    access: &mut Access,
+    load: &Transfer,
+    at: &Instruction,
+    registers: &mut Registers,
+    mask: Mask,
+) -> Result<(), Stop> {
+    if mask & load.lanes == 0 {
+        Ok(())
+    } else {
+        sized!(load, sized_load(access, load, at, registers, mask & load.lanes))
+    }
+}
+
+#[inline(always)]
+pub fn store(
+    access: &mut Access,
+    store: &Transfer,
+    at: &Instruction,
+    registers: &Registers,
+    mask: Mask,
+) -> Result<(), Stop> {
+    sized!(store, sized_store(access, store, at, registers, mask & store.lanes))
+}
+
+#[inline(always)]
+fn element<const SIZE: usize>(bytes: &[u8], index: usize) -> u64 {
+    let mut word = [0; 8];
+    word[..SIZE].copy_from_slice(&bytes[index * SIZE..][..SIZE]);
+    u64::from_le_bytes(word)
+}
+
+#[multiversion(targets("x86_64+avx2+fma+bmi2+popcnt"))]
+fn sized_load<const BYTES: usize, const SIZE: usize>(
+    access: &mut Access,
+    load: &Transfer,
+    at: &Instruction,
+    registers: &mut Registers,
+    mask: Mask,
+) -> Result<(), Stop> {
+    count(access, at, Direction::Load, load, registers, mask);
+    let part = access.part(load.place, registers, mask, BYTES as u32);
+    if let Some(part) = &part
+        && part.mask == mask
+        && !load.is_volatile
+        && part.is_broadcast()
+        && let Ok(stored) = access.stored(part, BYTES)?
+    {
+        let bytes = &stored[part.first().1 as usize..][..BYTES];
+        for (index, register) in load.values.iter().enumerate().take(BYTES / SIZE) {
+            let bits = element::<SIZE>(bytes, index);
+            registers.write(
+                *register,
+                mask,
+                &[if load.element.is_signed() { load.element.extend(bits) } else { bits }; LANES],
+            );
+        }
+        return Ok(());
+    }
+    let mut data = [[0; BYTES]; LANES];
+    match part {
+        Some(part) if part.mask == mask && !load.is_volatile => access.gather(&part, &mut data)?,
+        _ => read_parts(access, load.place, load.is_volatile, at.line, registers, mask, &mut data)?,
+    }
+    for index in 0..BYTES / SIZE {
+        let register = load.values[index];
+        if load.element.is_signed() && SIZE < 8 && (SIZE < 4 || register.is_wide()) {
+            let unused = 64 - 8 * SIZE;
+            let extended = |lane: usize| ((element::<SIZE>(&data[lane], index) << unused) as i64 >> unused) as u64;
+            registers.write(register, mask, &per_lane(extended));
+        } else if SIZE == 8 {
+            registers.write(register, mask, &per_lane(|lane| element::<SIZE>(&data[lane], index)));
+        } else {
+            registers.write(register, mask, &per_lane(|lane| element::<SIZE>(&data[lane], index) as u32));
+        }
+    }
+    Ok(())
+}
+
+#[multiversion(targets("x86_64+avx2+fma+bmi2+popcnt"))]
+fn read_parts<const BYTES: usize>(
+    access: &mut Access,
+    place: Place,
+    is_volatile: bool,
+    line: u32,
+    registers: &Registers,
+    mut mask: Mask,
+    data: &mut Lanes<[u8; BYTES]>,
+) -> Result<(), Stop> {
+    while let Some(lane) = lanes(mask).next() {
+        let Some(part) = access.part(place, registers, mask, BYTES as u32) else {
+            access.refuse(Refused {
+                lane,
+                address: place.address(registers, lane),
+                bytes: BYTES,
+                verb: "reads",
+                line,
+            })?;
+            mask &= !(1 << lane);
+            continue;
+        };
+        access.gather(&part, data)?;
+        if is_volatile {
+            let words = data.as_flattened().as_chunks::<8>().0;
+            access.poll(&part, words.iter().map(|word| u64::from_le_bytes(*word)))?;
+        }
+        mask &= !part.mask;
+    }
+    Ok(())
+}
+
+#[multiversion(targets("x86_64+avx2+fma+bmi2+popcnt"))]
+fn sized_store<const BYTES: usize, const SIZE: usize>(
+    access: &mut Access,
+    store: &Transfer,
+    at: &Instruction,
+    registers: &Registers,
+    mask: Mask,
+) -> Result<(), Stop> {
+    let mut data = [[0; BYTES]; LANES];
+    for index in 0..BYTES / SIZE {
+        let (low, high) = registers.rows(store.values[index]);
+        for (lane, bytes) in data.iter_mut().enumerate() {
+            let bits = u64::from(low[lane]) | if SIZE == 8 { u64::from(high[lane]) << 32 } else { 0 };
+            bytes[index * SIZE..][..SIZE].copy_from_slice(&bits.to_le_bytes()[..SIZE]);
+        }
+    }
+    count(access, at, Direction::Store, store, registers, mask);
+    write_parts(access, store.place, at.line, registers, mask, &data)
+}
+
+#[multiversion(targets("x86_64+avx2+fma+bmi2+popcnt"))]
+fn write_parts<const BYTES: usize>(
+    access: &mut Access,
+    place: Place,
+    line: u32,
+    registers: &Registers,
+    mut mask: Mask,
+    data: &Lanes<[u8; BYTES]>,
+) -> Result<(), Stop> {
+    while let Some(lane) = lanes(mask).next() {
+        if let Some(part) = access.part(place, registers, mask, BYTES as u32)
+            && access.scatter(&part, data)?
+        {
+            mask &= !part.mask;
+        } else {
+            access.refuse(Refused {
+                lane,
+                address: place.address(registers, lane),
+                bytes: BYTES,
+                verb: "writes",
+                line,
+            })?;
+            mask &= !(1 << lane);
+        }
+    }
+    Ok(())
+}
+
+#[inline(always)]
+pub fn count(
+    access: &mut Access,
+    at: &Instruction,
+    direction: Direction,
+    transfer: &Transfer,
+    registers: &Registers,
+    mask: Mask,
+) {
+    if access.block.meter.is_some() && !transfer.is_parameter {
+        count_by_space(access, at.id, direction, transfer, registers, mask);
+    }
+}
+
+#[multiversion(targets("x86_64+avx2+fma+bmi2+popcnt"))]
+fn count_by_space(
+    access: &mut Access,
+    id: usize,
+    direction: Direction,
+    transfer: &Transfer,
+    registers: &Registers,
+    mask: Mask,
+) {
+    let Transfer { place, bypasses_l1, is_read_only, is_matrix, .. } = *transfer;
+    let addresses = access.addresses(place, registers);
+    let Some(meter) = &mut access.block.meter else { return };
+    for (space, part) in by_space(place, &addresses, mask) {
+        let spans = Spans::new(&addresses, part, transfer.bytes());
+        meter.count(access.warp, id, Request { direction, space, spans, bypasses_l1, is_read_only, is_matrix });
+    }
+}
+
+/// The copy is done at once, since a correct kernel cannot tell. The meter still times it as pending.
+pub fn copy(
+    access: &mut Access,
+    copy: &AsyncCopy,
+    at: &Instruction,
+    registers: &Registers,
+    mask: Mask,
+) -> Result<(), Stop> {
+    let lengths = copy.source_bytes.map_or([u32::MAX; LANES], |register| registers.read(register));
+    let ignoring = copy.ignores_source.map_or(0, |condition| registers.holds(condition));
+    let reading = mask & mask_of(|lane| lengths[lane] > 0) & !ignoring;
+    match copy.bytes {
+        4 => sized_copy::<4>(access, copy, at.line, registers, [mask, reading], &lengths)?,
+        8 => sized_copy::<8>(access, copy, at.line, registers, [mask, reading], &lengths)?,
+        _ => sized_copy::<16>(access, copy, at.line, registers, [mask, reading], &lengths)?,
+    }
+    if access.block.meter.is_none() {
+        return Ok(());
+    }
+    for (space, place, mask) in [(Space::Global, copy.from, reading), (Space::Shared, copy.to, mask)] {
+        let addresses = access.addresses(place, registers);
+        let request = Request {
+            direction: Direction::Copy,
+            space,
+            spans: Spans::new(&addresses, mask, copy.bytes),
+            bypasses_l1: copy.bypasses_l1,
+            is_read_only: true,
+            is_matrix: false,
+        };
+        if let Some(meter) = &mut access.block.meter {
+            meter.count(access.warp, at.id, request);
+        }
+    }
+    Ok(())
+}
+
+fn sized_copy<const BYTES: usize>(
+    access: &mut Access,
+    copy: &AsyncCopy,
+    line: u32,
+    registers: &Registers,
+    [writing, reading]: [Mask; 2],
+    lengths: &Lanes<u32>,
+) -> Result<(), Stop> {
+    let (mut data, whole) = ([[0; BYTES]; LANES], mask_of(|lane| lengths[lane] >= BYTES as u32));
+    read_parts(access, copy.from, false, line, registers, reading & whole, &mut data)?;
+    for lane in lanes(reading & !whole) {
+        for (at, byte) in (0..).zip(&mut data[lane][..lengths[lane] as usize]) {
+            let address = copy.from.address(registers, lane).wrapping_add(at);
+            match access.byte(lane, address) {
+                Some(found) => *byte = found,
+                None => access.refuse(Refused { lane, address, bytes: 1, verb: "reads", line })?,
+            }
+        }
+    }
+    write_parts(access, copy.to, line, registers, writing, &data)
+}

@@ -1,0 +1,99 @@
+//! A workload's own program, built and run against the stand-in CUDA runtime.
+
+mod build;
+mod linkage;
+mod outcome;
+mod serving;
+mod toolkit;
+mod traces;
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use perfgate_cudart::{LIBRARIES, Problem, Trace, protocol};
+use ptx_sim::gpu::Options;
+
+use self::toolkit::Toolkit;
+use super::{Model, deadline};
+use crate::backends::attempt::{Attempt, Backend};
+use crate::backends::unpack::Unpacked;
+use crate::code::Tools;
+use crate::failure::Failure;
+use crate::manifest::Workload;
+use crate::model::run::Run;
+use crate::process::Invocation;
+
+pub struct Program {
+    model: Model,
+    libraries: Unpacked,
+    tools: Option<PathBuf>,
+}
+
+impl Program {
+    pub(super) fn new(workload: &Workload, logs: &Path, model: Model) -> Result<Self, Failure> {
+        let shared = Some(logs).filter(|_| !workload.program.launcher().is_empty());
+        let libraries = Unpacked::new(shared, &|folder| {
+            LIBRARIES.iter().try_for_each(|(name, bytes)| std::fs::write(folder.join(name), bytes))
+        })?;
+        Ok(Self { model, libraries, tools: workload.code_tools.clone() })
+    }
+
+    fn environment(&self, program: &Invocation, socket: &Path) -> BTreeMap<String, OsString> {
+        let folder = self.libraries.folder();
+        [
+            (protocol::SOCKET, socket.into()),
+            ("LD_LIBRARY_PATH", program.with_first("LD_LIBRARY_PATH", folder, ":")),
+            // A program's own search path comes first, and may lead to NVIDIA's library.
+            ("LD_PRELOAD", program.with_first("LD_PRELOAD", protocol::LIBRARY, ":")),
+            ("NVTX_INJECTION64_PATH", self.libraries.tracer().into()),
+            // Whatever gets past the stand-in must not reach a real device unnoticed.
+            ("CUDA_VISIBLE_DEVICES", OsString::new()),
+        ]
+        .map(|(name, value)| (name.to_owned(), value))
+        .into()
+    }
+
+    /// Runs the attempt's command, and returns what each of its processes did.
+    fn run(&self, attempt: &Attempt) -> Result<(Vec<Trace>, Toolkit), Failure> {
+        linkage::check(attempt)?;
+        let settings = &self.model.settings;
+        let options = Options {
+            sample_blocks: settings.sample_blocks,
+            max_block_instructions: settings.max_instructions,
+            value_budget: settings.value_budget,
+            check: Arc::new(deadline(attempt.program.timeout)),
+        };
+        let tools = Tools::new(&attempt.program, self.tools.as_deref());
+        let toolkit = Toolkit::new(tools, &self.model.device, attempt.file("ptx"));
+        let socket = self.libraries.folder().join("socket");
+        let serve = |stream| perfgate_cudart::serve(stream, self.model.device.clone(), options.clone(), &toolkit);
+        let (ran, served) = serving::serve_while(&socket, serve, || {
+            attempt.run_with(self.environment(&attempt.program, &socket), &mut || {})
+        })?;
+        let traces = served.into_iter().collect::<Result<Vec<_>, Problem>>();
+        let traces = traces.map_err(|problem| attempt.program.failure(outcome::problem(problem)))?;
+        outcome::check(ran.err(), &traces, settings.value_budget, &attempt.program)?;
+        Ok((traces, toolkit))
+    }
+}
+
+impl Backend for Program {
+    fn measure(&self, attempt: &Attempt) -> Result<Run, Failure> {
+        let (traces, toolkit) = self.run(attempt)?;
+        outcome::check_kernels(&traces, &attempt.program)?;
+        let mut run = traces::as_run(&traces, self.model.empty_run());
+        run.notes = outcome::notes(&traces, &self.model, &attempt.program.log);
+        run.tools.extend(toolkit.version().map(|version| ("ptxas".to_owned(), version)));
+        Ok(run)
+    }
+
+    fn build(&self, attempt: &Attempt) -> Result<(), Failure> {
+        attempt.run_with(build::environment(&attempt.program, &self.model)?, &mut || {}).map(drop)
+    }
+
+    fn check(&self, attempt: &Attempt) -> Result<(), Failure> {
+        self.run(attempt).map(drop)
+    }
+}
