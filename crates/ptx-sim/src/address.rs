@@ -2,8 +2,8 @@
 
 const WINDOW_BITS: u32 = 40;
 const SHARED: u64 = 0xff_0001;
-const LOCAL: u64 = 0xff_0002;
-const CONSTANT: u64 = 0xff_0003;
+const LOCAL: u64 = SHARED + 1;
+const CONSTANT: u64 = SHARED + 2;
 const CODE: u64 = 0xff_0004;
 
 /// The earlier windows hold a host process's own addresses.
@@ -19,6 +19,7 @@ pub const SHARED_START: u64 = 1024;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Space {
+    // The order is that of the windows.
     Global,
     Shared,
     Local,
@@ -40,13 +41,13 @@ impl Space {
     /// Converts an address in this space to a generic one. An address that is generic already stays as it is.
     #[inline(always)]
     pub fn generic(self, address: u64) -> u64 {
-        let window = match self {
-            Self::Global => return address,
-            Self::Shared => SHARED,
-            Self::Local => LOCAL,
-            Self::Constant => CONSTANT,
-        };
-        window << WINDOW_BITS | address & u64::from(u32::MAX)
+        if self == Self::Global { address } else { self.window() | address & u64::from(u32::MAX) }
+    }
+
+    /// The generic address at which a space other than the global one starts.
+    #[inline(always)]
+    pub fn window(self) -> u64 {
+        (SHARED - Self::Shared as u64 + self as u64) << WINDOW_BITS
     }
 
     pub fn own(self, generic: u64) -> u64 {

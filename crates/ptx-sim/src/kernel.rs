@@ -34,6 +34,8 @@ pub struct Simulated {
     pub duration_ns: f64,
     /// A ratio whose denominator is zero is left out.
     pub counters: Vec<(Counter, f64)>,
+    /// The warp instructions that the simulator ran to find this.
+    pub instructions: u64,
 }
 
 /// A kernel that is decoded and ready to launch.
@@ -150,6 +152,6 @@ impl Linked {
             counters.push((Counter::EstimatedRegisters, compiled.registers.into()));
             counters.push((Counter::EstimatedSpilledRegisters, spills.into()));
         }
-        Ok((Simulated { duration_ns, counters }, sample))
+        Ok((Simulated { duration_ns, counters, instructions: sample.output.instructions }, sample))
     }
 }

@@ -1,5 +1,7 @@
 //! A warp's registers, as rows of 32 words with one word per lane.
 
+use wide::i8x32;
+
 pub const LANES: usize = 32;
 pub type Lanes<T> = [T; LANES];
 
@@ -16,19 +18,30 @@ pub fn lanes(mut mask: Mask) -> impl Iterator<Item = usize> {
     })
 }
 
+/// The compiler does not find the host's instruction for this by itself.
 #[inline(always)]
 pub fn mask_of(is_in: impl Fn(usize) -> bool) -> Mask {
-    let mut mask = 0;
-    for lane in 0..LANES {
-        mask |= 1 << lane & u32::from(is_in(lane)).wrapping_neg();
-    }
-    mask
+    i8x32::from_array(per_lane(|lane| -i8::from(is_in(lane)))).to_bitmask()
+}
+
+/// Each lane's number. The compiler must not know them, or it treats lane 0 apart and vectorises the rest badly.
+#[inline(always)]
+pub fn lane_numbers() -> &'static Lanes<u32> {
+    static NUMBERS: Row = {
+        let (mut numbers, mut lane) = ([0; LANES], 0);
+        while lane < LANES {
+            numbers[lane] = lane as u32;
+            lane += 1;
+        }
+        Row(numbers)
+    };
+    &std::hint::black_box(&NUMBERS).0
 }
 
 /// Unlike the standard library's array functions, this is always inlined, and so vectorised.
 #[inline(always)]
-pub fn per_lane<T: Copy>(value: impl Fn(usize) -> T) -> Lanes<T> {
-    let mut values = [value(0); LANES];
+pub fn per_lane<T: Copy + Default>(value: impl Fn(usize) -> T) -> Lanes<T> {
+    let mut values = [T::default(); LANES];
     for (lane, slot) in values.iter_mut().enumerate() {
         *slot = value(lane);
     }
@@ -70,7 +83,7 @@ impl Register {
 }
 
 /// What a lane can hold. Bits above a narrow value are unspecified, so whoever reads one cuts it.
-pub trait Value: Copy + 'static {
+pub trait Value: Copy + Default + 'static {
     const IS_WIDE: bool;
     fn from_raw(bits: u64) -> Self;
     fn to_raw(self) -> u64;
@@ -140,6 +153,15 @@ impl Registers {
         }
     }
 
+    /// Gives all the lanes the same bits.
+    #[inline(always)]
+    pub fn fill(&mut self, register: Register, mask: Mask, bits: u64) {
+        self.write_row(register.low, mask, &[bits as u32; LANES]);
+        if register.is_wide() {
+            self.write_row(register.high, mask, &[(bits >> 32) as u32; LANES]);
+        }
+    }
+
     #[inline(always)]
     fn write_row(&mut self, row: u32, mask: Mask, words: &Lanes<u32>) {
         let row = &mut self.0[row as usize].0;
@@ -154,7 +176,7 @@ impl Registers {
     #[inline(always)]
     pub fn holds(&self, condition: Condition) -> Mask {
         let row = &self.0[condition.predicate.low as usize].0;
-        mask_of(|lane| row[lane] & 1 != 0) ^ if condition.negated { ALL_LANES } else { 0 }
+        mask_of(|lane| ((row[lane] << 31) as i32) < 0) ^ if condition.negated { ALL_LANES } else { 0 }
     }
 
     /// Sets `target` to a function of `sources`, lane by lane. Idle lanes are computed too, as that vectorises.

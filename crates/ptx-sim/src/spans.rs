@@ -1,7 +1,7 @@
 //! A warp's addresses as spans of neighbouring lanes. Most accesses have one or two spans, which the meter then
 //! looks at instead of 32 lanes.
 
-use super::registers::{LANES, Lanes, Mask, mask_of};
+use super::registers::{ALL_LANES, LANES, Lanes, Mask, mask_of};
 
 #[derive(Clone, Copy)]
 pub struct Span {
@@ -24,6 +24,7 @@ pub struct Spans<'a> {
 }
 
 impl<'a> Spans<'a> {
+    #[inline(always)]
     pub fn new(addresses: &'a Lanes<u64>, mask: Mask, bytes: usize) -> Self {
         let (repeating, following) = steps(addresses, bytes as u64);
         Self {
@@ -35,8 +36,21 @@ impl<'a> Spans<'a> {
         }
     }
 
+    /// `addresses` must be those of a whole warp, and form one span.
+    #[inline(always)]
+    pub fn one(addresses: &'a Lanes<u64>, is_broadcast: bool, bytes: usize) -> Self {
+        let (repeating, following) = if is_broadcast { (ALL_LANES << 1, 0) } else { (0, ALL_LANES << 1) };
+        Self { addresses, mask: ALL_LANES, bytes, repeating, following }
+    }
+
+    #[inline(always)]
+    pub fn is_broadcast(&self) -> bool {
+        (self.mask & !self.repeating).is_power_of_two()
+    }
+
+    #[inline(always)]
     pub fn is_one(&self) -> bool {
-        (self.mask & !self.repeating).count_ones() == 1 || (self.mask & !self.following).count_ones() == 1
+        self.is_broadcast() || (self.mask & !self.following).is_power_of_two()
     }
 
     #[inline(always)]
@@ -54,11 +68,12 @@ impl<'a> Spans<'a> {
     }
 }
 
-#[multiversion::multiversion(targets("x86_64+avx2"))]
+#[inline(always)]
 fn steps(addresses: &Lanes<u64>, bytes: u64) -> (Mask, Mask) {
-    let mut steps = [u64::MAX; LANES];
-    for lane in 1..LANES {
-        steps[lane] = addresses[lane].wrapping_sub(addresses[lane - 1]);
+    let mut steps = [u32::MAX; LANES];
+    for (step, pair) in steps.iter_mut().zip(addresses.array_windows::<2>()) {
+        let whole = pair[1].wrapping_sub(pair[0]);
+        *step = if whole >> 32 == 0 { whole as u32 } else { u32::MAX };
     }
-    (mask_of(|lane| steps[lane] == 0), mask_of(|lane| steps[lane] == bytes))
+    (mask_of(|lane| steps[lane] == 0) << 1, mask_of(|lane| steps[lane] == bytes as u32) << 1)
 }

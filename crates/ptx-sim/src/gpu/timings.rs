@@ -24,7 +24,6 @@ pub struct TimingId(usize);
 
 pub struct Timed {
     pub simulated: Arc<Simulated>,
-    instructions: u64,
     stray: Option<(String, String)>,
 }
 
@@ -53,7 +52,7 @@ fn sample(bound: &Bound, memory: &Memory, device: &Device, options: &Options) ->
     let timed = kernel.linked.time(&kernel.compiled, &bound.setup(memory), memory, device, &limits);
     let (simulated, sample) = timed.map_err(|fault| fault.in_kernel(&kernel.symbol))?;
     let stray = sample.output.stray.map(|stray| (kernel.symbol.clone(), stray));
-    Ok(Timed { simulated: Arc::new(simulated), instructions: sample.output.instructions, stray })
+    Ok(Timed { simulated: Arc::new(simulated), stray })
 }
 
 impl Timings {
@@ -72,7 +71,8 @@ impl Timings {
         own.distinct += 1;
         let Shape { distinct, first, latest } = *own;
         if distinct <= ALWAYS_TIMED
-            || distinct * (SETUP_INSTRUCTIONS + self.wait(first, caveats)?.instructions) <= MAX_SHAPE_INSTRUCTIONS
+            || distinct * (SETUP_INSTRUCTIONS + self.wait(first, caveats)?.simulated.instructions)
+                <= MAX_SHAPE_INSTRUCTIONS
             || distinct.is_multiple_of(distinct.next_power_of_two() / 2 / TIMED_PER_DOUBLING)
         {
             return Ok(None);

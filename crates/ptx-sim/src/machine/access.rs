@@ -3,9 +3,9 @@
 use super::stack::Stack;
 use super::{Machine, Peers, Stop, block};
 use crate::address::{self, Space};
-use crate::memory::Memory;
+use crate::memory::{Content, Memory};
 use crate::ops::Place;
-use crate::registers::{ALL_LANES, LANES, Lanes, Mask, Registers, lanes, mask_of, per_lane};
+use crate::registers::{ALL_LANES, LANES, Lanes, Mask, Registers, lane_numbers, lanes, mask_of, per_lane};
 
 /// Offsets have 32 bits, so a part of a larger buffer starts this far before its first lane.
 const HALF_WINDOW_BYTES: i64 = 1 << 31;
@@ -33,37 +33,65 @@ pub enum Region {
 }
 
 /// The lanes whose accesses lie in one region, and are aligned.
+#[repr(C, align(32))]
 pub struct Part {
+    pub offsets: Lanes<u32>,
+    /// The offset of the first lane.
+    pub first: u32,
     pub region: Region,
     pub mask: Mask,
-    pub offsets: Lanes<u32>,
 }
 
 impl Part {
     #[inline(always)]
-    pub fn first(&self) -> (usize, u32) {
-        let lane = self.mask.trailing_zeros() as usize % LANES;
-        (lane, self.offsets[lane])
-    }
-
-    #[inline(always)]
-    pub fn is_broadcast(&self) -> bool {
-        let (_, first) = self.first();
-        self.mask & mask_of(|lane| self.offsets[lane] != first) == 0
+    fn first_lane(&self) -> usize {
+        self.mask.trailing_zeros() as usize % LANES
     }
 
     /// Whether the lanes are adjacent, and their bytes are too.
     #[inline(always)]
     fn is_contiguous(&self, bytes: u32) -> bool {
-        let (lane, first) = self.first();
-        let start = first.wrapping_sub(lane as u32 * bytes);
-        let follows = mask_of(|lane| self.offsets[lane] == start.wrapping_add(lane as u32 * bytes));
-        let run = self.mask >> lane;
-        self.mask & !follows == 0 && run & run.wrapping_add(1) == 0
+        let (numbers, run) = (lane_numbers(), self.mask >> self.first_lane());
+        let start = self.first.wrapping_sub(self.first_lane() as u32 * bytes);
+        run & run.wrapping_add(1) == 0
+            && self.all(|lane| self.offsets[lane].wrapping_sub(numbers[lane].wrapping_mul(bytes)) ^ start)
+    }
+
+    /// Whether `difference` is zero in all the part's lanes.
+    #[inline(always)]
+    fn all(&self, difference: impl Fn(usize) -> u32) -> bool {
+        let words = per_lane(difference);
+        if self.mask == ALL_LANES { are_zero(&words) } else { self.mask & mask_of(|lane| words[lane] != 0) == 0 }
     }
 }
 
+#[inline(always)]
+fn are_zero(words: &Lanes<u32>) -> bool {
+    words.iter().fold(0, |any, word| any | word) == 0
+}
+
+/// Nearly all accesses have a whole warp at one address, or at consecutive ones. These take a short cut.
+#[derive(Clone, Copy)]
+pub struct Whole {
+    /// The first lane's generic address.
+    pub address: u64,
+    pub is_broadcast: bool,
+}
+
 impl Place {
+    #[inline(always)]
+    pub fn whole(self, registers: &Registers, bytes: u32) -> Option<Whole> {
+        let ((low, high), numbers) = (registers.rows(self.base), lane_numbers());
+        let step = low[1].wrapping_sub(low[0]);
+        if (step != 0 && step != bytes) || low[0].checked_add(LANES as u32 * bytes).is_none() {
+            return None;
+        }
+        let step_mask = u32::from(step != 0).wrapping_neg();
+        let start = |lane: usize| low[lane].wrapping_sub(numbers[lane].wrapping_mul(bytes) & step_mask);
+        let is_whole = are_zero(&per_lane(|lane| (start(lane) ^ low[0]) | (high[lane] ^ high[0])));
+        if is_whole { Some(Whole { address: self.address(registers, 0), is_broadcast: step == 0 }) } else { None }
+    }
+
     /// A lane's generic address.
     #[inline(always)]
     pub fn address(self, registers: &Registers, lane: usize) -> u64 {
@@ -77,8 +105,8 @@ impl Access<'_, '_> {
     pub fn region(&self, space: Space, address: u64) -> Option<(Region, u64, usize)> {
         Some(match space {
             Space::Shared => (Region::Shared, space.generic(self.machine.shared_start.into()), self.block.shared.len()),
-            Space::Constant => (Region::Constant, space.generic(0), self.machine.setup.constant.len()),
-            Space::Local => (Region::Local, space.generic(0), self.stack.used),
+            Space::Constant => (Region::Constant, space.window(), self.machine.setup.constant.len()),
+            Space::Local => (Region::Local, space.window(), self.stack.used),
             Space::Global => {
                 let (buffer, offset) = self.memory.locate(address)?;
                 let start = (offset - HALF_WINDOW_BYTES).max(0) & !0xfff;
@@ -89,6 +117,52 @@ impl Access<'_, '_> {
         })
     }
 
+    /// Reads `out` at an address whose alignment is known. Returns false if that takes more than one lookup.
+    #[inline(always)]
+    pub fn read_whole(&mut self, address: u64, out: &mut [u8]) -> bool {
+        let stored = match Space::of(address) {
+            Space::Shared => self.block.shared.get((address as u32).wrapping_sub(self.machine.shared_start) as usize..),
+            Space::Constant => self.machine.setup.constant.get(address as u32 as usize..),
+            Space::Local => None,
+            Space::Global => {
+                let Some((buffer, offset, content)) = self.memory.inside(address, out.len()) else { return false };
+                let overlay = &mut self.machine.output.overlay;
+                let used = overlay.use_of(buffer);
+                used.is_read = true;
+                if used.is_reduced {
+                    return false;
+                } else if offset < used.written.end && used.written.start < offset + out.len() {
+                    overlay.read(content, buffer, offset, out);
+                } else {
+                    content.copy_to(offset, out);
+                }
+                return true;
+            }
+        };
+        stored.and_then(|stored| stored.get(..out.len())).map(|bytes| out.copy_from_slice(bytes)).is_some()
+    }
+
+    /// As [`Self::read_whole`].
+    #[inline(always)]
+    pub fn write_whole(&mut self, address: u64, bytes: &[u8]) -> bool {
+        match Space::of(address) {
+            Space::Shared => {
+                let offset = (address as u32).wrapping_sub(self.machine.shared_start) as usize;
+                self.block.shared.get_mut(offset..offset + bytes.len()).map(|own| own.copy_from_slice(bytes)).is_some()
+            }
+            Space::Constant | Space::Local => false,
+            Space::Global => {
+                let Some((buffer, offset, content)) = self.memory.inside(address, bytes.len()) else { return false };
+                let overlay = &mut self.machine.output.overlay;
+                let is_plain = !overlay.use_of(buffer).is_reduced;
+                if is_plain {
+                    overlay.write(content, buffer, offset, bytes);
+                }
+                is_plain
+            }
+        }
+    }
+
     /// The part that the first lane of `mask` belongs to, or `None` if memory refuses that lane.
     #[inline(always)]
     pub fn part(&self, place: Place, registers: &Registers, mask: Mask, bytes: u32) -> Option<Part> {
@@ -97,29 +171,40 @@ impl Access<'_, '_> {
         let (region, start, size) = self.region(place.space.unwrap_or(Space::of(address)), address)?;
         let last = (size as u32).checked_sub(bytes)?;
         let (from, (low, high)) = (start.wrapping_sub(place.offset), registers.rows(place.base));
-        let mut offsets = per_lane(|lane| low[lane].wrapping_sub(from as u32));
-        let fits = |lane: usize| (offsets[lane] <= last) & (offsets[lane] & (bytes - 1) == 0);
-        let inside = if matches!(place.space, None | Some(Space::Global)) {
-            let borrows = |lane: usize| u32::from(low[lane] < from as u32);
-            mask_of(|lane| fits(lane) & (high[lane].wrapping_sub(borrows(lane)) == (from >> 32) as u32))
-        } else {
-            mask_of(fits)
-        };
-        if let Region::Local = region {
-            offsets = per_lane(|lane| offsets[lane].wrapping_add((lane * self.stack.stride) as u32));
+        let offsets = per_lane(|lane| low[lane].wrapping_sub(from as u32));
+        let mut faults = per_lane(|lane| (offsets[lane].max(last) ^ last) | offsets[lane] & (bytes - 1));
+        if matches!(place.space, None | Some(Space::Global)) {
+            let high = |lane: usize| high[lane].wrapping_sub((low[lane] < from as u32).into());
+            faults = per_lane(|lane| faults[lane] | high(lane) ^ (from >> 32) as u32);
         }
-        (inside >> first & 1 == 1).then_some(Part { region, mask: mask & inside, offsets })
+        let mut part = Part { offsets, first: address.wrapping_sub(start) as u32, region, mask };
+        if !are_zero(&faults) {
+            part.mask &= mask_of(|lane| faults[lane] == 0);
+        }
+        if let Region::Local = region {
+            let (numbers, stride) = (lane_numbers(), self.stack.stride as u32);
+            part.offsets = per_lane(|lane| offsets[lane].wrapping_add(numbers[lane].wrapping_mul(stride)));
+            part.first = part.first.wrapping_add(first as u32 * stride);
+        }
+        if part.mask >> first & 1 == 1 { Some(part) } else { None }
     }
 
     /// Reads the part's lanes of `data`, and leaves the others as they are.
     #[inline(always)]
     pub fn gather<const BYTES: usize>(&mut self, part: &Part, data: &mut Lanes<[u8; BYTES]>) -> Result<(), Stop> {
-        let (first_lane, first) = part.first();
+        let (first_lane, first) = (part.first_lane(), part.first);
         let is_contiguous = part.is_contiguous(BYTES as u32);
         let stored = match self.stored(part, BYTES)? {
             Ok(stored) => stored,
             Err((buffer, start)) => {
                 let (overlay, content) = (&self.machine.output.overlay, &self.memory.buffers[buffer].content);
+                if let Content::Byte(byte) = content
+                    && part.mask == ALL_LANES
+                    && overlay.uses[buffer].written.is_empty()
+                {
+                    *data = [[*byte; BYTES]; LANES];
+                    return Ok(());
+                }
                 if is_contiguous {
                     let run = &mut data[first_lane..][..part.mask.count_ones() as usize];
                     overlay.read(content, buffer, start + first as usize, run.as_flattened_mut());
@@ -141,7 +226,7 @@ impl Access<'_, '_> {
         } else if is_contiguous {
             data.copy_from_slice(&elements[first as usize / BYTES..][..LANES]);
         } else {
-            for (own, offset) in data.iter_mut().zip(part.offsets.map(|offset| offset / BYTES as u32)) {
+            for (own, offset) in data.iter_mut().zip(per_lane(|lane| part.offsets[lane] / BYTES as u32)) {
                 *own = elements[offset as usize];
             }
         }
@@ -150,7 +235,7 @@ impl Access<'_, '_> {
 
     /// The bytes that the part's offsets index, or else the buffer and the start that the overlay must be asked for.
     #[inline(always)]
-    pub fn stored(&mut self, part: &Part, bytes: usize) -> Result<Result<&[u8], (usize, usize)>, Stop> {
+    fn stored(&mut self, part: &Part, bytes: usize) -> Result<Result<&[u8], (usize, usize)>, Stop> {
         let (buffer, start) = match part.region {
             Region::Shared => return Ok(Ok(&self.block.shared)),
             Region::Constant => return Ok(Ok(&self.machine.setup.constant)),
@@ -175,7 +260,7 @@ impl Access<'_, '_> {
     /// Where lanes write to one address, the last of them wins. Returns false for memory that is read-only.
     #[inline(always)]
     pub fn scatter<const BYTES: usize>(&mut self, part: &Part, data: &Lanes<[u8; BYTES]>) -> Result<bool, Stop> {
-        let (first_lane, first) = part.first();
+        let (first_lane, first) = (part.first_lane(), part.first);
         let is_contiguous = part.is_contiguous(BYTES as u32);
         let elements = match part.region {
             Region::Shared => self.block.shared.as_chunks_mut::<BYTES>().0,
@@ -209,9 +294,9 @@ impl Access<'_, '_> {
     pub fn byte(&mut self, lane: usize, address: u64) -> Option<u8> {
         let (region, start, size) = self.region(Space::of(address), address)?;
         let offset = usize::try_from(address.wrapping_sub(start)).ok().filter(|offset| *offset < size)?;
-        let stacked = if let Region::Local = region { lane * self.stack.stride } else { 0 };
+        let first = (offset + if let Region::Local = region { lane * self.stack.stride } else { 0 }) as u32;
         let mut data = [[0]; LANES];
-        self.gather(&Part { region, mask: 1, offsets: [(offset + stacked) as u32; LANES] }, &mut data).ok()?;
+        self.gather(&Part { region, mask: 1, offsets: [first; LANES], first }, &mut data).ok()?;
         Some(data[0][0])
     }
 
@@ -221,7 +306,7 @@ impl Access<'_, '_> {
             return Err(Stop::Communicates);
         }
         let digest = self.polled.get_or_insert(0);
-        for value in found.chain([u64::from(part.first().1) << 32 | u64::from(part.mask)]) {
+        for value in found.chain([u64::from(part.first) << 32 | u64::from(part.mask)]) {
             *digest = (digest.rotate_left(23) ^ value).wrapping_mul(0x9e37_79b9_7f4a_7c15);
         }
         Ok(())
@@ -233,7 +318,9 @@ impl Access<'_, '_> {
         let bases = registers.read::<u64>(place.base);
         let addresses = match place.space {
             None | Some(Space::Global) => per_lane(|lane| bases[lane].wrapping_add(place.offset)),
-            Some(space) => return per_lane(|lane| space.generic(bases[lane].wrapping_add(place.offset))),
+            Some(space) => {
+                return per_lane(|lane| space.window() | u64::from(bases[lane].wrapping_add(place.offset) as u32));
+            }
         };
         if !self.memory.host_addresses.is_empty() && addresses.into_iter().any(address::is_of_host) {
             return addresses.map(|address| self.memory.canonical(address));

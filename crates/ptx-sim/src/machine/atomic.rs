@@ -23,6 +23,7 @@ pub fn update(
         at,
         Direction::Atomic { is_float: whole.element.format().is_some() },
         whole,
+        None,
         registers,
         mask,
     );

@@ -82,7 +82,7 @@ impl State<'_> {
                 }
                 warps[index].barrier = None;
                 let Some(frame) = warps[index].frames.last_mut() else { continue };
-                for path in frame.paths.all().iter().filter(|path| path.state == paths::State::AtBarrier(id)) {
+                for path in frame.paths.all().iter().filter(|path| path.state == paths::State::AtBarrier(id as u8)) {
                     let block = &program.routines[frame.routine].blocks[path.block];
                     if let Action::Barrier(Barrier { tally: Some(tally), .. }) =
                         block.instructions[path.instruction - 1].action
@@ -90,7 +90,7 @@ impl State<'_> {
                         frame.registers.write(tally.target, path.mask, &[(tally.result)(holding, voters); LANES]);
                     }
                 }
-                frame.paths.wake(paths::State::AtBarrier(id));
+                frame.paths.wake(paths::State::AtBarrier(id as u8));
             }
             state.arrived.drain(..expected);
         }

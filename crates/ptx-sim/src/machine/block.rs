@@ -7,7 +7,8 @@ use crate::address::SHARED_START;
 use crate::memory::Memory;
 use crate::meter::Meter;
 use crate::ops::Thread;
-use crate::registers::LANES;
+use crate::program::Preset;
+use crate::registers::{LANES, Register};
 use crate::{Fault, FaultKind, Limits};
 
 const MAX_WRITTEN_BYTES: usize = 4 << 30;
@@ -21,6 +22,8 @@ pub struct Block<'a> {
     warps: Vec<Warp>,
     pub state: State<'a>,
     pub executed: u64,
+    /// The special registers that follow from the block's index.
+    specials: Vec<(Register, u32)>,
 }
 
 pub struct State<'a> {
@@ -54,6 +57,7 @@ impl<'a> Block<'a> {
             warps: (0..threads.div_ceil(LANES)).map(|index| Warp::new(index, threads - index * LANES)).collect(),
             state: State { thread, shared: vec![0; shared_bytes as usize], barriers: Barriers::default(), meter: None },
             executed: 0,
+            specials: Vec::new(),
         }
     }
 
@@ -62,7 +66,15 @@ impl<'a> Block<'a> {
         self.state.thread.block_index = index;
         self.state.shared.fill(0);
         self.state.barriers.reset();
-        self.warps.iter_mut().try_for_each(|warp| warp.start(machine, &self.state.thread))
+        self.specials.clear();
+        for (register, preset) in &machine.program.routines[0].presets {
+            if let Preset::Special(special) = preset
+                && special.is_of_block()
+            {
+                self.specials.push((*register, special.value(&self.state.thread)));
+            }
+        }
+        self.warps.iter_mut().try_for_each(|warp| warp.start(machine, &self.state.thread, &self.specials))
     }
 
     /// Warps take short turns, so that their accesses reach the caches in roughly the order that they would on the

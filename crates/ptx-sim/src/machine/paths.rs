@@ -9,7 +9,7 @@ pub enum State {
     /// The lanes wait at a shuffle, a vote or the like for lanes that are on other paths.
     Reconverging,
     /// The lanes wait just past the barrier with this number.
-    AtBarrier(usize),
+    AtBarrier(u8),
     /// The lanes spin on memory, so they let the warp's other lanes go first.
     Yielded,
 }

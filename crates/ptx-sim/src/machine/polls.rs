@@ -17,6 +17,12 @@ pub struct Polls {
 }
 
 impl Polls {
+    pub fn reset(&mut self) {
+        if self.seen[0] != (0, 0) {
+            *self = Self::default();
+        }
+    }
+
     pub fn start_turn(&mut self) {
         (self.has_repeated, self.has_changed) = (false, false);
     }
@@ -46,8 +52,12 @@ impl Polls {
     }
 
     /// Whether the lanes that loop should let the others go first.
+    pub fn is_yield_due(&self) -> bool {
+        self.since_yield > MAX_POLLS
+    }
+
     pub fn take_yield(&mut self) -> bool {
-        let is_due = self.since_yield > MAX_POLLS;
+        let is_due = self.is_yield_due();
         if is_due {
             self.since_yield = 0;
         }

@@ -3,13 +3,13 @@
 use multiversion::multiversion;
 
 use super::Stop;
-use super::access::{Access, by_space};
+use super::access::{Access, Whole, by_space};
 use super::refusal::Refused;
-use crate::address::Space;
-use crate::meter::{Direction, Request};
+use crate::address::{self, Space};
+use crate::meter::{Direction, Meter, Request};
 use crate::ops::{AsyncCopy, Place, Transfer};
 use crate::program::Instruction;
-use crate::registers::{LANES, Lanes, Mask, Registers, lanes, mask_of, per_lane};
+use crate::registers::{ALL_LANES, LANES, Lanes, Mask, Registers, lane_numbers, lanes, mask_of, per_lane};
 use crate::spans::Spans;
 
 /// Calls a function that is generic over the size of the access and of its elements, which lets it be vectorised.
@@ -43,11 +43,26 @@ pub fn load(
     registers: &mut Registers,
     mask: Mask,
 ) -> Result<(), Stop> {
+    if load.is_parameter && load_parameter(access, load, registers, mask) {
+        return Ok(());
+    }
     if mask & load.lanes == 0 {
         Ok(())
     } else {
         sized!(load, sized_load(access, load, at, registers, mask & load.lanes))
     }
+}
+
+/// Short kernels spend much of their time on their parameters. Returns false for any but the usual form.
+#[inline(always)]
+fn load_parameter(access: &Access, load: &Transfer, registers: &mut Registers, mask: Mask) -> bool {
+    let offset = load.constant_offset.unwrap_or(u32::MAX) as usize;
+    match (access.machine.setup.constant.get(offset..), load.element.bits) {
+        (Some(bytes), 32) if bytes.len() >= 4 => broadcast::<4>(&bytes[..4], load, registers, mask),
+        (Some(bytes), 64) if bytes.len() >= 8 => broadcast::<8>(&bytes[..8], load, registers, mask),
+        _ => return false,
+    }
+    true
 }
 
 #[inline(always)]
@@ -68,6 +83,26 @@ fn element<const SIZE: usize>(bytes: &[u8], index: usize) -> u64 {
     u64::from_le_bytes(word)
 }
 
+/// With idle lanes, only a broadcast takes the short cut.
+#[inline(always)]
+fn whole<const BYTES: usize>(transfer: &Transfer, registers: &Registers, mask: Mask) -> Option<Whole> {
+    let whole = transfer.place.whole(registers, BYTES as u32)?;
+    let is_in_space = transfer.place.space != Some(Space::Global) || Space::of(whole.address) == Space::Global;
+    (whole.address % BYTES as u64 == 0 && is_in_space && (mask == ALL_LANES || whole.is_broadcast)).then_some(whole)
+}
+
+#[inline(always)]
+fn broadcast<const SIZE: usize>(bytes: &[u8], load: &Transfer, registers: &mut Registers, mask: Mask) {
+    for index in 0..bytes.len() / SIZE {
+        let bits = element::<SIZE>(bytes, index);
+        registers.fill(
+            load.values[index],
+            mask,
+            if load.element.is_signed() { load.element.extend(bits) } else { bits },
+        );
+    }
+}
+
 #[multiversion(targets("x86_64+avx2+fma+bmi2+popcnt"))]
 fn sized_load<const BYTES: usize, const SIZE: usize>(
     access: &mut Access,
@@ -76,28 +111,14 @@ fn sized_load<const BYTES: usize, const SIZE: usize>(
     registers: &mut Registers,
     mask: Mask,
 ) -> Result<(), Stop> {
-    count(access, at, Direction::Load, load, registers, mask);
-    let part = access.part(load.place, registers, mask, BYTES as u32);
-    if let Some(part) = &part
-        && part.mask == mask
-        && !load.is_volatile
-        && part.is_broadcast()
-        && let Ok(stored) = access.stored(part, BYTES)?
-    {
-        let bytes = &stored[part.first().1 as usize..][..BYTES];
-        for (index, register) in load.values.iter().enumerate().take(BYTES / SIZE) {
-            let bits = element::<SIZE>(bytes, index);
-            registers.write(
-                *register,
-                mask,
-                &[if load.element.is_signed() { load.element.extend(bits) } else { bits }; LANES],
-            );
+    let (mut data, whole) = ([[0; BYTES]; LANES], whole::<BYTES>(load, registers, mask));
+    count(access, at, Direction::Load, load, whole, registers, mask);
+    match whole.filter(|_| !load.is_volatile) {
+        Some(Whole { address, is_broadcast: true }) if access.read_whole(address, &mut data[0]) => {
+            broadcast::<SIZE>(&data[0], load, registers, mask);
+            return Ok(());
         }
-        return Ok(());
-    }
-    let mut data = [[0; BYTES]; LANES];
-    match part {
-        Some(part) if part.mask == mask && !load.is_volatile => access.gather(&part, &mut data)?,
+        Some(Whole { address, is_broadcast: false }) if access.read_whole(address, data.as_flattened_mut()) => {}
         _ => read_parts(access, load.place, load.is_volatile, at.line, registers, mask, &mut data)?,
     }
     for index in 0..BYTES / SIZE {
@@ -163,8 +184,12 @@ fn sized_store<const BYTES: usize, const SIZE: usize>(
             bytes[index * SIZE..][..SIZE].copy_from_slice(&bits.to_le_bytes()[..SIZE]);
         }
     }
-    count(access, at, Direction::Store, store, registers, mask);
-    write_parts(access, store.place, at.line, registers, mask, &data)
+    let whole = whole::<BYTES>(store, registers, mask);
+    count(access, at, Direction::Store, store, whole, registers, mask);
+    match whole {
+        Some(Whole { address, is_broadcast: false }) if access.write_whole(address, data.as_flattened()) => Ok(()),
+        _ => write_parts(access, store.place, at.line, registers, mask, &data),
+    }
 }
 
 #[multiversion(targets("x86_64+avx2+fma+bmi2+popcnt"))]
@@ -177,8 +202,8 @@ fn write_parts<const BYTES: usize>(
     data: &Lanes<[u8; BYTES]>,
 ) -> Result<(), Stop> {
     while let Some(lane) = lanes(mask).next() {
-        if let Some(part) = access.part(place, registers, mask, BYTES as u32)
-            && access.scatter(&part, data)?
+        if let Some(part) = &access.part(place, registers, mask, BYTES as u32)
+            && access.scatter(part, data)?
         {
             mask &= !part.mask;
         } else {
@@ -201,12 +226,26 @@ pub fn count(
     at: &Instruction,
     direction: Direction,
     transfer: &Transfer,
+    whole: Option<Whole>,
     registers: &Registers,
     mask: Mask,
 ) {
-    if access.block.meter.is_some() && !transfer.is_parameter {
-        count_by_space(access, at.id, direction, transfer, registers, mask);
+    let Some(meter) = access.block.meter.as_mut().filter(|_| !transfer.is_parameter) else { return };
+    match whole {
+        Some(whole) if mask == ALL_LANES && !address::is_of_host(whole.address) => {
+            count_whole(meter, access.warp, at.id, direction, transfer, whole)
+        }
+        _ => count_by_space(access, at.id, direction, transfer, registers, mask),
     }
+}
+
+#[multiversion(targets("x86_64+avx2+fma+bmi2+popcnt"))]
+fn count_whole(meter: &mut Meter, warp: usize, id: usize, direction: Direction, transfer: &Transfer, whole: Whole) {
+    let (&Transfer { bypasses_l1, is_read_only, is_matrix, .. }, numbers) = (transfer, lane_numbers());
+    let step = if whole.is_broadcast { 0 } else { transfer.bytes() as u32 };
+    let addresses = per_lane(|lane| whole.address.wrapping_add(u64::from(numbers[lane]) * u64::from(step)));
+    let (space, spans) = (Space::of(whole.address), Spans::one(&addresses, whole.is_broadcast, transfer.bytes()));
+    meter.count(warp, id, Request { direction, space, spans, bypasses_l1, is_read_only, is_matrix });
 }
 
 #[multiversion(targets("x86_64+avx2+fma+bmi2+popcnt"))]

@@ -3,15 +3,15 @@
 use multiversion::multiversion;
 
 use super::access::Access;
-use super::paths::{Path, State};
+use super::paths::{Path, Paths, State};
 use super::polls::Polls;
 use super::warp::{Frame, Warp};
 use super::{Machine, Peers, Stop, atomic, block, transfer};
 use crate::Fault;
 use crate::memory::Memory;
 use crate::ops::{Action, Call};
-use crate::program::{Block, End, Instruction};
-use crate::registers::{LANES, Mask, Registers, lanes, mask_of};
+use crate::program::{End, Instruction};
+use crate::registers::{self, LANES, Mask, Registers, mask_of};
 
 /// Under the meter, a warp runs about this many instructions before the next warp has its turn.
 const TURN_INSTRUCTIONS: u64 = 128;
@@ -70,112 +70,102 @@ struct Position {
 fn run<'a>(
     access: &mut Access<'_, 'a>,
     frame: &mut Frame,
-    mut path: Path,
+    Path { block: mut index, instruction: mut first, mask: lanes, .. }: Path,
     position: &mut Position,
     polls: &mut Polls,
     end: u64,
 ) -> Result<Option<(&'a Call, Mask)>, Stop> {
     let blocks = &access.machine.program.routines[frame.routine].blocks;
     loop {
-        let block = &blocks[path.block];
-        let rest = &block.instructions[path.instruction..];
-        for (done, instruction) in rest.iter().enumerate() {
-            let mask = match instruction.guard {
-                Some(guard) => path.mask & frame.registers.holds(guard),
-                None => path.mask,
-            };
-            let stop = match &instruction.action {
-                _ if mask == 0 => None,
-                Action::Compute(compute) => {
-                    compute(&mut frame.registers, mask);
-                    None
-                }
-                _ => step(access, frame, instruction, mask, position.executed)?,
-            };
+        let (block, mut at) = (&blocks[index], first);
+        while let Some(instruction) = block.instructions.get(at) {
+            if let (Action::Compute(_), None, None) = (&instruction.action, instruction.guard, &access.block.meter) {
+                at += compute_run(&block.instructions[at..], &mut frame.registers, lanes);
+                continue;
+            }
+            let mask = instruction.guard.map_or(lanes, |guard| lanes & frame.registers.holds(guard));
+            let stop = if mask == 0 { None } else { step(access, frame, instruction, mask, position.executed)? };
             if let Some(meter) = &mut access.block.meter
                 && !matches!(stop, Some(Break::Wait(_, 0)))
             {
                 meter.retire(access.warp, frame.routine, instruction, mask);
             }
+            at += 1;
             let Some(stop) = stop else { continue };
             // The meter's turns count to the end of the basic block.
-            position.executed += if access.block.meter.is_some() { rest.len() } else { done } as u64 + 1;
-            position.line = instruction.line;
-            let at = path.instruction + done;
-            let onward = |steps, mask, state| Path { instruction: at + steps, mask, state, ..path };
+            let counted = if access.block.meter.is_some() { block.instructions.len() + 1 } else { at };
+            (position.executed, position.line) = (position.executed + (counted - first) as u64, instruction.line);
+            let onward = |steps, mask, state| Path { block: index, instruction: at - 1 + steps, mask, state };
             return Ok(match stop {
                 Break::Wait(state, steps) => {
                     frame.paths.add(onward(steps, mask, state));
-                    frame.paths.add(onward(1, path.mask & !mask, State::Ready));
+                    frame.paths.add(onward(1, lanes & !mask, State::Ready));
                     None
                 }
                 // Lanes that call another function come back to this instruction.
                 Break::Call(call, callers) => {
                     frame.paths.add(onward(0, mask & !callers, State::Ready));
-                    frame.paths.add(onward(1, path.mask & !mask | callers, State::Ready));
+                    frame.paths.add(onward(1, lanes & !mask | callers, State::Ready));
                     Some((call, callers))
                 }
             });
         }
-        position.executed += rest.len() as u64 + 1;
-        position.line = block.line;
+        (position.executed, position.line) = (position.executed + (at - first) as u64 + 1, block.line);
         if let Some(digest) = access.polled.take() {
             polls.add(block.id, digest);
         }
         if let Some(meter) = &mut access.block.meter {
-            meter.branch(access.warp, frame.routine, block, path.mask);
+            meter.branch(access.warp, frame.routine, block, lanes);
         }
-        let Some(next) = branch(frame, block, path, position, polls)? else { return Ok(None) };
-        if position.executed >= end || polls.has_repeated() || !frame.paths.would_lead(next.block) {
-            frame.paths.add(next);
+        let target = match block.end {
+            End::Jump(target) => target,
+            End::Branch { condition, taken, otherwise } => match lanes & frame.registers.holds(condition) {
+                0 => otherwise,
+                holds if holds == lanes => taken,
+                holds => {
+                    go(&mut frame.paths, polls, [index, taken], holds);
+                    go(&mut frame.paths, polls, [index, otherwise], lanes & !holds);
+                    return Ok(None);
+                }
+            },
+            End::Indexed { index: register, ref targets } => {
+                for lane in registers::lanes(lanes) {
+                    let entry = frame.registers.lane(register, lane) as u32;
+                    let beyond = || Fault::at(block.line, format!("the branch's table has no entry {entry}"));
+                    go(&mut frame.paths, polls, [index, *targets.get(entry as usize).ok_or_else(beyond)?], 1 << lane);
+                }
+                return Ok(None);
+            }
+            End::Return => return Ok(None),
+            End::Exit => {
+                position.exited |= lanes;
+                return Ok(None);
+            }
+        };
+        if position.executed >= end || polls.has_repeated() || polls.is_yield_due() || !frame.paths.would_lead(target) {
+            go(&mut frame.paths, polls, [index, target], lanes);
             return Ok(None);
         }
-        path = next;
+        (index, first) = (target, 0);
     }
 }
 
-/// Returns the path if all its lanes go on together. Otherwise its parts are added to the frame's paths.
-#[inline(always)]
-fn branch(
-    frame: &mut Frame,
-    block: &Block,
-    path: Path,
-    position: &mut Position,
-    polls: &mut Polls,
-) -> Result<Option<Path>, Fault> {
-    let mut go = |target: usize, mask: Mask| {
-        let yields = target <= path.block && polls.take_yield();
-        Path { state: if yields { State::Yielded } else { State::Ready }, ..Path::at_start(target, mask) }
-    };
-    let last = match &block.end {
-        End::Jump(target) => go(*target, path.mask),
-        End::Branch { condition, taken, otherwise } => match path.mask & frame.registers.holds(*condition) {
-            0 => go(*otherwise, path.mask),
-            holds if holds == path.mask => go(*taken, holds),
-            holds => {
-                frame.paths.add(go(*taken, holds));
-                go(*otherwise, path.mask & !holds)
-            }
-        },
-        End::Indexed { index, targets } => {
-            let indices = frame.registers.read::<u32>(*index);
-            for lane in lanes(path.mask) {
-                let beyond = || Fault::at(block.line, format!("the branch's table has no entry {}", indices[lane]));
-                frame.paths.add(go(*targets.get(indices[lane] as usize).ok_or_else(beyond)?, 1 << lane));
-            }
-            return Ok(None);
-        }
-        End::Return => return Ok(None),
-        End::Exit => {
-            position.exited |= path.mask;
-            return Ok(None);
-        }
-    };
-    if last.state == State::Ready {
-        return Ok(Some(last));
+/// Runs the plain arithmetic at the start of `instructions`, and returns how much there was. A loop this small keeps
+/// all its state in the host's registers.
+#[inline(never)]
+fn compute_run(instructions: &[Instruction], registers: &mut Registers, mask: Mask) -> usize {
+    for (done, instruction) in instructions.iter().enumerate() {
+        let (Action::Compute(compute), None) = (&instruction.action, instruction.guard) else { return done };
+        compute(registers, mask);
     }
-    frame.paths.add(last);
-    Ok(None)
+    instructions.len()
+}
+
+/// Adds the path of the lanes that branch from one basic block to another.
+#[inline(always)]
+fn go(paths: &mut Paths, polls: &mut Polls, [from, to]: [usize; 2], mask: Mask) {
+    let state = if to <= from && polls.take_yield() { State::Yielded } else { State::Ready };
+    paths.add(Path { state, ..Path::at_start(to, mask) });
 }
 
 #[inline(always)]
@@ -188,19 +178,20 @@ fn step<'a>(
 ) -> Result<Option<Break<'a>>, Stop> {
     let registers = &mut frame.registers;
     match &instruction.action {
+        Action::Compute(compute) => compute(registers, mask),
         Action::Load(load) => transfer::load(access, load, instruction, registers, mask)?,
         Action::Store(store) => transfer::store(access, store, instruction, registers, mask)?,
         Action::Collective(collective) => {
             (collective.offer)(registers, mask);
             let (elsewhere, (members, _)) = (frame.paths.lanes(), registers.rows(collective.members));
-            if elsewhere != 0 && lanes(mask).any(|lane| members[lane] & elsewhere != 0) {
+            if elsewhere != 0 && registers::lanes(mask).any(|lane| members[lane] & elsewhere != 0) {
                 return Ok(Some(Break::Wait(State::Reconverging, 0)));
             }
             (collective.take)(registers, mask, mask);
         }
         Action::Barrier(barrier) => {
             let id = access.block.barriers.reach(access.warp, barrier, registers, mask, instruction.line)?;
-            return Ok(barrier.waits.then_some(Break::Wait(State::AtBarrier(id), 1)));
+            return Ok(barrier.waits.then_some(Break::Wait(State::AtBarrier(id as u8), 1)));
         }
         Action::Call(call) => {
             let callees = registers.read::<u64>(call.callee);

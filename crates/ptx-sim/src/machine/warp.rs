@@ -59,24 +59,21 @@ impl Warp {
         }
     }
 
-    /// `first` is the first thread of the block.
-    pub fn start(&mut self, machine: &mut Machine, first: &Thread) -> Result<(), Fault> {
+    /// `first` is the first thread of the block, and `of_block` has the special registers that follow from its index.
+    pub fn start(&mut self, machine: &mut Machine, first: &Thread, of_block: &[(Register, u32)]) -> Result<(), Fault> {
         let routine = &machine.program.routines[0];
         self.frames.clear();
         self.stack.resize(0);
-        (self.barrier, self.exited, self.executed, self.polls) = (None, 0, 0, Polls::default());
+        (self.barrier, self.exited, self.executed) = (None, 0, 0);
+        self.polls.reset();
         self.line = routine.blocks.first().map_or(0, |block| block.line);
         let Some(mut frame) = self.ended.take() else {
             return self.enter(machine, first, 0, self.threads, Vec::new());
         };
         self.grow_stack(routine)?;
         clear_undefined(&mut frame.registers, routine);
-        for (register, preset) in &routine.presets {
-            if let Preset::Special(special) = preset
-                && special.is_of_block()
-            {
-                frame.registers.write(*register, ALL_LANES, &[special.value(first); LANES]);
-            }
+        for &(register, value) in of_block {
+            frame.registers.fill(register, ALL_LANES, value.into());
         }
         frame.paths.add(Path::at_start(0, self.threads));
         self.frames.push(frame);
@@ -100,8 +97,8 @@ impl Warp {
                 self.reconverge(machine, state);
             }
         } else if let State::AtBarrier(id) = first {
-            self.barrier = Some(id);
-            state.barriers.arrive(self.index, id);
+            self.barrier = Some(id.into());
+            state.barriers.arrive(self.index, id.into());
         }
     }
 
@@ -228,6 +225,6 @@ impl Warp {
 /// What an earlier block left there depends on which core ran that block.
 fn clear_undefined(registers: &mut Registers, routine: &Routine) {
     for register in routine.undefined.iter().chain(&[Register::OFFERED, Register::CARRY]) {
-        registers.write(*register, ALL_LANES, &[0_u32; LANES]);
+        registers.fill(*register, ALL_LANES, 0);
     }
 }

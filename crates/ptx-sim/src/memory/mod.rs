@@ -42,6 +42,18 @@ impl Memory {
         if index < self.buffers.len() { Some((index, offset)) } else { self.locate_on_host(address) }
     }
 
+    /// The buffer and the offset of these bytes, with the buffer's content, if they are in bounds.
+    #[inline(always)]
+    pub fn inside(&self, address: u64, bytes: usize) -> Option<(usize, usize, &Content)> {
+        let (index, offset) = self.locate(address)?;
+        let buffer = &self.buffers[index];
+        (offset >= 0 && offset as u64 + bytes as u64 <= buffer.bytes).then_some((
+            index,
+            offset as usize,
+            &buffer.content,
+        ))
+    }
+
     fn locate_on_host(&self, address: u64) -> Option<(usize, i64)> {
         let (start, index) = self.host_addresses.range(..=address).next_back()?;
         address::is_of_host(address).then_some((*index, (address - start) as i64))

@@ -37,7 +37,9 @@ pub struct L1 {
 
 #[derive(Default)]
 pub struct Cache {
-    groups: FxHashMap<u64, [Line; LINES_PER_GROUP as usize]>,
+    groups: Vec<[Line; LINES_PER_GROUP as usize]>,
+    /// Each group's place in `groups`, by its number.
+    places: FxHashMap<u64, u32>,
     l1: L1,
     block: u32,
     allocations: u64,
@@ -54,13 +56,25 @@ impl Cache {
         self.buffers.fill(BufferUse::default());
     }
 
+    fn add_group(&mut self, group: u64) -> u32 {
+        if self.groups.len() >= MAX_GROUPS {
+            self.groups.clear();
+            self.places.clear();
+        }
+        self.places.insert(group, self.groups.len() as u32);
+        self.groups.push(Default::default());
+        self.groups.len() as u32 - 1
+    }
+
     /// Returns the sectors that missed L1.
     #[inline(always)]
     pub fn touch(&mut self, number: u64, sectors: u8, [reads, writes]: [bool; 2], uses_l1: bool) -> u8 {
-        if self.groups.len() >= MAX_GROUPS {
-            self.groups.clear();
-        }
-        let line = &mut self.groups.entry(number / LINES_PER_GROUP).or_default()[(number % LINES_PER_GROUP) as usize];
+        let group = number / LINES_PER_GROUP;
+        let place = match self.places.get(&group) {
+            Some(place) => *place,
+            None => self.add_group(group),
+        };
+        let line = &mut self.groups[place as usize][(number % LINES_PER_GROUP) as usize];
         let buffer = self.buffers.get_mut(address::in_buffer(number * LINE_BYTES).0);
         if line.latest_block != self.block {
             let follows = self.block == 1 || (line.is_common && line.latest_block + 1 == self.block);

@@ -19,23 +19,33 @@ impl Lines {
         self.highest = 0;
     }
 
+    #[inline(always)]
     pub fn cover(&mut self, spans: &Spans) {
         self.clear();
         for span in spans.iter() {
             let bytes = spans.bytes * if span.is_broadcast { 1 } else { span.lanes };
-            (span.address / SECTOR_BYTES..=span.address.saturating_add(bytes as u64 - 1) / SECTOR_BYTES)
-                .for_each(|sector| self.add(sector));
+            let (mut first, last) =
+                (span.address / SECTOR_BYTES, span.address.saturating_add(bytes as u64 - 1) / SECTOR_BYTES);
+            while first <= last {
+                let end = last.min(first | 3);
+                self.add_sectors(first / 4, 0xf >> (3 - end % 4) & 0xf << (first % 4));
+                first = end + 1;
+            }
         }
     }
 
     #[inline(always)]
     pub fn add(&mut self, sector: u64) {
-        let (line, bit) = (sector / 4, 1 << (sector % 4));
+        self.add_sectors(sector / 4, 1 << (sector % 4));
+    }
+
+    #[inline(always)]
+    fn add_sectors(&mut self, line: u64, added: u8) {
         let known = if line > self.highest { None } else { self.lines.iter_mut().rfind(|(known, _)| *known == line) };
         match known {
-            Some((_, sectors)) => *sectors |= bit,
+            Some((_, sectors)) => *sectors |= added,
             None => {
-                self.lines.push((line, bit));
+                self.lines.push((line, added));
                 self.highest = self.highest.max(line);
             }
         }
@@ -59,6 +69,7 @@ pub fn count(sectors: u8) -> u32 {
 /// The passes that the 32 banks need, and the fewest that an access of this width can take.
 ///
 /// A pass serves 128 bytes' worth of lanes, or twice the lanes where each pair of them shares an address.
+#[inline(always)]
 pub fn wavefronts(spans: &Spans, may_pair: bool) -> (f64, f64) {
     let (Spans { addresses, mask, repeating, .. }, unit, is_one) = (*spans, spans.bytes.clamp(4, 16), spans.is_one());
     if is_one && unit == 4 {
@@ -78,6 +89,39 @@ pub fn wavefronts(spans: &Spans, may_pair: bool) -> (f64, f64) {
         }
     }
     (f64::from(all), f64::from(ideal))
+}
+
+/// Each instruction's latest pattern of addresses, with its wavefronts. A loop mostly repeats the pattern, and any
+/// shift by a multiple of the widest access only renumbers the banks.
+pub struct Patterns(Vec<Option<Box<Pattern>>>);
+
+struct Pattern {
+    offsets: Lanes<u64>,
+    /// The mask, and the size of each lane's access.
+    form: (Mask, usize),
+    wavefronts: (f64, f64),
+}
+
+impl Patterns {
+    pub fn new(instructions: usize) -> Self {
+        Self((0..instructions).map(|_| None).collect())
+    }
+
+    #[inline(always)]
+    pub fn wavefronts(&mut self, id: usize, spans: &Spans, count: impl FnOnce() -> (f64, f64)) -> (f64, f64) {
+        let start = spans.addresses[spans.mask.trailing_zeros() as usize % LANES] & !15;
+        let (offsets, form) = (per_lane(|lane| spans.addresses[lane].wrapping_sub(start)), (spans.mask, spans.bytes));
+        let differences =
+            |known: &Pattern| known.offsets.iter().zip(&offsets).fold(0, |any, (old, new)| any | old ^ new);
+        match &mut self.0[id] {
+            Some(known) if known.form == form && differences(known) == 0 => known.wavefronts,
+            Some(other) => {
+                **other = Pattern { offsets, form, wavefronts: count() };
+                other.wavefronts
+            }
+            none => none.insert(Box::new(Pattern { offsets, form, wavefronts: count() })).wavefronts,
+        }
+    }
 }
 
 /// The largest number of distinct addresses in one bank.

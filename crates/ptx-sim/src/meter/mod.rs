@@ -10,9 +10,10 @@ use rustc_hash::FxHashMap;
 
 use self::cache::Cache;
 pub use self::cache::L1;
-use self::coalescing::Lines;
 pub use self::coalescing::{LINE_BYTES, SECTOR_BYTES};
+use self::coalescing::{Lines, Patterns};
 pub use self::counts::{BlockTally, BufferUse, Count, Counts};
+use self::requests::Latencies;
 pub use self::requests::{Direction, Request};
 pub use self::timer::Time;
 use self::timer::Timer;
@@ -59,6 +60,8 @@ pub struct Meter<'a> {
     cache: Cache,
     /// The lines of the current access.
     lines: Lines,
+    patterns: Patterns,
+    latencies: Latencies,
     atomic_lines: FxHashMap<u64, AtomicContention>,
     block: Sampled,
     blocks_run: usize,
@@ -83,6 +86,8 @@ impl<'a> Meter<'a> {
             timers: vec![Timer::new(rows); warps],
             cache: Cache::new(l1, buffers),
             lines: Lines::default(),
+            patterns: Patterns::new(costs.len()),
+            latencies: Latencies::of(device),
             atomic_lines: FxHashMap::default(),
             block: Sampled::default(),
             blocks_run: 0,
@@ -164,6 +169,7 @@ impl<'a> Meter<'a> {
         );
     }
 
+    #[inline(always)]
     pub fn branch(&mut self, warp: usize, routine: usize, block: &Block, mask: Mask) {
         self.note_run(block.id, mask);
         let condition = block.end.reads().map(|register| self.first_rows[routine] + register.id as usize);

@@ -5,7 +5,7 @@ use super::coalescing::{LINE_BYTES, SECTOR_BYTES, count, max_lanes_alike, wavefr
 use super::counts::Count;
 use super::timer::{Pending, Time};
 use crate::address::Space;
-use crate::device::Pipe;
+use crate::device::{Device, Pipe};
 use crate::registers::{LANES, lanes, mask_of, per_lane};
 use crate::sass::Access;
 use crate::spans::Spans;
@@ -35,16 +35,38 @@ pub struct Request<'a> {
     pub is_matrix: bool,
 }
 
+/// The times of an access that needs one pass, and what each cycle in the queue adds to them.
+pub struct Latencies {
+    on_chip: Time,
+    per_cycle_on_chip: Time,
+    /// The first is for a hit in L1, and the second for a miss.
+    off_chip: [Time; 2],
+    per_cycle_off_chip: Time,
+}
+
+impl Latencies {
+    pub fn of(device: &Device) -> Self {
+        let (latency, per_cycle_on_chip) = (&device.latency_cycles, Time([1.0, 1.0, 1.0, 0.0]));
+        Self {
+            on_chip: per_cycle_on_chip.scaled(device.pipes.l1.latency),
+            per_cycle_on_chip,
+            off_chip: [Time([latency.l1, latency.l1, 0.0, 0.0]), Time([latency.dram, latency.l2, 0.0, 0.0])],
+            per_cycle_off_chip: Time([1.0, 1.0, 0.0, 0.0]),
+        }
+    }
+}
+
 impl Meter<'_> {
     /// `id` identifies the instruction that makes the request.
+    #[inline(always)]
     pub fn count(&mut self, warp: usize, id: usize, request: Request) {
         if request.spans.mask == 0 {
             return;
         }
         let change = self.costs[id].access;
         let latency = match request.space {
-            Space::Shared => self.shared(request, change),
-            Space::Global => self.global(request, change),
+            Space::Shared => self.shared(id, request, change),
+            Space::Global => self.global(id, request, change),
             Space::Local => self.local(warp, request),
             Space::Constant if self.costs[id].instructions == 0.0 => return,
             Space::Constant => self.constant(request.spans),
@@ -59,27 +81,34 @@ impl Meter<'_> {
         });
     }
 
+    #[inline(always)]
     fn on_chip(&self, passes: f64) -> Time {
-        let l1 = &self.device.pipes.l1;
-        let cycles = l1.latency + (passes - 1.0).max(0.0) * 2.0 * l1.cycles;
-        Time([cycles, cycles, cycles, 0.0])
+        let Latencies { on_chip, per_cycle_on_chip, .. } = &self.latencies;
+        *on_chip + per_cycle_on_chip.scaled((passes - 1.0).max(0.0) * 2.0 * self.device.pipes.l1.cycles)
     }
 
-    fn shared(&mut self, request: Request, change: Access) -> Time {
+    #[inline(always)]
+    fn shared(&mut self, id: usize, request: Request, change: Access) -> Time {
         let spans = &request.spans;
         let (passes, ideal) = match (request.direction, change) {
             (_, Access::Absorbed) => return self.on_chip(1.0),
-            (_, Access::Widened { shift, bytes }) => {
+            (_, Access::Widened { bytes, .. }) if spans.is_broadcast() => {
+                let mut widened = *spans;
+                widened.bytes = bytes;
+                wavefronts(&widened, true)
+            }
+            (_, Access::Widened { shift, bytes }) => self.patterns.wavefronts(id, spans, || {
                 let addresses = per_lane(|lane| spans.addresses[lane].wrapping_add_signed(shift));
                 wavefronts(&Spans::new(&addresses, spans.mask, bytes), true)
-            }
+            }),
             (Direction::Atomic { is_float }, Access::AsWritten) => {
                 let in_one_bank = max_lanes_alike(spans, |address| address % LINE_BYTES);
                 // A float sum is a loop of a load and a compare-and-swap, in which one contender wins each round.
                 let rounds = if is_float { 2.5 + max_lanes_alike(spans, |address| address) / 2.0 } else { 1.0 };
                 (in_one_bank * rounds, if is_float { 3.0 } else { 1.0 })
             }
-            _ => wavefronts(spans, !request.is_matrix),
+            _ if spans.is_one() => wavefronts(spans, !request.is_matrix),
+            _ => self.patterns.wavefronts(id, spans, || wavefronts(spans, !request.is_matrix)),
         };
         let counts = &mut self.counts;
         counts[Pipe::L1] += passes;
@@ -104,7 +133,8 @@ impl Meter<'_> {
         self.on_chip(passes)
     }
 
-    fn global(&mut self, request: Request, change: Access) -> Time {
+    #[inline(always)]
+    fn global(&mut self, id: usize, request: Request, change: Access) -> Time {
         let spans = &request.spans;
         self.lines.cover(spans);
         let (sectors, counts) = (self.lines.sectors(), &mut self.counts);
@@ -123,8 +153,10 @@ impl Meter<'_> {
             0.0
         } else if self.lines.all().len() == 1 && spans.bytes <= 4 {
             1.0
-        } else {
+        } else if spans.is_one() {
             wavefronts(spans, true).0
+        } else {
+            self.patterns.wavefronts(id, spans, || wavefronts(spans, true)).0
         };
         self.through_l1(request, in_banks)
     }
@@ -159,6 +191,7 @@ impl Meter<'_> {
     }
 
     /// L1 is write-through, so every store goes on to L2, as do the loads that miss.
+    #[inline(always)]
     fn through_l1(&mut self, request: Request, in_banks: f64) -> Time {
         let stores = request.direction == Direction::Store;
         let (mut onward_sectors, mut onward_lines) = (0, 0);
@@ -175,9 +208,9 @@ impl Meter<'_> {
         self.off_chip(onward_lines > 0, passes.max(1.0))
     }
 
+    #[inline(always)]
     fn off_chip(&self, misses: bool, passes: f64) -> Time {
-        let (latency, queued) = (&self.device.latency_cycles, (passes - 1.0) * 2.0 * self.device.pipes.l1.cycles);
-        let (from_dram, from_l2) = if misses { (latency.dram, latency.l2) } else { (latency.l1, latency.l1) };
-        Time([from_dram + queued, from_l2 + queued, 0.0, 0.0])
+        let Latencies { off_chip, per_cycle_off_chip, .. } = &self.latencies;
+        off_chip[usize::from(misses)] + per_cycle_off_chip.scaled((passes - 1.0) * 2.0 * self.device.pipes.l1.cycles)
     }
 }

@@ -15,6 +15,7 @@ const MAX_LOADS_IN_FLIGHT: usize = 16;
 /// A number of cycles, under each of four assumptions. Whether L2 holds the data is known only for the whole launch,
 /// and the last two tell the stall reasons apart.
 #[derive(Clone, Copy, Debug, Default)]
+#[repr(align(32))]
 pub struct Time(pub [f64; 4]);
 
 impl Time {
@@ -28,8 +29,9 @@ impl Time {
         Self(from_fn(|at| if self.0[at] > other.0[at] { self.0[at] } else { other.0[at] }))
     }
 
+    #[inline(always)]
     pub fn scaled(self, factor: f64) -> Self {
-        Self(self.0.map(|cycles| cycles * factor))
+        Self(from_fn(|at| self.0[at] * factor))
     }
 }
 
@@ -111,6 +113,7 @@ impl Timer {
     }
 
     /// Returns the time at which the access starts, given that its operands are ready at `start`.
+    #[inline(always)]
     fn start_access(&mut self, mut start: Time, access: Pending) -> Time {
         let (stored, slot) = (&mut self.stored[usize::from(access.is_global)], self.loads_issued % MAX_LOADS_IN_FLIGHT);
         if access.is_store || access.is_copy {
@@ -130,6 +133,7 @@ impl Timer {
         start
     }
 
+    #[inline(always)]
     pub fn branch(&mut self, share: f64, condition: Option<usize>, latency: f64) {
         self.branches_due += share;
         let decided = condition.map_or(self.fence, |row| self.ready[row]);
@@ -141,6 +145,7 @@ impl Timer {
         }
     }
 
+    #[inline(always)]
     pub fn wait_until(&mut self, time: Time) {
         self.clock = self.clock.max(time);
         self.fence = self.clock;

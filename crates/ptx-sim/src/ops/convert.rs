@@ -27,7 +27,7 @@ pub fn decode(decoder: &mut Decoder) -> Decoded {
                 Space::Global => decoder.by_width(of, |[a]| a),
                 Space::Shared | Space::Local if to_own => decoder.lanewise(of, |[a]: [u32; 1]| a),
                 _ => {
-                    let window = space.generic(0);
+                    let window = space.window();
                     decoder.lanewise(of, move |[a]: [u32; 1]| window | u64::from(a))
                 }
             }

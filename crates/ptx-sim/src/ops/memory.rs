@@ -26,6 +26,8 @@ pub struct Transfer {
     pub lanes: Mask,
     /// Parameters are registers or operands on the device, so accessing them costs nothing.
     pub is_parameter: bool,
+    /// Where one value lies in constant memory, if that is known before the launch.
+    pub constant_offset: Option<u32>,
     pub bypasses_l1: bool,
     /// A volatile load may be polling for another thread's store.
     pub is_volatile: bool,
@@ -43,6 +45,7 @@ impl Transfer {
             values,
             lanes: ALL_LANES,
             is_parameter: false,
+            constant_offset: None,
             bypasses_l1: false,
             is_volatile: false,
             is_read_only: false,
@@ -140,7 +143,12 @@ fn transfer(decoder: &mut Decoder) -> Decoded {
         (place(decoder, space)?, values)
     };
     let plain = Transfer::plain(place, element, counted(values, count)?);
-    let transfer = Transfer { is_parameter, bypasses_l1, is_volatile, is_read_only, ..plain };
+    let address = decoder.names.constant(place.base).map(|base| base.wrapping_add(place.offset));
+    let is_fixed = |address: &u64| {
+        count == 1 && Space::of(*address) == Space::Constant && address.is_multiple_of(plain.bytes() as u64)
+    };
+    let constant_offset = address.filter(is_fixed).map(|address| address as u32);
+    let transfer = Transfer { constant_offset, is_parameter, bypasses_l1, is_volatile, is_read_only, ..plain };
     Ok(if stores { Action::Store(transfer) } else { Action::Load(transfer) })
 }
 

@@ -128,6 +128,11 @@ impl<'a> Names<'a> {
         register
     }
 
+    pub fn constant(&self, register: Register) -> Option<u64> {
+        let at = self.presets.binary_search_by_key(&register.id, |(own, _)| own.id).ok()?;
+        if let Preset::Constant(bits) = self.presets[at].1 { Some(bits) } else { None }
+    }
+
     /// The two registers that stand for one of 128 bits.
     pub fn halves(&mut self, name: &str) -> Option<[Operand; 2]> {
         let (scope, Meaning::Register { bytes: 16, .. }) = self.find(name)? else { return None };
