@@ -35,6 +35,7 @@ mod scopes;
 mod servers;
 mod shards;
 mod sim;
+mod sim_programs;
 mod snapshots;
 mod sources;
 mod steps;

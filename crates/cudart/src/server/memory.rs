@@ -68,7 +68,7 @@ impl Runtime<'_> {
                 if self.graphs.is_capturing(stream) { Ok(()) } else { self.free(address, &[Memory::Device]) }
             }
             ("cudaHostRegister", &[address, bytes]) => {
-                require(address != 0 && bytes != 0, Code::InvalidValue)?;
+                require(address != 0 && (1..=MEMORY_BYTES).contains(&bytes), Code::InvalidValue)?;
                 require(self.memory_at(address) == Memory::Pageable, Code::HostMemoryAlreadyRegistered)?;
                 self.allocations.all.insert(address, (Memory::Registered, bytes));
                 Ok(())

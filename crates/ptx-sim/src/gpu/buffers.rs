@@ -178,6 +178,16 @@ impl Buffers {
         (self.freed.len(), self.freed.iter().map(stored).sum())
     }
 
+    /// The room that all buffers would take if these were stored in full, or zero if they already are.
+    pub fn stored_bytes_with(&self, written: &[usize]) -> u64 {
+        let stored = |buffer: &Buffer| buffer.content.stored().len() as u64;
+        let added = written.iter().collect::<BTreeSet<_>>().into_iter().map(|index| &self.memory.buffers[*index]);
+        match added.map(|buffer| buffer.bytes - stored(buffer)).sum() {
+            0 => 0,
+            added => self.memory.buffers.iter().map(stored).fold(added, u64::saturating_add),
+        }
+    }
+
     pub fn release(&mut self, is_needed: impl Fn(usize) -> bool) {
         for index in self.freed.extract_if(.., |buffer| !is_needed(*buffer)) {
             if let Some(address) = self.states[index].host_address.take() {

@@ -20,7 +20,7 @@ const ALWAYS_HASHED_BYTES: u64 = 4096;
 pub struct Memo {
     /// The buffers that each operation's latest result depended on, by its key.
     inputs: FxHashMap<u64, Vec<usize>>,
-    /// The new versions of the written buffers, by the digest of an operation and its inputs' versions.
+    /// The new versions of the altered buffers, by the digest of an operation and its inputs' versions.
     results: FxHashMap<u64, Vec<(usize, u64)>>,
 }
 
@@ -85,7 +85,7 @@ impl Memo {
     }
 
     fn learn(&mut self, operation: &Operation, done: Option<Done>, buffers: &mut Buffers) {
-        let Some(Done { read, written, instructions, is_repeatable }) = done else {
+        let Some(Done { read, written, altered, instructions, is_repeatable }) = done else {
             for &buffer in operation.writes.iter() {
                 buffers.states[buffer].version = buffers.fresh_version();
                 buffers.states[buffer].is_unreal = true;
@@ -103,7 +103,7 @@ impl Memo {
             buffers.states[buffer].is_worth_hashing = buffers.memory.buffers[buffer].bytes <= affordable;
         }
         let mut result = Vec::new();
-        for &buffer in &written {
+        for buffer in altered {
             let version = buffers.content_version(buffer).unwrap_or_else(|| digest((before, buffer)));
             (buffers.states[buffer].version, buffers.states[buffer].is_unreal) = (version, is_unreal);
             result.push((buffer, version));

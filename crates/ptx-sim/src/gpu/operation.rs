@@ -11,6 +11,9 @@ use crate::{Fault, grid};
 /// Copying this many bytes takes about as long as one warp instruction.
 const BYTES_PER_INSTRUCTION: u64 = 32;
 
+/// A device has far more memory than a CI runner, and running out would end perfgate with no report.
+const MAX_STORED_BYTES: u64 = 16 << 30;
+
 /// Work that the CPU does in a kernel's place. It gets its inputs' rows and its output's, packed.
 pub struct Task {
     pub name: String,
@@ -49,6 +52,8 @@ pub struct Operation {
 pub struct Done {
     pub read: Vec<usize>,
     pub written: Vec<usize>,
+    /// The written buffers whose content may not be what it was.
+    pub altered: Vec<usize>,
     pub instructions: u64,
     /// Doing it again on the same memory would add nothing.
     pub is_repeatable: bool,
@@ -126,6 +131,14 @@ impl Values {
         options: &Options,
     ) -> Result<Option<Done>, Fault> {
         let left = options.value_budget.saturating_sub(self.instructions);
+        let is_lazy = matches!(&operation.work, Work::Fill(to, _) if to.is_whole);
+        if !is_lazy && buffers.stored_bytes_with(&operation.writes) > MAX_STORED_BYTES {
+            let message = format!(
+                "its values would take over {} GiB; give the program a smaller problem",
+                MAX_STORED_BYTES >> 30
+            );
+            return Err(message.into());
+        }
         let instructions = match &operation.work {
             Work::Write(to, data) => {
                 buffers.write(*to, data);
@@ -155,7 +168,7 @@ impl Values {
             Work::Launch(bound) => return self.launch(bound, buffers, left, options),
         };
         let (read, written) = (operation.reads.to_vec(), operation.writes.to_vec());
-        Ok(Some(Done { read, written, instructions, is_repeatable: true }))
+        Ok(Some(Done { read, altered: written.clone(), written, instructions, is_repeatable: true }))
     }
 
     fn launch(
@@ -181,8 +194,8 @@ impl Values {
             return Ok(None);
         }
         computed.read.extend(kernel.constants.iter().map(|(buffer, _)| buffer));
-        let [read, written] =
-            [computed.read, computed.written].map(|all| all.into_iter().filter(|own| *own != WORKSPACE).collect());
-        Ok(Some(Done { read, written, instructions: computed.instructions, is_repeatable }))
+        let [read, written, altered] = [computed.read, computed.written, computed.altered]
+            .map(|all| all.into_iter().filter(|own| *own != WORKSPACE).collect());
+        Ok(Some(Done { read, written, altered, instructions: computed.instructions, is_repeatable }))
     }
 }

@@ -26,9 +26,10 @@ const MAX_UNCOMMITTED_BYTES: usize = 1 << 20;
 #[derive(Default)]
 pub struct Computed {
     pub instructions: u64,
-    /// The buffers that were read, and those that were written.
+    /// The buffers that were read, those that were written, and those of them that got other bytes than they had.
     pub read: BTreeSet<usize>,
     pub written: BTreeSet<usize>,
+    pub altered: BTreeSet<usize>,
     pub printed: Vec<u8>,
     pub stray: Option<String>,
     /// The launch was given up, because it ran past its budget.
@@ -45,7 +46,7 @@ impl Computed {
                 self.written.insert(buffer);
             }
         }
-        output.overlay.commit(memory);
+        output.overlay.commit(memory, &mut self.altered);
         self.instructions += std::mem::take(&mut output.instructions);
         self.printed.append(&mut output.printed);
         self.stray = self.stray.take().or(output.stray.take());

@@ -1,5 +1,7 @@
 //! Where a warp's addresses lead, and the bytes that go to and from there. Every access is checked.
 
+use std::ops::Range;
+
 use super::stack::Stack;
 use super::{Machine, Peers, Stop, block};
 use crate::address::{self, Space};
@@ -36,32 +38,22 @@ pub enum Region {
 #[repr(C, align(32))]
 pub struct Part {
     pub offsets: Lanes<u32>,
-    /// The offset of the first lane.
-    pub first: u32,
     pub region: Region,
     pub mask: Mask,
 }
 
 impl Part {
+    /// The runs of adjacent lanes whose bytes are adjacent too.
     #[inline(always)]
-    fn first_lane(&self) -> usize {
-        self.mask.trailing_zeros() as usize % LANES
-    }
-
-    /// Whether the lanes are adjacent, and their bytes are too.
-    #[inline(always)]
-    fn is_contiguous(&self, bytes: u32) -> bool {
-        let (numbers, run) = (lane_numbers(), self.mask >> self.first_lane());
-        let start = self.first.wrapping_sub(self.first_lane() as u32 * bytes);
-        run & run.wrapping_add(1) == 0
-            && self.all(|lane| self.offsets[lane].wrapping_sub(numbers[lane].wrapping_mul(bytes)) ^ start)
-    }
-
-    /// Whether `difference` is zero in all the part's lanes.
-    #[inline(always)]
-    fn all(&self, difference: impl Fn(usize) -> u32) -> bool {
-        let words = per_lane(difference);
-        if self.mask == ALL_LANES { are_zero(&words) } else { self.mask & mask_of(|lane| words[lane] != 0) == 0 }
+    fn runs(&self, bytes: u32) -> impl Iterator<Item = Range<usize>> {
+        let follows = |lane: usize| self.offsets[(lane + 1) % LANES] == self.offsets[lane].wrapping_add(bytes);
+        let (joined, mut left) = (mask_of(follows) & self.mask >> 1, u64::from(self.mask));
+        std::iter::from_fn(move || {
+            let first = Some(left.trailing_zeros() as usize).filter(|first| *first < LANES)?;
+            let end = first + 1 + (joined >> first).trailing_ones() as usize;
+            left &= u64::MAX << end;
+            Some(first..end)
+        })
     }
 }
 
@@ -177,14 +169,13 @@ impl Access<'_, '_> {
             let high = |lane: usize| high[lane].wrapping_sub((low[lane] < from as u32).into());
             faults = per_lane(|lane| faults[lane] | high(lane) ^ (from >> 32) as u32);
         }
-        let mut part = Part { offsets, first: address.wrapping_sub(start) as u32, region, mask };
+        let mut part = Part { offsets, region, mask };
         if !are_zero(&faults) {
             part.mask &= mask_of(|lane| faults[lane] == 0);
         }
         if let Region::Local = region {
             let (numbers, stride) = (lane_numbers(), self.stack.stride as u32);
             part.offsets = per_lane(|lane| offsets[lane].wrapping_add(numbers[lane].wrapping_mul(stride)));
-            part.first = part.first.wrapping_add(first as u32 * stride);
         }
         if part.mask >> first & 1 == 1 { Some(part) } else { None }
     }
@@ -192,42 +183,33 @@ impl Access<'_, '_> {
     /// Reads the part's lanes of `data`, and leaves the others as they are.
     #[inline(always)]
     pub fn gather<const BYTES: usize>(&mut self, part: &Part, data: &mut Lanes<[u8; BYTES]>) -> Result<(), Stop> {
-        let (first_lane, first) = (part.first_lane(), part.first);
-        let is_contiguous = part.is_contiguous(BYTES as u32);
-        let stored = match self.stored(part, BYTES)? {
-            Ok(stored) => stored,
-            Err((buffer, start)) => {
-                let (overlay, content) = (&self.machine.output.overlay, &self.memory.buffers[buffer].content);
-                if let Content::Byte(byte) = content
-                    && part.mask == ALL_LANES
-                    && overlay.uses[buffer].written.is_empty()
-                {
-                    *data = [[*byte; BYTES]; LANES];
-                    return Ok(());
-                }
-                if is_contiguous {
-                    let run = &mut data[first_lane..][..part.mask.count_ones() as usize];
-                    overlay.read(content, buffer, start + first as usize, run.as_flattened_mut());
-                    return Ok(());
-                }
-                let mut before = None;
-                for lane in lanes(part.mask) {
-                    match before.replace(lane) {
-                        Some(before) if part.offsets[before] == part.offsets[lane] => data[lane] = data[before],
-                        _ => overlay.read(content, buffer, start + part.offsets[lane] as usize, &mut data[lane]),
-                    }
+        let (buffer, start) = match self.stored(part, BYTES)? {
+            Ok(stored) => {
+                let (elements, indices) =
+                    (stored.as_chunks::<BYTES>().0, per_lane(|lane| part.offsets[lane] / BYTES as u32));
+                if part.mask == ALL_LANES {
+                    (0..LANES).for_each(|lane| data[lane] = elements[indices[lane] as usize]);
+                } else {
+                    lanes(part.mask).for_each(|lane| data[lane] = elements[indices[lane] as usize]);
                 }
                 return Ok(());
             }
+            Err(place) => place,
         };
-        let elements = stored.as_chunks::<BYTES>().0;
-        if part.mask != ALL_LANES {
-            lanes(part.mask).for_each(|lane| data[lane] = elements[part.offsets[lane] as usize / BYTES]);
-        } else if is_contiguous {
-            data.copy_from_slice(&elements[first as usize / BYTES..][..LANES]);
-        } else {
-            for (own, offset) in data.iter_mut().zip(per_lane(|lane| part.offsets[lane] / BYTES as u32)) {
-                *own = elements[offset as usize];
+        let (overlay, content) = (&self.machine.output.overlay, &self.memory.buffers[buffer].content);
+        if let Content::Byte(byte) = content
+            && part.mask == ALL_LANES
+            && overlay.uses[buffer].written.is_empty()
+        {
+            *data = [[*byte; BYTES]; LANES];
+            return Ok(());
+        }
+        for run in part.runs(BYTES as u32) {
+            let offset = start + part.offsets[run.start] as usize;
+            // A size that is known spares the call to copy.
+            match &mut data[run] {
+                [one] => overlay.read(content, buffer, offset, one),
+                several => overlay.read(content, buffer, offset, several.as_flattened_mut()),
             }
         }
         Ok(())
@@ -260,8 +242,6 @@ impl Access<'_, '_> {
     /// Where lanes write to one address, the last of them wins. Returns false for memory that is read-only.
     #[inline(always)]
     pub fn scatter<const BYTES: usize>(&mut self, part: &Part, data: &Lanes<[u8; BYTES]>) -> Result<bool, Stop> {
-        let (first_lane, first) = (part.first_lane(), part.first);
-        let is_contiguous = part.is_contiguous(BYTES as u32);
         let elements = match part.region {
             Region::Shared => self.block.shared.as_chunks_mut::<BYTES>().0,
             Region::Local => self.stack.bytes.as_chunks_mut::<BYTES>().0,
@@ -271,19 +251,18 @@ impl Access<'_, '_> {
                 if overlay.use_of(buffer).is_reduced {
                     return Err(Stop::Communicates);
                 }
-                if is_contiguous {
-                    let run = &data[first_lane..][..part.mask.count_ones() as usize];
-                    overlay.write(content, buffer, start + first as usize, run.as_flattened());
-                } else {
-                    for lane in lanes(part.mask) {
-                        overlay.write(content, buffer, start + part.offsets[lane] as usize, &data[lane]);
+                for run in part.runs(BYTES as u32) {
+                    let offset = start + part.offsets[run.start] as usize;
+                    match &data[run] {
+                        [one] => overlay.write(content, buffer, offset, one),
+                        several => overlay.write(content, buffer, offset, several.as_flattened()),
                     }
                 }
                 return Ok(true);
             }
         };
-        if is_contiguous && part.mask == ALL_LANES {
-            elements[first as usize / BYTES..][..LANES].copy_from_slice(data);
+        if part.mask == ALL_LANES {
+            (0..LANES).for_each(|lane| elements[part.offsets[lane] as usize / BYTES] = data[lane]);
         } else {
             lanes(part.mask).for_each(|lane| elements[part.offsets[lane] as usize / BYTES] = data[lane]);
         }
@@ -296,7 +275,7 @@ impl Access<'_, '_> {
         let offset = usize::try_from(address.wrapping_sub(start)).ok().filter(|offset| *offset < size)?;
         let first = (offset + if let Region::Local = region { lane * self.stack.stride } else { 0 }) as u32;
         let mut data = [[0]; LANES];
-        self.gather(&Part { region, mask: 1, offsets: [first; LANES], first }, &mut data).ok()?;
+        self.gather(&Part { region, mask: 1, offsets: [first; LANES] }, &mut data).ok()?;
         Some(data[0][0])
     }
 
@@ -306,7 +285,9 @@ impl Access<'_, '_> {
             return Err(Stop::Communicates);
         }
         let digest = self.polled.get_or_insert(0);
-        for value in found.chain([u64::from(part.first) << 32 | u64::from(part.mask)]) {
+        for value in found
+            .chain([u64::from(part.offsets[part.mask.trailing_zeros() as usize % LANES]) << 32 | u64::from(part.mask)])
+        {
             *digest = (digest.rotate_left(23) ^ value).wrapping_mul(0x9e37_79b9_7f4a_7c15);
         }
         Ok(())

@@ -80,7 +80,7 @@ impl State<'_> {
                 if let Some((meter, time)) = self.meter.as_mut().zip(time) {
                     meter.wait_until(index, time);
                 }
-                warps[index].barrier = None;
+                (warps[index].barrier, warps[index].has_passed_barrier) = (None, true);
                 let Some(frame) = warps[index].frames.last_mut() else { continue };
                 for path in frame.paths.all().iter().filter(|path| path.state == paths::State::AtBarrier(id as u8)) {
                     let block = &program.routines[frame.routine].blocks[path.block];

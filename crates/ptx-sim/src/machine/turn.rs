@@ -8,6 +8,7 @@ use super::polls::Polls;
 use super::warp::{Frame, Warp};
 use super::{Machine, Peers, Stop, atomic, block, transfer};
 use crate::Fault;
+use crate::address::Space;
 use crate::memory::Memory;
 use crate::ops::{Action, Call};
 use crate::program::{End, Instruction};
@@ -37,6 +38,9 @@ pub fn take_turn<'a>(
 ) -> Result<u64, Stop> {
     let began = warp.executed;
     let end = began + if state.meter.is_some() { TURN_INSTRUCTIONS } else { UNMETERED_TURN_INSTRUCTIONS };
+    // On the device, warps leave a barrier together. Many kernels count on that, and read shared memory which another
+    // warp is about to overwrite. So a warp's first turn after a barrier ends at its first store there.
+    let defers_store = std::mem::take(&mut warp.has_passed_barrier) && state.meter.is_none();
     warp.polls.start_turn();
     while warp.executed < end && warp.barrier.is_none() {
         let Some(frame) = warp.frames.last_mut() else { break };
@@ -46,13 +50,15 @@ pub fn take_turn<'a>(
         };
         let mut access =
             Access { machine, block: state, memory, warp: warp.index, stack: &mut warp.stack, polled: None };
-        let mut position = Position { executed: warp.executed, line: warp.line, exited: warp.exited };
+        let mut position = Position { executed: warp.executed, line: warp.line, exited: warp.exited, defers_store };
         let call = run(&mut access, frame, path, &mut position, &mut warp.polls, end)?;
-        Position { executed: warp.executed, line: warp.line, exited: warp.exited } = position;
+        Position { executed: warp.executed, line: warp.line, exited: warp.exited, .. } = position;
         if let Some((call, callers)) = call {
             warp.call(machine, state, memory, call, callers)?;
         }
-        if warp.polls.has_repeated() && matches!(machine.peers, Peers::InOrder) {
+        if position.defers_store != defers_store
+            || (warp.polls.has_repeated() && matches!(machine.peers, Peers::InOrder))
+        {
             break;
         }
     }
@@ -63,6 +69,7 @@ struct Position {
     executed: u64,
     line: u32,
     exited: Mask,
+    defers_store: bool,
 }
 
 /// Follows a path for as long as it leads the warp. Returns the call that it has come to, if any.
@@ -82,6 +89,12 @@ fn run<'a>(
             if let (Action::Compute(_), None, None) = (&instruction.action, instruction.guard, &access.block.meter) {
                 at += compute_run(&block.instructions[at..], &mut frame.registers, lanes);
                 continue;
+            }
+            if position.defers_store && may_store_shared(&instruction.action) {
+                position.defers_store = false;
+                position.executed += (at - first) as u64;
+                frame.paths.add(Path { block: index, instruction: at, mask: lanes, state: State::Ready });
+                return Ok(None);
             }
             let mask = instruction.guard.map_or(lanes, |guard| lanes & frame.registers.holds(guard));
             let stop = if mask == 0 { None } else { step(access, frame, instruction, mask, position.executed)? };
@@ -148,6 +161,11 @@ fn run<'a>(
         }
         (index, first) = (target, 0);
     }
+}
+
+#[inline(always)]
+fn may_store_shared(action: &Action) -> bool {
+    matches!(action, Action::Store(store) if matches!(store.place.space, None | Some(Space::Shared)) && !store.is_parameter)
 }
 
 /// Runs the plain arithmetic at the start of `instructions`, and returns how much there was. A loop this small keeps

@@ -36,6 +36,7 @@ pub struct Warp {
     pub stack: Stack,
     /// The barrier at which all its lanes wait.
     pub barrier: Option<usize>,
+    pub has_passed_barrier: bool,
     /// The line of the latest branch or barrier.
     pub line: u32,
     pub exited: Mask,
@@ -52,6 +53,7 @@ impl Warp {
             ended: None,
             stack: Stack::default(),
             barrier: None,
+            has_passed_barrier: false,
             line: 0,
             exited: 0,
             polls: Polls::default(),

@@ -3,6 +3,7 @@
 //! A sample's changes are thrown away. Those of blocks that ran side by side are committed in the order of the grid, so
 //! that the result does not depend on which core was first.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 
 use rustc_hash::FxHashMap;
@@ -131,39 +132,44 @@ impl Overlay {
         }) as usize
     }
 
-    /// Moves the changes into `memory`.
-    pub fn commit(&mut self, memory: &mut Memory) {
-        let buffer_of = |line: &Line| address::in_buffer(line.address).0;
+    /// Moves the changes into `memory`, and adds the buffers whose content is not what it was to `altered`.
+    pub fn commit(&mut self, memory: &mut Memory, altered: &mut BTreeSet<usize>) {
         let mut targets = FxHashMap::default();
         for (index, (buffer, used)) in memory.buffers.iter_mut().zip(&self.uses).enumerate() {
             if used.is_changed() {
-                targets.insert(index, buffer.stored_mut());
+                targets.insert(index, (buffer.stored_mut(), used.is_reduced || altered.contains(&index)));
             }
         }
         for line in &self.lines {
-            let Some(target) = targets.get_mut(&buffer_of(line)) else { continue };
-            let target = &mut target[address::in_buffer(line.address).1 as usize..];
+            let (buffer, offset) = address::in_buffer(line.address);
+            let Some((target, is_altered)) = targets.get_mut(&buffer) else { continue };
+            let mut copy = |part: Range<usize>| {
+                let (old, new) = (&mut target[offset as usize..][part.clone()], &line.bytes[part]);
+                *is_altered = *is_altered || old != new;
+                old.copy_from_slice(new);
+            };
             if line.dirty == u128::MAX {
-                target[..LINE_BYTES].copy_from_slice(&line.bytes);
+                copy(0..LINE_BYTES);
                 continue;
             }
             let mut dirty = line.dirty;
             while dirty != 0 {
                 let start = dirty.trailing_zeros() as usize;
                 let end = start + (dirty >> start).trailing_ones() as usize;
-                target[start..end].copy_from_slice(&line.bytes[start..end]);
+                copy(start..end);
                 dirty &= u128::MAX.unbounded_shl(end as u32);
             }
         }
         for Reduction { buffer, offset, operand, update } in &self.reductions {
-            if let Some(target) = targets.get_mut(&(*buffer as usize)) {
+            if let Some((target, _)) = targets.get_mut(&(*buffer as usize)) {
                 update.apply_to(&mut target[*offset..], *operand, 0, Space::Global);
             }
         }
+        altered.extend(targets.into_iter().filter(|(_, (_, is_altered))| *is_altered).map(|(buffer, _)| buffer));
         self.clear();
     }
 
-    pub fn clear(&mut self) {
+    fn clear(&mut self) {
         self.lines.clear();
         self.places.clear();
         self.reductions.clear();

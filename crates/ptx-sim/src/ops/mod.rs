@@ -31,6 +31,8 @@ use super::registers::{Mask, Register, Registers, Value};
 
 pub type Compute = Box<dyn Fn(&mut Registers, Mask) + Send + Sync>;
 
+/// A plain tag is quicker to dispatch on than one that is packed into the fields.
+#[repr(u8)]
 pub enum Action {
     Compute(Compute),
     Collective(Collective),

@@ -100,12 +100,14 @@ impl End {
     }
 }
 
+/// The fields that every run needs come first, in one cache line.
+#[repr(C, align(64))]
 pub struct Instruction {
+    pub guard: Option<Condition>,
+    pub action: Action,
     pub id: usize,
     pub line: u32,
     pub opcode: String,
-    pub guard: Option<Condition>,
-    pub action: Action,
     /// The registers that it reads, in the order of the operands and then the guard.
     pub reads: Vec<Register>,
     pub writes: Vec<Register>,

@@ -2,6 +2,7 @@ mod conformance;
 mod counters;
 mod faults;
 mod launch_table;
+mod programs;
 
 use std::fs::File;
 use std::ops::Index;
@@ -28,7 +29,7 @@ fn fixture(name: &str) -> String {
 fn output(module: &Module, launch: &Launch, files: &Files) -> Result<Vec<u8>, Fault> {
     let kernel = Kernel::link(module, &launch.kernel, str::to_owned)?;
     let (_, mut sample, mut memory) = kernel.run(launch, files, &Device::built_in("h100")?, None, &LIMITS)?;
-    sample.output.overlay.commit(&mut memory);
+    sample.output.overlay.commit(&mut memory, &mut Default::default());
     let buffer = memory.buffers.iter_mut().find(|buffer| buffer.label == "argument 1");
     Ok(buffer.map_or(Vec::new(), |buffer| buffer.stored_mut().to_vec()))
 }
