@@ -96,7 +96,7 @@ fn a_matrix_reaches_the_launches_and_a_profile_chooses_the_simulator() {
     let sectors =
         |at: usize| project.report()["workloads"][at]["kernels"][0]["metrics"]["global_load_sectors"]["head"].clone();
     assert_eq!([sectors(0), sectors(1)], [512.0, 8192.0]);
-    project.perfgate("run --backend sim").exits(2).says("`hopper` needs a `[workload.sim]`");
+    project.perfgate("run --backend sim").exits(3).says("`./gpu-only` was not found");
 }
 
 #[test]

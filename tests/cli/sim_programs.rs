@@ -40,7 +40,7 @@ fn launches_syncs_and_memory_feed_the_rows_that_they_do_on_hardware() {
     let project = project("");
     project.write("steps", "size=65536 add=20 check=20").perfgate("record").exits(0);
     project.perfgate("run").exits(0).says("launches traced");
-    assert_eq!(project.row("add")["metrics"]["registers"]["head"], 96);
+    assert_eq!(project.row("add")["metrics"]["registers"]["head"], 96.0);
 
     project.write("steps", &format!("size=65536 {}", "add=1 sync ".repeat(20))).perfgate("run").exits(1);
     assert_eq!([&project.row("step")["verdict"], &project.row("add")["verdict"]], ["regressed", "unchanged"]);

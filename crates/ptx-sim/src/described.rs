@@ -1,7 +1,6 @@
 //! A launch that someone wrote down, and that starts from fresh buffers.
 
 use super::arguments::{self, Files};
-use super::grid::Sample;
 use super::kernel::{self, Assembled, Limits, Linked, Simulated};
 use super::machine::{Origin, Setup};
 use super::memory::{Buffer, Memory};
@@ -12,7 +11,7 @@ use super::{Device, Fault, Launch, address};
 /// A kernel that is decoded and ready for such launches.
 pub struct Kernel<'a> {
     function: &'a Function,
-    linked: Linked,
+    pub(crate) linked: Linked,
     demangle: fn(&str) -> String,
 }
 
@@ -38,27 +37,25 @@ impl<'a> Kernel<'a> {
         assembled: Option<Assembled>,
         limits: &Limits,
     ) -> Result<Simulated, Fault> {
-        Ok(self.run(launch, files, device, assembled, limits)?.0)
+        let compiled = self.linked.compile(device, assembled, launch.block.into_iter().map(u64::from).product());
+        let (setup, memory) = self.set_up(launch, files, device, compiled.registers)?;
+        Ok(self.linked.time(&compiled, &setup, &memory, device, limits)?.0)
     }
 
-    pub(crate) fn run(
+    pub(crate) fn set_up(
         &self,
         launch: &Launch,
         files: &Files,
         device: &Device,
-        assembled: Option<Assembled>,
-        limits: &Limits,
-    ) -> Result<(Simulated, Sample, Memory), Fault> {
+        registers: u32,
+    ) -> Result<(Setup, Memory), Fault> {
         let mut thread = self.linked.thread(launch.grid, launch.block, launch.dynamic_shared_bytes, device);
-        let compiled = self.linked.compile(device, assembled, launch.block.into_iter().map(u64::from).product());
-        self.linked.fit(&thread, compiled.registers, device)?;
+        self.linked.fit(&thread, registers, device)?;
         let layout = &self.linked.program.layout;
         let (mut memory, constant) = arguments::bind(self.function, layout, launch, files, &self.demangle)?;
         // Any kernel that asks for its grid's barrier is taken to be launched cooperatively.
         thread.workspace = address::of_buffer(memory.buffers.len());
         memory.buffers.push(Buffer::workspace());
-        let setup = Setup { origin: Origin::Described, thread, constant };
-        let (simulated, sample) = self.linked.time(&compiled, &setup, &memory, device, limits)?;
-        Ok((simulated, sample, memory))
+        Ok((Setup { origin: Origin::Described, thread, constant }, memory))
     }
 }

@@ -1,7 +1,7 @@
 //! A linked kernel, and its time: checks that a launch fits the device, runs the sample and models the rest.
 
 use super::cost::{Observed, Occupancy};
-use super::grid::{Sample, Sampler};
+use super::grid::Sampler;
 use super::machine::Setup;
 use super::memory::Memory;
 use super::meter::Counts;
@@ -123,7 +123,7 @@ impl Linked {
         Ok(occupancy)
     }
 
-    /// The sample is returned for what its blocks left behind.
+    /// The result comes with the first access that was a little out of bounds.
     pub fn time(
         &self,
         compiled: &Compiled,
@@ -131,9 +131,9 @@ impl Linked {
         memory: &Memory,
         device: &Device,
         limits: &Limits,
-    ) -> Result<(Simulated, Sample), Fault> {
+    ) -> Result<(Simulated, Option<String>), Fault> {
         let (program, occupancy) = (&self.program, self.fit(&setup.thread, compiled.registers, device)?);
-        let mut sample = Sampler { program, setup, memory, costs: &compiled.costs, device, occupancy, limits }.run()?;
+        let sample = Sampler { program, setup, memory, costs: &compiled.costs, device, occupancy, limits }.run()?;
         let mut total = Counts::default();
         for (block, tally) in &sample.blocks {
             total.add(&tally.counts, block.weight);
@@ -143,7 +143,7 @@ impl Linked {
             grid: setup.thread.grid,
             occupancy,
             stack_bytes: compiled.stack_bytes as f64,
-            blocks: std::mem::take(&mut sample.blocks),
+            blocks: sample.blocks,
             total,
             max_atomics_per_line: sample.max_atomics_per_line,
         };
@@ -152,6 +152,6 @@ impl Linked {
             counters.push((Counter::EstimatedRegisters, compiled.registers.into()));
             counters.push((Counter::EstimatedSpilledRegisters, spills.into()));
         }
-        Ok((Simulated { duration_ns, counters, instructions: sample.output.instructions }, sample))
+        Ok((Simulated { duration_ns, counters, instructions: sample.output.instructions }, sample.output.stray))
     }
 }

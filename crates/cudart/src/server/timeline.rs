@@ -9,17 +9,18 @@ use rustc_hash::FxHashMap;
 
 use super::trace::{Activity, KernelLaunch, Trace, Transfer, Work};
 
-// benches/sim/host.cu gives these figures.
-/// The host's time in a call that gives the device work, and how long after its start the device can begin.
-const CALL_NS: f64 = 2500.0;
-const SUBMIT_NS: f64 = 4000.0;
-/// The host goes on this long after the work that it waits for has ended.
-const WAKE_NS: f64 = 2000.0;
+// benches/sim/host.cu gave these figures on an H100.
+/// The host's time in a call that gives the device work.
+const CALL_NS: f64 = 3600.0;
+/// The device can begin this long after such a call does, and the host goes on this long after the work that it waits
+/// for has ended. Only their sum was measured.
+const SUBMIT_NS: f64 = 4500.0;
+const WAKE_NS: f64 = 3400.0;
 /// The pause between two pieces of work in one stream.
 const GAP_NS: f64 = 1000.0;
-const COPY_OVERHEAD_NS: f64 = 1500.0;
-const PINNED_BYTES_PER_NS: f64 = 50.0;
-const PAGEABLE_BYTES_PER_NS: f64 = 12.0;
+const COPY_OVERHEAD_NS: f64 = 600.0;
+const PINNED_BYTES_PER_NS: f64 = 55.0;
+const PAGEABLE_BYTES_PER_NS: f64 = 11.0;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Stream {

@@ -9,6 +9,7 @@ use super::{Gpu, KernelId, TimingId};
 use crate::machine::{Origin, Setup};
 use crate::memory::Memory;
 use crate::ops::Thread;
+use crate::program::Steering;
 use crate::program::effects::Origins;
 use crate::{Fault, Simulated, address};
 
@@ -75,7 +76,7 @@ fn reached(origins: Origins, pointers: &[Pointer], kernel: &Ready, buffers: &Buf
 
 /// A digest of the parameters that can steer the kernel. Which buffer a pointer is for does not count, only whether
 /// another pointer is for the same.
-fn steering_digest(call: &Call, steering: Origins, pointers: &[Pointer]) -> u64 {
+fn steering_digest(call: &Call, steering: &Steering, pointers: &[Pointer]) -> u64 {
     let mut parameters = call.parameters.clone();
     for pointer in pointers {
         let first_alike = pointers.iter().position(|other| other.buffer == pointer.buffer).unwrap_or(0);
@@ -83,7 +84,7 @@ fn steering_digest(call: &Call, steering: Origins, pointers: &[Pointer]) -> u64 
         parameters[pointer.position..][..8].copy_from_slice(&neutral.to_le_bytes());
     }
     for (index, word) in parameters.chunks_mut(4).enumerate() {
-        if !steering.has_parameters(4 * index..4 * index + 4) {
+        if !steering.reads_parameters(4 * index..4 * index + 4) {
             word.fill(0);
         }
     }
@@ -114,7 +115,8 @@ impl Gpu {
         });
         let shape =
             digest((call.kernel, call.grid, call.block, call.cluster, call.dynamic_shared_bytes, call.is_cooperative));
-        let timing = self.time(&bound, shape, steering_digest(call, bound.kernel.effects.steering, &pointers))?;
+        let timing =
+            self.time(&bound, shape, steering_digest(call, &bound.kernel.linked.program.steering, &pointers))?;
         self.add(Operation::launch(bound))?;
         Ok(timing)
     }
@@ -124,7 +126,7 @@ impl Gpu {
             return Ok(known);
         }
         let (device, options) = (&self.device, &self.options);
-        if !bound.kernel.effects.steering.has_data() {
+        if !bound.kernel.linked.program.steering.reads_data {
             return Ok(self.timings.start(shape, steering, bound, self.buffers.memory.blank(), device, options));
         }
         self.complete(&bound.reads, &[])?;

@@ -50,8 +50,8 @@ fn sample(bound: &Bound, memory: &Memory, device: &Device, options: &Options) ->
     let Options { sample_blocks, max_block_instructions, .. } = *options;
     let (kernel, limits) = (&bound.kernel, Limits { sample_blocks, max_block_instructions, check: &*options.check });
     let timed = kernel.linked.time(&kernel.compiled, &bound.setup(memory), memory, device, &limits);
-    let (simulated, sample) = timed.map_err(|fault| fault.in_kernel(&kernel.symbol))?;
-    let stray = sample.output.stray.map(|stray| (kernel.symbol.clone(), stray));
+    let (simulated, stray) = timed.map_err(|fault| fault.in_kernel(&kernel.symbol))?;
+    let stray = stray.map(|stray| (kernel.symbol.clone(), stray));
     Ok(Timed { simulated: Arc::new(simulated), stray })
 }
 

@@ -4,7 +4,7 @@ mod in_order;
 mod sampled;
 mod values;
 
-pub use self::sampled::{Sample, Sampler};
+pub use self::sampled::Sampler;
 pub use self::values::compute;
 
 pub fn blocks(grid: [u32; 3]) -> u64 {

@@ -50,7 +50,7 @@ enum Others {
 /// Why a sample was given up.
 enum Retry {
     With(Others),
-    Fewer(u64),
+    Blocks(u64),
     Never(Fault),
 }
 
@@ -62,16 +62,17 @@ impl From<Fault> for Retry {
 
 impl<'a> Sampler<'a> {
     pub fn run(&self) -> Result<Sample, Fault> {
-        let (mut wanted, mut others, mut is_grown) = (self.limits.sample_blocks, Others::Skipped, false);
+        let (mut wanted, mut others, mut is_resized) = (self.limits.sample_blocks, Others::Skipped, false);
         loop {
-            let result = if others == Others::Run { Ok(self.among_all(wanted)?) } else { self.alone(wanted, others) };
+            let result = if others == Others::Run {
+                Ok(self.among_all(wanted)?)
+            } else {
+                self.alone(wanted, others, !is_resized)
+            };
             match result {
-                Ok(sample) if !is_grown && others != Others::Run && self.should_grow(&sample) => {
-                    (wanted, is_grown) = (wanted * UNEVEN_SAMPLE_FACTOR, true);
-                }
                 Ok(sample) => return Ok(sample),
                 Err(Retry::With(way)) => others = way,
-                Err(Retry::Fewer(fewer)) => (wanted, is_grown) = (fewer, true),
+                Err(Retry::Blocks(blocks)) => (wanted, is_resized) = (blocks, true),
                 // The counter was no queue, but something such as the end of a list, which has now overflowed.
                 Err(Retry::Never(fault))
                     if matches!(others, Others::ShareQueue(_)) && fault.kind == FaultKind::Invalid =>
@@ -87,25 +88,19 @@ impl<'a> Sampler<'a> {
         if self.setup.origin == Origin::Program { MAX_SAMPLE_INSTRUCTIONS } else { u64::MAX }
     }
 
-    fn should_grow(&self, sample: &Sample) -> bool {
-        sample.blocks.iter().any(|(block, _)| block.weight > 1.0)
-            && sample.output.instructions < self.max_instructions() / UNEVEN_SAMPLE_FACTOR
-            && is_uneven(self.setup.thread.grid, &sample.blocks)
-    }
-
     fn meter(&self) -> Meter<'a> {
         let l1 = self.occupancy.l1(self.device, blocks(self.setup.thread.grid) as f64);
         let warps = self.occupancy.warps_per_block as usize;
         Meter::new(self.program, self.costs, self.device, warps, l1, self.memory.buffers.len())
     }
 
-    fn alone(&self, wanted: u64, others: Others) -> Result<Sample, Retry> {
+    fn alone(&self, wanted: u64, others: Others, may_resize: bool) -> Result<Sample, Retry> {
         let grid = self.setup.thread.grid;
         let skipped = match others {
             Others::ShareQueue(address) => Skipped::with_queue(address, blocks(grid)),
             _ => Skipped::default(),
         };
-        let mut machine = Machine::new(self.program, self.setup, Peers::Sampled(skipped));
+        let mut machine = Machine::new(self.program, self.setup, Peers::Sampled(skipped), false);
         let (mut block, mut meter, mut tallies) = (Block::new(&machine), self.meter(), Vec::new());
         let (chosen, mut first_tickets) = (sample::choose(grid, wanted), None);
         for &sampled in &chosen {
@@ -123,12 +118,32 @@ impl<'a> Sampler<'a> {
                 // The second block found the queue empty.
                 return Err(Retry::With(Others::ShareQueue(address)));
             }
-            let affordable = (self.max_instructions() / block.executed.max(1) / 2).max(1);
-            if tallies.len() == 1 && 2 * sample::choose(grid, affordable.min(wanted)).len() <= chosen.len() {
-                return Err(Retry::Fewer(affordable));
+            if may_resize && let Some(blocks) = self.better_size(wanted, &chosen, &tallies, machine.output.instructions)
+            {
+                return Err(Retry::Blocks(blocks));
             }
         }
         Ok(Sample { blocks: tallies, max_atomics_per_line: meter.max_atomics_per_line(), output: machine.output })
+    }
+
+    /// How many blocks to ask for instead, going by those that have run so far.
+    fn better_size(
+        &self,
+        wanted: u64,
+        chosen: &[Sampled],
+        tallies: &[(Sampled, BlockTally)],
+        instructions: u64,
+    ) -> Option<u64> {
+        let grid = self.setup.thread.grid;
+        let affordable = (self.max_instructions() / (instructions / tallies.len() as u64).max(1)).max(1);
+        if tallies.len() == 1 && affordable < chosen.len() as u64 {
+            return Some(affordable / 2 + 1).filter(|fewer| 2 * sample::choose(grid, *fewer).len() <= chosen.len());
+        }
+        let grown = wanted * UNEVEN_SAMPLE_FACTOR;
+        // Looking costs as much as the blocks so far, so a large sample is looked at ever more rarely.
+        let is_due = tallies.len() <= 64 || tallies.len().is_power_of_two() || tallies.len() == chosen.len();
+        let can_grow = grown.min(blocks(grid)) <= affordable && chosen.iter().any(|block| block.weight > 1.0);
+        (is_due && can_grow && is_uneven(grid, tallies)).then_some(grown)
     }
 
     fn run_alone(
@@ -162,7 +177,7 @@ impl<'a> Sampler<'a> {
 
     fn among_all(&self, wanted: u64) -> Result<Sample, Fault> {
         let grid = self.setup.thread.grid;
-        let mut machine = Machine::new(self.program, self.setup, Peers::InOrder);
+        let mut machine = Machine::new(self.program, self.setup, Peers::InOrder, false);
         let capacity = self.occupancy.blocks() * u64::from(self.device.multiprocessors);
         let mut order = InOrder::new(grid, 0..blocks(grid), capacity);
         let mut meters =

@@ -137,13 +137,13 @@ impl<'a> Grid<'a> {
     }
 
     fn worker(&self) -> (Machine<'a>, Block<'a>) {
-        let machine = Machine::new(self.program, self.setup, Peers::Parallel);
+        let machine = Machine::new(self.program, self.setup, Peers::Parallel, true);
         let block = Block::new(&machine);
         (machine, block)
     }
 
     fn in_order(&mut self, memory: &mut Memory, positions: Range<u64>, capacity: u64) -> Result<(), Fault> {
-        let mut machine = Machine::new(self.program, self.setup, Peers::InOrder);
+        let mut machine = Machine::new(self.program, self.setup, Peers::InOrder, true);
         let (mut order, limits) = (InOrder::new(self.setup.thread.grid, positions, capacity), self.limits(1));
         while !self.computed.is_cut_short {
             let stepped = order.step(&mut machine, memory, &limits, &mut ());

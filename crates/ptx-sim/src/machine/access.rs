@@ -109,6 +109,18 @@ impl Access<'_, '_> {
         })
     }
 
+    /// Whether the bytes all lie in shared memory, or in one buffer.
+    #[inline(always)]
+    pub fn holds(&self, address: u64, bytes: usize) -> bool {
+        match Space::of(address) {
+            Space::Shared => {
+                (address as u32).wrapping_sub(self.machine.shared_start) as usize + bytes <= self.block.shared.len()
+            }
+            Space::Global => self.memory.inside(address, bytes).is_some(),
+            Space::Constant | Space::Local => false,
+        }
+    }
+
     /// Reads `out` at an address whose alignment is known. Returns false if that takes more than one lookup.
     #[inline(always)]
     pub fn read_whole(&mut self, address: u64, out: &mut [u8]) -> bool {

@@ -88,6 +88,8 @@ pub struct Machine<'a> {
     setup: &'a Setup,
     pub peers: Peers,
     pub output: Output,
+    /// Otherwise only the values that steer the kernel are computed.
+    wants_values: bool,
     /// The address of the first byte of a block's shared memory.
     shared_start: u32,
     /// Register files that can be used again, by routine.
@@ -95,13 +97,14 @@ pub struct Machine<'a> {
 }
 
 impl<'a> Machine<'a> {
-    pub fn new(program: &'a Program, setup: &'a Setup, peers: Peers) -> Self {
+    pub fn new(program: &'a Program, setup: &'a Setup, peers: Peers, wants_values: bool) -> Self {
         let uses_reserved = program.uses(|special| matches!(special, Special::Reserved(_)));
         Self {
             program,
             setup,
             peers,
             output: Output::default(),
+            wants_values,
             shared_start: if uses_reserved { 0 } else { SHARED_START as u32 },
             spare: vec![Vec::new(); program.routines.len()],
         }

@@ -3,7 +3,7 @@
 use multiversion::multiversion;
 
 use super::Stop;
-use super::access::{Access, Whole, by_space};
+use super::access::{Access, Region, Whole, by_space};
 use super::refusal::Refused;
 use crate::address::{self, Space};
 use crate::meter::{Direction, Meter, Request};
@@ -43,11 +43,13 @@ pub fn load(
     registers: &mut Registers,
     mask: Mask,
 ) -> Result<(), Stop> {
-    if load.is_parameter && load_parameter(access, load, registers, mask) {
+    if load.is_parameter && load.values.len() == 1 && load_parameter(access, load, registers, mask) {
         return Ok(());
     }
     if mask & load.lanes == 0 {
         Ok(())
+    } else if !access.machine.wants_values && !at.steers {
+        touch(access, load, Direction::Load, at, registers, mask & load.lanes)
     } else {
         sized!(load, sized_load(access, load, at, registers, mask & load.lanes))
     }
@@ -73,7 +75,44 @@ pub fn store(
     registers: &Registers,
     mask: Mask,
 ) -> Result<(), Stop> {
+    if !access.machine.wants_values && !at.steers {
+        return touch(access, store, Direction::Store, at, registers, mask & store.lanes);
+    }
     sized!(store, sized_store(access, store, at, registers, mask & store.lanes))
+}
+
+/// Counts and checks an access whose bytes nothing needs.
+#[multiversion(targets("x86_64+avx2+fma+bmi2+popcnt"))]
+fn touch(
+    access: &mut Access,
+    transfer: &Transfer,
+    direction: Direction,
+    at: &Instruction,
+    registers: &Registers,
+    mask: Mask,
+) -> Result<(), Stop> {
+    let (place, bytes) = (transfer.place, transfer.bytes());
+    let whole = whole(transfer, bytes, registers, mask);
+    count(access, at, direction, transfer, whole, registers, mask);
+    if let Some(Whole { address, is_broadcast }) = whole
+        && access.holds(address, if is_broadcast { bytes } else { LANES * bytes })
+    {
+        return Ok(());
+    }
+    let mut left = mask;
+    while let Some(lane) = lanes(left).next() {
+        match &access.part(place, registers, left, bytes as u32) {
+            Some(part) if direction == Direction::Load || !matches!(part.region, Region::Constant) => {
+                left &= !part.mask
+            }
+            _ => {
+                let verb = if direction == Direction::Load { "reads" } else { "writes" };
+                access.refuse(Refused { lane, address: place.address(registers, lane), bytes, verb, line: at.line })?;
+                left &= !(1 << lane);
+            }
+        }
+    }
+    Ok(())
 }
 
 #[inline(always)]
@@ -85,10 +124,11 @@ fn element<const SIZE: usize>(bytes: &[u8], index: usize) -> u64 {
 
 /// With idle lanes, only a broadcast takes the short cut.
 #[inline(always)]
-fn whole<const BYTES: usize>(transfer: &Transfer, registers: &Registers, mask: Mask) -> Option<Whole> {
-    let whole = transfer.place.whole(registers, BYTES as u32)?;
+fn whole(transfer: &Transfer, bytes: usize, registers: &Registers, mask: Mask) -> Option<Whole> {
+    let whole = transfer.place.whole(registers, bytes as u32)?;
     let is_in_space = transfer.place.space != Some(Space::Global) || Space::of(whole.address) == Space::Global;
-    (whole.address % BYTES as u64 == 0 && is_in_space && (mask == ALL_LANES || whole.is_broadcast)).then_some(whole)
+    (whole.address & (bytes as u64 - 1) == 0 && is_in_space && (mask == ALL_LANES || whole.is_broadcast))
+        .then_some(whole)
 }
 
 #[inline(always)]
@@ -111,7 +151,7 @@ fn sized_load<const BYTES: usize, const SIZE: usize>(
     registers: &mut Registers,
     mask: Mask,
 ) -> Result<(), Stop> {
-    let (mut data, whole) = ([[0; BYTES]; LANES], whole::<BYTES>(load, registers, mask));
+    let (mut data, whole) = ([[0; BYTES]; LANES], whole(load, BYTES, registers, mask));
     count(access, at, Direction::Load, load, whole, registers, mask);
     match whole.filter(|_| !load.is_volatile) {
         Some(Whole { address, is_broadcast: true }) if access.read_whole(address, &mut data[0]) => {
@@ -184,7 +224,7 @@ fn sized_store<const BYTES: usize, const SIZE: usize>(
             bytes[index * SIZE..][..SIZE].copy_from_slice(&bits.to_le_bytes()[..SIZE]);
         }
     }
-    let whole = whole::<BYTES>(store, registers, mask);
+    let whole = whole(store, BYTES, registers, mask);
     count(access, at, Direction::Store, store, whole, registers, mask);
     match whole {
         Some(Whole { address, is_broadcast: false }) if access.write_whole(address, data.as_flattened()) => Ok(()),

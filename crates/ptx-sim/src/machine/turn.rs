@@ -86,8 +86,13 @@ fn run<'a>(
     loop {
         let (block, mut at) = (&blocks[index], first);
         while let Some(instruction) = block.instructions.get(at) {
-            if let (Action::Compute(_), None, None) = (&instruction.action, instruction.guard, &access.block.meter) {
-                at += compute_run(&block.instructions[at..], &mut frame.registers, lanes);
+            if let (Action::Compute(_), None) = (&instruction.action, instruction.guard) {
+                let done =
+                    compute_run(&block.instructions[at..], &mut frame.registers, lanes, access.machine.wants_values);
+                if let Some(meter) = &mut access.block.meter {
+                    meter.retire_arithmetic(access.warp, frame.routine, &block.instructions[at..][..done], lanes);
+                }
+                at += done;
                 continue;
             }
             if position.defers_store && may_store_shared(&instruction.action) {
@@ -171,10 +176,12 @@ fn may_store_shared(action: &Action) -> bool {
 /// Runs the plain arithmetic at the start of `instructions`, and returns how much there was. A loop this small keeps
 /// all its state in the host's registers.
 #[inline(never)]
-fn compute_run(instructions: &[Instruction], registers: &mut Registers, mask: Mask) -> usize {
+fn compute_run(instructions: &[Instruction], registers: &mut Registers, mask: Mask, wants_values: bool) -> usize {
     for (done, instruction) in instructions.iter().enumerate() {
         let (Action::Compute(compute), None) = (&instruction.action, instruction.guard) else { return done };
-        compute(registers, mask);
+        if wants_values || instruction.steers {
+            compute(registers, mask);
+        }
     }
     instructions.len()
 }

@@ -13,6 +13,7 @@ use crate::address;
 const LINES_PER_GROUP: u64 = 8;
 /// Beyond a gigabyte of data, the record starts afresh. Nothing that old is in any cache.
 const MAX_GROUPS: usize = 1 << 20;
+const RECENT_GROUPS: usize = 256;
 
 #[derive(Clone, Copy, Default)]
 struct Line {
@@ -40,6 +41,8 @@ pub struct Cache {
     groups: Vec<[Line; LINES_PER_GROUP as usize]>,
     /// Each group's place in `groups`, by its number.
     places: FxHashMap<u64, u32>,
+    /// Some of the same pairs, which are quicker to find here.
+    recent: Vec<(u64, u32)>,
     l1: L1,
     block: u32,
     allocations: u64,
@@ -56,24 +59,28 @@ impl Cache {
         self.buffers.fill(BufferUse::default());
     }
 
-    fn add_group(&mut self, group: u64) -> u32 {
-        if self.groups.len() >= MAX_GROUPS {
+    fn recall(&mut self, group: u64, slot: usize) {
+        if self.groups.len() >= MAX_GROUPS || self.recent.is_empty() {
             self.groups.clear();
             self.places.clear();
+            self.recent = vec![(u64::MAX, 0); RECENT_GROUPS];
         }
-        self.places.insert(group, self.groups.len() as u32);
-        self.groups.push(Default::default());
-        self.groups.len() as u32 - 1
+        let place = *self.places.entry(group).or_insert_with(|| {
+            self.groups.push(Default::default());
+            self.groups.len() as u32 - 1
+        });
+        self.recent[slot] = (group, place);
     }
 
     /// Returns the sectors that missed L1.
     #[inline(always)]
     pub fn touch(&mut self, number: u64, sectors: u8, [reads, writes]: [bool; 2], uses_l1: bool) -> u8 {
         let group = number / LINES_PER_GROUP;
-        let place = match self.places.get(&group) {
-            Some(place) => *place,
-            None => self.add_group(group),
-        };
+        let slot = (group ^ group >> 8 ^ group >> 26) as usize % RECENT_GROUPS;
+        if self.recent.get(slot).is_none_or(|(known, _)| *known != group) {
+            self.recall(group, slot);
+        }
+        let (_, place) = self.recent[slot];
         let line = &mut self.groups[place as usize][(number % LINES_PER_GROUP) as usize];
         let buffer = self.buffers.get_mut(address::in_buffer(number * LINE_BYTES).0);
         if line.latest_block != self.block {

@@ -169,6 +169,20 @@ impl<'a> Meter<'a> {
         );
     }
 
+    /// As [`Self::retire`], for consecutive instructions that access no memory.
+    #[inline(always)]
+    pub fn retire_arithmetic(&mut self, warp: usize, routine: usize, instructions: &[Instruction], mask: Mask) {
+        let (timer, first, lanes) = (&mut self.timers[warp], self.first_rows[routine], u64::from(mask.count_ones()));
+        timer.issue_arithmetic(
+            first,
+            instructions.iter().map(|instruction| {
+                let runs = &mut self.runs[instruction.id];
+                *runs = [runs[0] + 1, runs[1] + lanes];
+                (&self.costs[instruction.id], &instruction.reads[..], &instruction.writes[..])
+            }),
+        );
+    }
+
     #[inline(always)]
     pub fn branch(&mut self, warp: usize, routine: usize, block: &Block, mask: Mask) {
         self.note_run(block.id, mask);

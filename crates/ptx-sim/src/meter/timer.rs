@@ -7,6 +7,7 @@ use std::array::from_fn;
 use std::collections::VecDeque;
 use std::ops::{Add, Sub};
 
+use crate::registers::Register;
 use crate::sass::Cost;
 
 /// A warp has at most this many loads in flight, since each needs a register.
@@ -110,6 +111,29 @@ impl Timer {
             self.clock = self.clock.max(start) + cost.busy;
         }
         writes.for_each(|row| self.ready[row] = done);
+    }
+
+    /// As [`Self::issue`] with no access, for several instructions. Their routine's rows start at `first_row`.
+    #[inline(always)]
+    pub fn issue_arithmetic<'a>(
+        &mut self,
+        first_row: usize,
+        all: impl Iterator<Item = (&'a Cost, &'a [Register], &'a [Register])>,
+    ) {
+        let (mut clock, fence, ready) = (self.clock, self.fence, &mut self.ready[first_row..]);
+        for (cost, reads, writes) in all {
+            let of = |register: &Register| ready[register.id as usize];
+            let start = match reads {
+                [a] => fence.max(of(a)),
+                [a, b] => fence.max(of(a)).max(of(b)),
+                _ => reads.iter().fold(fence, |start, read| start.max(of(read))),
+            };
+            if cost.busy > 0.0 {
+                clock = clock.max(start) + cost.busy;
+            }
+            writes.iter().for_each(|written| ready[written.id as usize] = start + cost.latency);
+        }
+        self.clock = clock;
     }
 
     /// Returns the time at which the access starts, given that its operands are ready at `start`.

@@ -38,7 +38,7 @@ pub fn barrier(decoder: &mut Decoder) -> Decoded {
     decoder.skip(&["cta", "aligned"]);
     if decoder.has("warp") && decoder.has("sync") {
         return Ok(Action::Collective(Collective {
-            members: decoder.source(Type::U32)?,
+            members: decoder.controlling_source()?,
             offer: Box::new(|_, _| ()),
             take: Box::new(|_, _, _| ()),
         }));

@@ -11,8 +11,15 @@ pub struct Decoder<'a, 'b> {
     modifiers: Vec<&'a str>,
     operands: &'a [Operand],
     pub names: &'a mut Names<'b>,
-    reads: Vec<Register>,
-    writes: Vec<Register>,
+    used: Operands,
+}
+
+/// The registers of an instruction, as [`Instruction`](crate::program::Instruction) has them.
+#[derive(Default)]
+pub struct Operands {
+    pub reads: Vec<Register>,
+    pub writes: Vec<Register>,
+    pub controls: Vec<Register>,
 }
 
 pub fn condition(operand: &Operand, names: &mut Names) -> Decoded<Condition> {
@@ -29,16 +36,14 @@ impl<'a, 'b> Decoder<'a, 'b> {
     pub fn new(instruction: &'a Instruction, names: &'a mut Names<'b>) -> Self {
         let mut parts = instruction.opcode.split('.');
         let name = parts.next().unwrap_or_default();
-        let (reads, writes) = Default::default();
-        Self { name, modifiers: parts.collect(), operands: &instruction.operands, names, reads, writes }
+        Self { name, modifiers: parts.collect(), operands: &instruction.operands, names, used: Operands::default() }
     }
 
-    /// The registers that were read and written.
-    pub fn finish(self) -> Decoded<(Vec<Register>, Vec<Register>)> {
+    pub fn finish(self) -> Decoded<Operands> {
         match self.modifiers.first() {
             Some(modifier) => Err(format!("it lacks `.{modifier}` here")),
             None if !self.operands.is_empty() => Err("it has more operands than expected".to_owned()),
-            None => Ok((self.reads, self.writes)),
+            None => Ok(self.used),
         }
     }
 
@@ -100,15 +105,26 @@ impl<'a, 'b> Decoder<'a, 'b> {
 
     pub fn read(&mut self, operand: &Operand, wanted: Type) -> Decoded<Register> {
         let register = self.names.source(operand, wanted)?;
-        self.reads.push(register);
+        self.used.reads.push(register);
         Ok(register)
+    }
+
+    /// Notes that a register which was read decides an address, a size or a group of lanes.
+    pub fn control(&mut self, register: Register) -> Register {
+        self.used.controls.push(register);
+        register
+    }
+
+    /// Reads such a register of 32 bits.
+    pub fn controlling_source(&mut self) -> Decoded<Register> {
+        self.source(Type::U32).map(|register| self.control(register))
     }
 
     fn write(&mut self, operand: &Operand) -> Decoded<Register> {
         let [Operand::Name(name)] = parts(operand) else { return Err("its result is not a register".to_owned()) };
         let register = self.names.register(name)?;
         if register != Register::SINK {
-            self.writes.push(register);
+            self.used.writes.push(register);
         }
         Ok(register)
     }
@@ -134,7 +150,7 @@ impl<'a, 'b> Decoder<'a, 'b> {
 
     pub fn condition(&mut self) -> Decoded<Condition> {
         let condition = condition(self.operand()?, self.names)?;
-        self.reads.push(condition.predicate);
+        self.used.reads.push(condition.predicate);
         Ok(condition)
     }
 

@@ -165,7 +165,7 @@ fn whole_fragment(decoder: &mut Decoder, stores: bool) -> Decoded {
     let is_along_memory = by_rows != (role == "b");
     let stride = match decoder.rest() {
         [] => decoder.names.preset(Preset::Constant(size[usize::from(is_along_memory)] as u64), false),
-        _ => decoder.source(Type::U32)?,
+        _ => decoder.controlling_source()?,
     };
     let matrix =
         Matrix { start, stride, element_bits: element.bits.into(), pointer: decoder.names.scratch(true), stores };

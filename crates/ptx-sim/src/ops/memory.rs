@@ -26,7 +26,7 @@ pub struct Transfer {
     pub lanes: Mask,
     /// Parameters are registers or operands on the device, so accessing them costs nothing.
     pub is_parameter: bool,
-    /// Where one value lies in constant memory, if that is known before the launch.
+    /// Where it lies in constant memory, if that is known before the launch.
     pub constant_offset: Option<u32>,
     pub bypasses_l1: bool,
     /// A volatile load may be polling for another thread's store.
@@ -96,7 +96,8 @@ pub fn place(decoder: &mut Decoder, space: Option<Space>) -> Decoded<Place> {
         [base] => (base, 0),
         _ => return Err("it lacks addresses with coordinates".to_owned()),
     };
-    Ok(Place { space, base: decoder.read(base, Type::U64)?, offset })
+    let base = decoder.read(base, Type::U64)?;
+    Ok(Place { space, base: decoder.control(base), offset })
 }
 
 pub fn decode(decoder: &mut Decoder) -> Decoded {
@@ -144,9 +145,8 @@ fn transfer(decoder: &mut Decoder) -> Decoded {
     };
     let plain = Transfer::plain(place, element, counted(values, count)?);
     let address = decoder.names.constant(place.base).map(|base| base.wrapping_add(place.offset));
-    let is_fixed = |address: &u64| {
-        count == 1 && Space::of(*address) == Space::Constant && address.is_multiple_of(plain.bytes() as u64)
-    };
+    let is_fixed =
+        |address: &u64| Space::of(*address) == Space::Constant && address.is_multiple_of(plain.bytes() as u64);
     let constant_offset = address.filter(is_fixed).map(|address| address as u32);
     let transfer = Transfer { constant_offset, is_parameter, bypasses_l1, is_volatile, is_read_only, ..plain };
     Ok(if stores { Action::Store(transfer) } else { Action::Load(transfer) })
@@ -184,6 +184,7 @@ fn copy(decoder: &mut Decoder, has_policy: bool) -> Decoded {
     if decoder.rest().len() > usize::from(has_policy) {
         // The optional operand is either a predicate or a size, and only its declaration tells which.
         let operand = decoder.condition()?;
+        decoder.control(operand.predicate);
         if decoder.names.predicates.contains(&operand.predicate) {
             copy.ignores_source = Some(operand);
         } else {

@@ -19,7 +19,7 @@ use multiversion::multiversion;
 
 pub use self::control::{Barrier, Call};
 use self::decoder::Decoder;
-pub use self::decoder::condition;
+pub use self::decoder::{Operands, condition};
 pub use self::matrix::shape;
 pub use self::memory::{AsyncCopy, Atomic, Place, Transfer};
 pub use self::special::{Special, Thread};
@@ -60,11 +60,11 @@ pub enum Action {
 type Decoded<T = Action> = Result<T, String>;
 
 /// The action, with the registers that it reads and writes.
-pub fn decode(instruction: &ptx::Instruction, names: &mut Names) -> Decoded<(Action, Vec<Register>, Vec<Register>)> {
+pub fn decode(instruction: &ptx::Instruction, names: &mut Names) -> Decoded<(Action, Operands)> {
     let halved = in_halves(instruction, names);
     let mut decoder = Decoder::new(halved.as_ref().unwrap_or(instruction), names);
     let action = dispatch(&mut decoder)?;
-    decoder.finish().map(|(reads, writes)| (action, reads, writes))
+    Ok((action, decoder.finish()?))
 }
 
 /// Rewrites a move, load or store of 128 bits as one of two 64-bit elements.

@@ -137,7 +137,7 @@ fn shuffle(decoder: &mut Decoder, targets: (Register, Option<Register>)) -> Deco
         },
     );
     let take = Box::new(move |registers: &mut Registers, mask, _| take(registers, mask));
-    Ok(Action::Collective(Collective { members: decoder.source(Type::U32)?, offer: offering(offered), take }))
+    Ok(Action::Collective(Collective { members: decoder.controlling_source()?, offer: offering(offered), take }))
 }
 
 /// `result` gives a lane's value and predicate, from what `read` took, the lane, and the active lanes of its group.
@@ -149,7 +149,7 @@ fn collective<T, R: Fn(&Registers) -> T + Shared, F: Fn(&T, usize, Mask) -> (u32
     read: R,
     result: F,
 ) -> Decoded {
-    let members = decoder.source(Type::U32)?;
+    let members = decoder.controlling_source()?;
     let take = move |registers: &mut Registers, mask, present: Mask| {
         let (inputs, groups) = (read(registers), registers.read::<u32>(members));
         let (mut values, mut predicates): (Lanes<u32>, Lanes<u32>) = ([0; LANES], [0; LANES]);

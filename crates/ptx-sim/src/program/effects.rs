@@ -1,4 +1,4 @@
-//! What a kernel can touch, and what its time can depend on, judged from its code alone.
+//! Which buffers a kernel can touch, judged from its code alone.
 //!
 //! Each register gets the set of origins that can flow into it, whatever the path. Shared and local memory are each one
 //! more register. An answer may be too wide, which only costs time.
@@ -34,10 +34,6 @@ impl Origins {
         self.0 & Self::of_parameters(bytes) != 0
     }
 
-    pub fn has_data(self) -> bool {
-        self.0 & DATA != 0
-    }
-
     pub fn has_variables(self) -> bool {
         self.0 & VARIABLE != 0
     }
@@ -53,8 +49,6 @@ pub struct Effects {
     /// The origins of the addresses in global memory that it reads, and of those that it writes.
     pub reads: Origins,
     pub writes: Origins,
-    /// The origins of its branches and of all its addresses, which decide its counters.
-    pub steering: Origins,
     pub prints: bool,
 }
 
@@ -81,7 +75,6 @@ impl Effects {
             for (index, routine) in program.routines.iter().enumerate() {
                 for block in &routine.blocks {
                     block.instructions.iter().for_each(|instruction| analysis.learn(program, index, instruction));
-                    analysis.effects.steering.0 |= analysis.of(index, block.end.reads().as_slice());
                 }
             }
             if analysis == before {
@@ -117,7 +110,6 @@ impl Analysis {
 
     fn learn(&mut self, program: &Program, routine: usize, instruction: &Instruction) {
         let operands = self.of(routine, &instruction.reads);
-        self.effects.steering.0 |= self.of(routine, instruction.guard.map(|guard| guard.predicate).as_slice());
         let result = match &instruction.action {
             Action::Load(load) if load.is_parameter => self.parameter(program, routine, load),
             Action::Compute(_) | Action::Collective(_) => match instruction.name() {
@@ -128,10 +120,6 @@ impl Analysis {
                 "cvta" if !instruction.has("global") => operands | BASE,
                 _ => operands,
             },
-            Action::Barrier(_) | Action::Call(_) => {
-                self.effects.steering.0 |= operands;
-                operands
-            }
             action => self.access(routine, instruction, action),
         };
         for register in &instruction.writes {
@@ -156,7 +144,7 @@ impl Analysis {
     /// Returns the origins of the result.
     fn access(&mut self, routine: usize, instruction: &Instruction, action: &Action) -> u128 {
         let operands = self.of(routine, &instruction.reads);
-        // The steps of a matrix access have their address in a scratch register, made of the first operand.
+        // The address is the first operand, even where a matrix access has it in a scratch register.
         let (address, values) = instruction.reads.split_at(instruction.reads.len().min(1));
         let (address, values) = (self.of(routine, address), self.of(routine, values));
         match action {
@@ -184,7 +172,6 @@ impl Analysis {
     }
 
     fn read(&mut self, place: Place, address: u128, may_be_pointer: bool) -> u128 {
-        self.effects.steering.0 |= address;
         let loaded = if may_be_pointer { DATA | LOADED_POINTER } else { DATA };
         match place.space {
             Some(Space::Shared) => self.shared | if self.shared & DATA != 0 { loaded } else { 0 },
@@ -202,7 +189,6 @@ impl Analysis {
     }
 
     fn write(&mut self, place: Place, address: u128, values: u128) {
-        self.effects.steering.0 |= address;
         if matches!(place.space, None | Some(Space::Shared)) {
             self.shared |= values;
         }

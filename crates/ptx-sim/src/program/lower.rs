@@ -8,7 +8,7 @@ use super::{Block, End, Instruction, Layout, Routine, flow};
 use crate::Fault;
 use crate::address::Space;
 use crate::number::Type;
-use crate::ops::{self, Action};
+use crate::ops::{self, Action, Operands};
 use crate::ptx::{self, Function, Operand, Statement};
 
 /// Consecutive instructions, each with its scope. Only the last can be a branch.
@@ -116,11 +116,22 @@ fn blocks(segments: &[Segment], names: &mut Names, mut line: u32, next_id: &mut 
             let fault = |reason: String| Fault::at(line, format!("`{}` is not valid: {reason}", written.opcode));
             let guard = written.guard.as_ref().map(|guard| ops::condition(guard, names)).transpose().map_err(fault)?;
             if !leaves(written) {
-                let (action, mut reads, writes) = ops::decode(written, names)
-                    .unwrap_or_else(|reason| (Action::Unsupported(reason), Vec::new(), Vec::new()));
+                let (action, Operands { mut reads, writes, controls }) = ops::decode(written, names)
+                    .unwrap_or_else(|reason| (Action::Unsupported(reason), Operands::default()));
                 reads.extend(guard.map(|guard| guard.predicate));
                 let (opcode, scratches) = (written.opcode.clone(), std::mem::take(&mut names.scratches));
-                instructions.push(Instruction { id: id(), line, opcode, guard, action, reads, writes, scratches });
+                instructions.push(Instruction {
+                    id: id(),
+                    line,
+                    opcode,
+                    guard,
+                    steers: false,
+                    action,
+                    reads,
+                    writes,
+                    controls,
+                    scratches,
+                });
                 continue;
             }
             end = match (ending(written, names).map_err(fault)?, guard) {

@@ -6,10 +6,12 @@ mod layout;
 mod lower;
 pub mod names;
 mod rows;
+mod steering;
 
 use rustc_hash::FxHashMap;
 
 pub use self::layout::{Globals, Layout, Slot};
+pub use self::steering::Steering;
 use super::Fault;
 use super::ops::{self, Action};
 use super::ptx::{Function, Module};
@@ -21,6 +23,7 @@ pub struct Program {
     /// Each routine's index, by the function's address.
     pub routine_at: FxHashMap<u64, usize>,
     pub layout: Layout,
+    pub steering: Steering,
     /// The number of instructions, including the blocks' ends. Each has an `id` below this.
     pub instructions: usize,
 }
@@ -104,6 +107,8 @@ impl End {
 #[repr(C, align(64))]
 pub struct Instruction {
     pub guard: Option<Condition>,
+    /// Whether what it computes or moves can reach a branch or an address.
+    pub steers: bool,
     pub action: Action,
     pub id: usize,
     pub line: u32,
@@ -111,6 +116,8 @@ pub struct Instruction {
     /// The registers that it reads, in the order of the operands and then the guard.
     pub reads: Vec<Register>,
     pub writes: Vec<Register>,
+    /// Those of `reads` that decide which memory it accesses, or which lanes it waits for.
+    pub controls: Vec<Register>,
     pub scratches: Vec<Register>,
 }
 
@@ -136,7 +143,8 @@ impl Program {
             routine_at.extend(layout.symbol(&function.name).map(|address| (address, routines.len())));
             routines.push(lower::routine(function, &layout, &mut instructions)?);
         }
-        Ok(Self { routines, routine_at, layout, instructions })
+        let steering = Steering::mark(&mut routines, &layout);
+        Ok(Self { routines, routine_at, layout, steering, instructions })
     }
 
     pub fn uses(&self, is_wanted: impl Fn(ops::Special) -> bool) -> bool {

@@ -19,7 +19,8 @@ impl Module {
             part.variables = defined;
             part.rename(&|name| {
                 if clashes.contains(name) {
-                    *name += &format!("${number}");
+                    // No name in PTX has a space.
+                    *name += &format!(" of part {number}");
                 }
             });
             all.functions.extend(part.functions);

@@ -28,8 +28,10 @@ fn fixture(name: &str) -> String {
 /// What the first argument holds after the launch.
 fn output(module: &Module, launch: &Launch, files: &Files) -> Result<Vec<u8>, Fault> {
     let kernel = Kernel::link(module, &launch.kernel, str::to_owned)?;
-    let (_, mut sample, mut memory) = kernel.run(launch, files, &Device::built_in("h100")?, None, &LIMITS)?;
-    sample.output.overlay.commit(&mut memory, &mut Default::default());
+    let device = Device::built_in("h100")?;
+    kernel.simulate(launch, files, &device, None, &LIMITS)?;
+    let (setup, mut memory) = kernel.set_up(launch, files, &device, 0)?;
+    crate::grid::compute(&kernel.linked.program, &setup, &mut memory, 100, u64::MAX, LIMITS.check)?;
     let buffer = memory.buffers.iter_mut().find(|buffer| buffer.label == "argument 1");
     Ok(buffer.map_or(Vec::new(), |buffer| buffer.stored_mut().to_vec()))
 }

@@ -11,7 +11,9 @@ use ptx_sim::{Fault, Files, Kernel, Limits, Module, Simulated};
 use rayon::prelude::*;
 
 use self::code::{Code, read_ptx};
-use super::{Model, deadline, explained, ptxas, set_counters};
+use super::faults::{deadline, explained};
+use super::model::{Model, set_counters};
+use super::ptxas;
 use crate::backends::attempt::{Attempt, Backend};
 use crate::code::Tools;
 use crate::failure::{Failure, FailureKind};
@@ -27,7 +29,7 @@ pub struct Described {
 }
 
 impl Described {
-    pub(super) fn new(workload: &Workload, simulation: Simulation, model: Model) -> Self {
+    pub fn new(workload: &Workload, simulation: Simulation, model: Model) -> Self {
         Self { simulation, model, folder: workload.program.folder.clone(), tools: workload.code_tools.clone() }
     }
 

@@ -6,7 +6,7 @@ use std::ffi::OsString;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use crate::backends::sim::Model;
+use crate::backends::sim::model::Model;
 use crate::failure::Failure;
 use crate::hash::stable_hash;
 use crate::input::toolkit;

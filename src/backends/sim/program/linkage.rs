@@ -8,13 +8,9 @@ use object::read::elf::{Dyn, ElfFile64};
 use object::{Endianness, Object, ReadCache};
 use perfgate_cudart::{Problem, is_device_library};
 
-use super::outcome;
+use super::outcome::{self, REBUILD};
 use crate::backends::attempt::Attempt;
 use crate::failure::Failure;
-
-pub const REBUILD: &str = "Remove the old build, as with `make clean` or by deleting CMake's folder, and let the \
-                           workload's `build` make it. Or link it yourself with `-cudart shared`, which is \
-                           `CUDA_RUNTIME_LIBRARY Shared` in CMake";
 
 struct Linkage {
     has_kernels: bool,

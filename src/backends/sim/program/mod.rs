@@ -16,7 +16,8 @@ use perfgate_cudart::{LIBRARIES, Problem, Trace, protocol};
 use ptx_sim::gpu::Options;
 
 use self::toolkit::Toolkit;
-use super::{Model, deadline};
+use super::faults::deadline;
+use super::model::Model;
 use crate::backends::attempt::{Attempt, Backend};
 use crate::backends::unpack::Unpacked;
 use crate::code::Tools;
@@ -32,7 +33,7 @@ pub struct Program {
 }
 
 impl Program {
-    pub(super) fn new(workload: &Workload, logs: &Path, model: Model) -> Result<Self, Failure> {
+    pub fn new(workload: &Workload, logs: &Path, model: Model) -> Result<Self, Failure> {
         let shared = Some(logs).filter(|_| !workload.program.launcher().is_empty());
         let libraries = Unpacked::new(shared, &|folder| {
             LIBRARIES.iter().try_for_each(|(name, bytes)| std::fs::write(folder.join(name), bytes))

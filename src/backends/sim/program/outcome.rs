@@ -7,13 +7,16 @@ use std::sync::LazyLock;
 use perfgate_cudart::{Problem, Trace, Work};
 use regex::Regex;
 
-use super::linkage::REBUILD;
-use crate::backends::sim::{Model, SKIP, explained};
+use crate::backends::sim::faults::{SKIP, explained};
+use crate::backends::sim::model::Model;
 use crate::failure::{Failure, FailureKind};
 use crate::kernel::KernelName;
 use crate::process::{self, Invocation};
 use crate::words;
 
+pub const REBUILD: &str = "Remove the old build, as with `make clean` or by deleting CMake's folder, and let the \
+                           workload's `build` make it. Or link it yourself with `-cudart shared`, which is \
+                           `CUDA_RUNTIME_LIBRARY Shared` in CMake";
 const MORE_VALUES: &str = "Give the program a smaller problem or fewer repeats, or raise `sim.value_budget_millions`";
 
 fn short(symbol: &str) -> String {

@@ -3,7 +3,7 @@
 use perfgate_cudart::{MEMORY_BYTES, Trace, Transfer, Work};
 use perfgate_tracer::layout;
 
-use crate::backends::sim::set_counters;
+use crate::backends::sim::model::set_counters;
 use crate::kernel::Kind;
 use crate::model::origin::Origins;
 use crate::model::run::{ContextFacts, Launch, LaunchConfig, Run};
