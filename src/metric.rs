@@ -421,6 +421,10 @@ pub fn format(name: &str, value: f64) -> String {
         let decimals = 3.0 - value.abs().log10().floor();
         return if decimals < 1.0 { format!("{value:.0}") } else { words::trimmed(value, decimals as usize) };
     }
+    // This row stands among times, where a bare number would not say what it counts.
+    if name == PEAK_MEMORY {
+        return words::memory(value);
+    }
     format_in(lookup(name).unit, value)
 }
 

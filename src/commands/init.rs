@@ -22,13 +22,14 @@ const IGNORED: &str =
     "# Reports are made anew by each job. The history, in production/, is worth keeping.\n/*/\n!/production/\n";
 
 const SIMULATED: &str = r#"# `perfgate record` writes the baseline, and `perfgate run` judges against it. Neither needs a GPU.
+# A whole program needs no launches here: see `perfgate init --backend sim --build make -- ./program`.
 
 [defaults]
 backend = "sim"
 
 [[workload]]
 name = "kernels"
-# build = ["make"]  # if that writes the PTX
+{build}  # if that writes the PTX
 
 [workload.sim]
 device = "h100"  # or h200
@@ -41,25 +42,42 @@ block = [256, 1, 1]
 args = [{ buffer_bytes = 4194304, random = "f32" }, { buffer_bytes = 4194304 }, { i32 = 1048576 }]
 "#;
 
-pub fn init(path: &Path, command: &[String], backend: Option<BackendKind>, out: &Path) -> Result<Outcome> {
+/// What the user has typed of the workload.
+pub struct Program {
+    pub build: Option<Vec<String>>,
+    pub command: Vec<String>,
+}
+
+impl Program {
+    /// Without a build, the line is a comment that shows how to add one.
+    fn build_line(&self) -> String {
+        match &self.build {
+            Some(words) => format!("build = {}", toml::Value::from(words.clone())),
+            None => r#"# build = ["make"]"#.to_owned(),
+        }
+    }
+}
+
+pub fn init(path: &Path, program: &Program, backend: Option<BackendKind>, out: &Path) -> Result<Outcome> {
     if path.exists() {
         bail!("{} exists already; edit it, or name another file with `--manifest`", path.display());
     }
+    let command = &program.command;
     let has_card = || nvml::card_models().next().is_some();
     let backend = backend
         .unwrap_or_else(|| if command.is_empty() || has_card() { BackendKind::Cuda } else { BackendKind::Command });
     let (written, first) = if backend == BackendKind::Sim && command.is_empty() {
-        (SIMULATED.to_owned(), "fill in the source and the launch, ")
+        (SIMULATED.replace("{build}", &program.build_line()), "fill in the source and the launch, ")
     } else if backend == BackendKind::Code {
-        (text_for_code(command), "fill in the build, ")
+        (text_for_code(program), if program.build.is_some() { "" } else { "fill in the build, " })
     } else if command.is_empty() {
-        (text(command, backend, &[]), "fill in the command, ")
+        (text(program, backend, &[]), "fill in the command, ")
     } else {
-        let Some(hot) = find_hot_kernels(path, command, backend, out)? else {
+        let Some(hot) = find_hot_kernels(path, program, backend, out)? else {
             terminal::say("No manifest was written");
             return Ok(Outcome::Error);
         };
-        (text(command, backend, &hot), "")
+        (text(program, backend, &hot), "")
     };
     store::write_atomically(path, written.as_bytes())?;
     let ignored = Path::new(DEFAULT_OUT).with_file_name(".gitignore");
@@ -76,9 +94,9 @@ pub fn init(path: &Path, command: &[String], backend: Option<BackendKind>, out: 
 }
 
 /// Runs the command once, and shows its step and that step's hot kernels. If it fails, that is shown instead.
-fn find_hot_kernels(path: &Path, command: &[String], backend: BackendKind, out: &Path) -> Result<Option<Vec<String>>> {
+fn find_hot_kernels(path: &Path, program: &Program, backend: BackendKind, out: &Path) -> Result<Option<Vec<String>>> {
     let folder = manifest::folder_of(path)?;
-    let workloads = manifest::parse("the new manifest", &text(command, backend, &[]), &folder, &Choices::default())?;
+    let workloads = manifest::parse("the new manifest", &text(program, backend, &[]), &folder, &Choices::default())?;
     output::create(out)?;
     let tried = run_once(&workloads[0], &Workspace { checkout: Checkout::around(&folder, &[]), out: out.to_owned() });
     interrupt::check()?;
@@ -118,7 +136,8 @@ fn run_once(workload: &Workload, workspace: &Workspace) -> Result<Measurement, F
 }
 
 /// The words after `--` are the files.
-fn text_for_code(files: &[String]) -> String {
+fn text_for_code(program: &Program) -> String {
+    let (files, build) = (program.command.as_slice(), program.build_line());
     let placeholder = ["build/libkernels.so".to_owned()];
     let files = toml::Value::from(if files.is_empty() { &placeholder } else { files }.to_vec());
     format!(
@@ -127,14 +146,15 @@ fn text_for_code(files: &[String]) -> String {
 [[workload]]
 name = "code"
 backend = "code"
-# build = ["make"]
+{build}
 code.files = {files}  # executables, libraries, objects, cubins, wheels, or folders of them
 # code.architectures = ["sm_90"]  # by default, all
 "#
     )
 }
 
-fn text(command: &[String], backend: BackendKind, hot: &[String]) -> String {
+fn text(program: &Program, backend: BackendKind, hot: &[String]) -> String {
+    let (command, build) = (program.command.as_slice(), program.build_line());
     let placeholder = ["./my-benchmark".to_owned()];
     let command = if command.is_empty() { &placeholder } else { command };
     let script = command.iter().find(|word| word.ends_with(".py") || word.ends_with(".sh")).unwrap_or(&command[0]);
@@ -158,7 +178,7 @@ backend = "{backend}"  # `perfgate run --help` lists the others
 [[workload]]
 name = {name}
 command = {command}  # no shell is involved
-# build = ["make"]  # once before the runs
+{build}  # once before the runs
 # check = ["./my-tests"]  # a kernel that got faster by being wrong is an error
 # gate = "total"  # only the total can fail the job
 # find_step = false  # every launch counts, autotuning and initialisation too

@@ -1,6 +1,6 @@
 //! The `sim` backend on whole programs.
 
-use crate::project::{OUT, Project, source};
+use crate::project::{Done, OUT, Project, source};
 
 const LISTING: &str = "
 Fatbin ptx code:
@@ -39,10 +39,14 @@ fn build(project: &Project, listing: &str, flags: &str) {
 fn launches_syncs_and_memory_feed_the_rows_that_they_do_on_hardware() {
     let project = project("");
     project.write("steps", "size=65536 add=20 check=20").perfgate("record").exits(0);
-    project.perfgate("run").exits(0).says("launches traced");
+    project.perfgate("run").exits(0).says("launches traced").says("262144 bytes");
     assert_eq!(project.row("add")["metrics"]["registers"]["head"], 96.0);
 
-    project.write("steps", &format!("size=65536 {}", "add=1 sync ".repeat(20))).perfgate("run").exits(1);
+    project.write("steps", &format!("size=65536 {}", "add=1 sync ".repeat(20)));
+    project.perfgate("run").exits(0).says("syncs a step went from 0 to 1");
+    // Each `until` reads a value back, and so many of those pass the step's floor.
+    let step = format!("add=1 {}", "until=0 ".repeat(12));
+    project.write("steps", &format!("size=65536 {}", step.repeat(20))).perfgate("run").exits(1);
     assert_eq!([&project.row("step")["verdict"], &project.row("add")["verdict"]], ["regressed", "unchanged"]);
     project.write("steps", "size=99999744 size=65536 add=20").perfgate("run").exits(1);
     assert_eq!(project.row("memory")["verdict"], "regressed");
@@ -147,7 +151,12 @@ fn init_tries_the_command() {
     std::fs::remove_file(project.path("perfgate.toml")).unwrap();
     let path = format!("{}:{}", source("tests/stand-ins/code").display(), std::env::var("PATH").unwrap());
     let project = project.with_env("PATH", path);
-    project.perfgate("init --backend sim -- ./program size=4096 add=9").exits(0).says("in 1 of 1 kernel");
+    project.write("build.sh", "echo $NVCC_APPEND_FLAGS > flags");
+    let init = ["init", "--backend", "sim", "--build", "sh 'build.sh'", "--", "./program", "size=4096", "add=9"];
+    let done = project.program(env!("CARGO_BIN_EXE_perfgate")).args(init).output().unwrap();
+    Done::from(done).exits(0).says("in 1 of 1 kernel");
+    assert!(project.read("flags").contains("-cudart shared"));
+    assert!(project.read("perfgate.toml").contains(r#"build = ["sh", "build.sh"]"#));
     project.perfgate("record").exits(0);
 }
 

@@ -27,8 +27,11 @@
 //! # Ok::<(), ptx_sim::Fault>(())
 //! ```
 //!
-//! Inside, `ptx` parses, `program` and `ops` decode, and `machine` executes a `sample` of the blocks. `sass` estimates
-//! what each instruction costs once compiled, `meter` adds those costs up, and `cost` extends them to the whole launch.
+//! [`Kernel`] times one launch on fresh buffers, and [`gpu`] is a device for a whole program.
+//!
+//! Inside, `ptx` parses, `program` and `ops` decode, and `machine` executes the blocks that `grid` gives it: all of them
+//! for values, and a `sample` for the time. `sass` estimates what each instruction costs once compiled, `meter` adds
+//! those costs up, and `cost` extends them to the whole launch.
 
 mod address;
 mod arguments;

@@ -15,8 +15,8 @@ use crate::process::{self, Invocation};
 use crate::words;
 
 pub const REBUILD: &str = "Remove the old build, as with `make clean` or by deleting CMake's folder, and let the \
-                           workload's `build` make it. Or link it yourself with `-cudart shared`, which is \
-                           `CUDA_RUNTIME_LIBRARY Shared` in CMake";
+                           workload's `build`, or `init --build`, make it. Or link it yourself with `-cudart shared`, \
+                           which is `CUDA_RUNTIME_LIBRARY Shared` in CMake";
 const MORE_VALUES: &str = "Give the program a smaller problem or fewer repeats, or raise `sim.value_budget_millions`";
 
 fn short(symbol: &str) -> String {
