@@ -80,7 +80,7 @@ fn packed(argument: &Argument, label: &str, memory: &mut Memory, files: &Files) 
             if bytes > MAX_BUFFER_BYTES {
                 return Err(format!("{label} is larger than any device's memory; lower its `buffer_bytes`"));
             }
-            memory.buffers.push(Buffer { label: label.to_owned(), bytes, content });
+            memory.buffers.push(Buffer::on_device(label.to_owned(), bytes, content));
             Ok((address::of_buffer(memory.buffers.len() - 1).to_le_bytes().into(), 8))
         }
         Argument::Fields(fields) => {
@@ -129,7 +129,7 @@ fn add_variables(
             None => Content::Bytes(data.initial.clone().into()),
         };
         match Space::of(data.address) {
-            Space::Global => memory.buffers.push(Buffer { label, bytes: data.bytes, content }),
+            Space::Global => memory.buffers.push(Buffer::on_device(label, data.bytes, content)),
             space => content.copy_to(0, &mut constant[space.own(data.address) as usize..][..data.bytes as usize]),
         }
     }

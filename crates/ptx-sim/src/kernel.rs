@@ -143,6 +143,7 @@ impl Linked {
             grid: setup.thread.grid,
             occupancy,
             stack_bytes: compiled.stack_bytes as f64,
+            memory,
             blocks: sample.blocks,
             total,
             max_atomics_per_line: sample.max_atomics_per_line,

@@ -133,7 +133,7 @@ impl Runtime<'_> {
             self.gpu.allocate(bytes)
         } else {
             let (address, memory) = self.process.map(bytes)?;
-            self.gpu.share(address, Box::new(memory)).map(|()| address)
+            self.gpu.share(address, Box::new(memory), kind == Memory::Pinned).map(|()| address)
         };
         let address = address.ok_or(Code::MemoryAllocation)?;
         self.allocations.all.insert(address, (kind, bytes));
@@ -195,7 +195,7 @@ impl Runtime<'_> {
         for area in lent.values() {
             let padding = area.address % ALIGNMENT;
             let copy = [&[0; ALIGNMENT as usize][..padding as usize], &self.process.read(*area)?].concat();
-            self.gpu.share(area.address - padding, Box::new(copy)).ok_or(Code::MemoryAllocation)?;
+            self.gpu.share(area.address - padding, Box::new(copy), true).ok_or(Code::MemoryAllocation)?;
         }
         let result = work(self)?;
         for area in lent.into_values() {

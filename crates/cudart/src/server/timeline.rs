@@ -3,8 +3,8 @@
 //! Kernels run one at a time, as do the copies in each direction. Otherwise streams overlap. Steps are only noted until
 //! someone asks for a time, since a kernel's may still be being sampled.
 
-use ptx_sim::Fault;
 use ptx_sim::gpu::{Gpu, TimingId};
+use ptx_sim::{Device, Fault};
 use rustc_hash::FxHashMap;
 
 use super::trace::{Activity, KernelLaunch, Trace, Transfer, Work};
@@ -19,7 +19,6 @@ const WAKE_NS: f64 = 3400.0;
 /// The pause between two pieces of work in one stream.
 const GAP_NS: f64 = 1000.0;
 const COPY_OVERHEAD_NS: f64 = 600.0;
-const PINNED_BYTES_PER_NS: f64 = 55.0;
 const PAGEABLE_BYTES_PER_NS: f64 = 11.0;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -142,7 +141,7 @@ impl Timeline {
             }
             Step::Transfer { kind, bytes, is_pinned } => {
                 let over_bus = COPY_OVERHEAD_NS
-                    + bytes as f64 / if is_pinned { PINNED_BYTES_PER_NS } else { PAGEABLE_BYTES_PER_NS };
+                    + bytes as f64 / if is_pinned { Device::BUS_BYTES_PER_NS } else { PAGEABLE_BYTES_PER_NS };
                 let (engine, duration_ns) = match kind {
                     Transfer::HostToDevice => (1, over_bus),
                     Transfer::DeviceToHost => (2, over_bus),

@@ -8,6 +8,7 @@ mod traffic;
 pub use self::occupancy::Occupancy;
 use super::Counter;
 use super::device::Device;
+use super::memory::Memory;
 use super::meter::{BlockTally, Count, Counts};
 use super::sample::Sampled;
 
@@ -17,6 +18,7 @@ pub struct Observed<'a> {
     pub occupancy: Occupancy,
     /// The size of one thread's stack.
     pub stack_bytes: f64,
+    pub memory: &'a Memory,
     pub blocks: Vec<(Sampled, BlockTally)>,
     /// The counts, extrapolated to the whole grid.
     pub total: Counts,

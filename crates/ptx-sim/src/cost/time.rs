@@ -2,7 +2,7 @@
 
 use super::Observed;
 use super::traffic::Traffic;
-use crate::device::{Pipe, SCHEDULERS};
+use crate::device::{Device, Pipe, SCHEDULERS};
 use crate::meter::{Count, Counts, SECTOR_BYTES, Time};
 
 /// The cycles that the launch would take if each resource were its only limit.
@@ -72,10 +72,11 @@ pub fn bounds(launch: &Observed, traffic: &Traffic) -> Bounds {
         .fold(waves * mean + (waves - 1.0) * device.launch.turnover_cycles, f64::max);
 
     let (dram, atomics) = (dram_ns * cycles_per_ns, launch.max_atomics_per_line * device.l2.contended_atomic_cycles);
+    let bus = traffic.bus_bytes[0].max(traffic.bus_bytes[1]) / Device::BUS_BYTES_PER_NS * cycles_per_ns;
     let launching = blocks / device.launch.blocks_per_ns * cycles_per_ns;
     let power = |cycles: f64| libm::pow(cycles, device.model.overlap);
     // The latency already includes each warp's own use of its scheduler, so only the other warps' use is added.
     let contention = power(compute) - power(compute / per_scheduler);
-    let sum = contention + [l1, l2.max(dram).max(atomics), launching, latency].map(power).iter().sum::<f64>();
+    let sum = contention + [l1, l2.max(dram).max(atomics).max(bus), launching, latency].map(power).iter().sum::<f64>();
     Bounds { compute, l1, l2, dram, atomics, all: libm::pow(sum, 1.0 / device.model.overlap).max(compute).max(1.0) }
 }

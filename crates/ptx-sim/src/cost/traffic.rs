@@ -1,4 +1,4 @@
-//! How much of the launch's data crosses to DRAM, judged from the sample.
+//! How much of the launch's data crosses to DRAM or to the host, judged from the sample.
 
 use super::Observed;
 use crate::device::Device;
@@ -14,6 +14,8 @@ pub struct Traffic {
     pub scattered_bytes: f64,
     /// The share of the bytes that still reach DRAM when the launch is repeated, and so finds L2 warm.
     pub miss_share: f64,
+    /// These are the bytes of pinned memory that are read, and those that are written. They never reach DRAM.
+    pub bus_bytes: [f64; 2],
 }
 
 /// The share of `bytes` of data that L2 cannot keep.
@@ -40,6 +42,11 @@ pub fn estimate(launch: &Observed) -> Traffic {
             launch.blocks.iter().map(|(block, tally)| block.weight * bytes(&tally.buffers[buffer]) as f64).sum::<f64>()
         };
         let (read, written) = (touched(|used| used.read_bytes), touched(|used| used.written_bytes));
+        if launch.memory.buffers[buffer].is_pinned {
+            traffic.bus_bytes[0] += read.min(extent);
+            traffic.bus_bytes[1] += written.min(extent);
+            continue;
+        }
         let in_lines = touched(|used| used.fresh_lines * LINE_BYTES);
         // Blocks share data, so what the sample suggests can be far more than there is.
         let distinct = read.max(written).min(extent);

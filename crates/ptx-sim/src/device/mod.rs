@@ -71,6 +71,9 @@ impl Pipe {
 }
 
 impl Device {
+    /// The rate in each direction between the device and pinned memory, which benches/sim/host.cu gave on an H100.
+    pub const BUS_BYTES_PER_NS: f64 = 55.0;
+
     /// Looks up a device by a short name, such as `h100`.
     pub fn built_in(name: &str) -> Result<Self, String> {
         Self::parse(built_in_text(name)?)

@@ -96,12 +96,12 @@ impl Buffers {
     }
 
     pub fn allocate(&mut self, label: String, bytes: u64) -> Option<u64> {
-        self.add(Buffer { label, bytes, content: Content::Byte(0) }, None).map(address::of_buffer)
+        self.add(Buffer::on_device(label, bytes, Content::Byte(0)), None).map(address::of_buffer)
     }
 
-    pub fn share(&mut self, address: u64, memory: HostMemory) -> Option<()> {
+    pub fn share(&mut self, address: u64, memory: HostMemory, is_pinned: bool) -> Option<()> {
         let (label, bytes) = ("an allocation that the host shares".to_owned(), memory.len() as u64);
-        let index = self.add(Buffer { label, bytes, content: Content::Host(memory) }, Some(address))?;
+        let index = self.add(Buffer { label, bytes, content: Content::Host(memory), is_pinned }, Some(address))?;
         self.memory.host_addresses.insert(address, index);
         Some(())
     }
@@ -193,8 +193,7 @@ impl Buffers {
             if let Some(address) = self.states[index].host_address.take() {
                 self.memory.host_addresses.remove(&address);
             }
-            self.memory.buffers[index] =
-                Buffer { label: "a freed allocation".to_owned(), bytes: 0, content: Content::Byte(0) };
+            self.memory.buffers[index] = Buffer::on_device("a freed allocation".to_owned(), 0, Content::Byte(0));
             self.unused.insert(index);
         }
     }

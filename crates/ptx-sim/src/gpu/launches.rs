@@ -113,8 +113,20 @@ impl Gpu {
             parameters: call.parameters.clone(),
             kernel,
         });
-        let shape =
-            digest((call.kernel, call.grid, call.block, call.cluster, call.dynamic_shared_bytes, call.is_cooperative));
+        let pinned: Vec<_> = pointers
+            .iter()
+            .filter(|own| self.buffers.memory.buffers[own.buffer].is_pinned)
+            .map(|own| own.position)
+            .collect();
+        let shape = digest((
+            call.kernel,
+            call.grid,
+            call.block,
+            call.cluster,
+            call.dynamic_shared_bytes,
+            call.is_cooperative,
+            pinned,
+        ));
         let timing =
             self.time(&bound, shape, steering_digest(call, &bound.kernel.linked.program.steering, &pointers))?;
         self.add(Operation::launch(bound))?;

@@ -112,8 +112,8 @@ impl Gpu {
     }
 
     /// Adds memory that the host has at `address`. It sees what was written there after [`Self::synchronize`].
-    pub fn share(&mut self, address: u64, memory: HostMemory) -> Option<()> {
-        self.buffers.share(address, memory)
+    pub fn share(&mut self, address: u64, memory: HostMemory, is_pinned: bool) -> Option<()> {
+        self.buffers.share(address, memory, is_pinned)
     }
 
     pub fn allocation(&self, address: u64) -> Option<Allocation> {

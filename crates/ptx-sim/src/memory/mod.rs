@@ -14,12 +14,18 @@ pub struct Buffer {
     pub label: String,
     pub bytes: u64,
     pub content: Content,
+    /// Pinned memory stays on the host, so kernels reach it over the bus. Managed memory moves to the device.
+    pub is_pinned: bool,
 }
 
 impl Buffer {
+    pub fn on_device(label: String, bytes: u64, content: Content) -> Self {
+        Self { label, bytes, content, is_pinned: false }
+    }
+
     /// The `grid_workspace` of cooperative_groups/details/driver_abi.h.
     pub fn workspace() -> Self {
-        Self { label: "the grid's barrier".to_owned(), bytes: 8, content: Content::Byte(0) }
+        Self::on_device("the grid's barrier".to_owned(), 8, Content::Byte(0))
     }
 
     pub fn stored_mut(&mut self) -> &mut [u8] {
@@ -69,7 +75,7 @@ impl Memory {
 
     /// The same buffers, full of zeros.
     pub fn blank(&self) -> Self {
-        let blank = |own: &Buffer| Buffer { label: own.label.clone(), bytes: own.bytes, content: Content::Byte(0) };
+        let blank = |own: &Buffer| Buffer { label: own.label.clone(), content: Content::Byte(0), ..*own };
         Self { buffers: self.buffers.iter().map(blank).collect(), host_addresses: self.host_addresses.clone() }
     }
 }

@@ -261,3 +261,21 @@ fn a_read_straight_after_a_barrier_comes_before_another_warps_store() {
     gpu.launch(&Call { block: [64, 1, 1], ..call(kernels[0], 1, [values, 0]) }).unwrap();
     assert_eq!(words(&mut gpu, values, WORDS), [5; WORDS]);
 }
+
+#[test]
+fn pinned_memory_is_read_at_the_rate_of_the_bus_and_managed_memory_at_the_devices() {
+    let (mut gpu, kernels) = gpu_with(&["ld.global.u32 %r0, [from]; st.global.u32 [to], %r0;"], 0);
+    let (blocks, bytes) = (32_768, 4 << 20);
+    let (to, on_device) = (gpu.allocate(bytes).unwrap(), gpu.allocate(bytes).unwrap());
+    let (managed, pinned) = (1 << 32, 2 << 32);
+    for address in [managed, pinned] {
+        gpu.share(address, Box::new(vec![0; bytes as usize]), address == pinned).unwrap();
+    }
+    let [on_device, managed, pinned] = [on_device, managed, pinned].map(|from| {
+        let timing = gpu.launch(&call(kernels[0], blocks, [to, from])).unwrap();
+        gpu.timing(timing).unwrap().duration_ns
+    });
+    let over_bus = bytes as f64 / Device::BUS_BYTES_PER_NS;
+    assert_eq!(managed, on_device);
+    assert!(on_device < over_bus / 2.0 && (over_bus..1.1 * over_bus).contains(&pinned), "{on_device} {pinned}");
+}
