@@ -18,11 +18,11 @@ template <class F> double median(F sample) {
   return all[all.size() / 2];
 }
 
-template <class F> double host_ns(F call) {
+template <class F> double host_ns(F call, int calls = 100) {
   return median([&] {
     auto start = std::chrono::steady_clock::now();
-    for (int i = 0; i < 100; i++) call();
-    return std::chrono::duration<double, std::nano>(std::chrono::steady_clock::now() - start).count() / 100;
+    for (int i = 0; i < calls; i++) call();
+    return std::chrono::duration<double, std::nano>(std::chrono::steady_clock::now() - start).count() / calls;
   });
 }
 
@@ -53,6 +53,14 @@ int main() {
     double up = device_ns(1, [&] { cudaMemcpyAsync(device, host, bytes, cudaMemcpyDefault); });
     double down = device_ns(1, [&] { cudaMemcpyAsync(host, device, bytes, cudaMemcpyDefault); });
     printf("%s: %.1f bytes a ns to the device, %.1f from it\n", host == pinned ? "pinned" : "pageable", bytes / up, bytes / down);
+  }
+  // The driver serves small allocations from a block that it keeps while one of them lives.
+  char *kept, *own;
+  cudaMalloc(&kept, 256), cudaMallocHost(&kept, 256);
+  for (size_t size : {4 << 10, 512 << 10, 4 << 20, 32 << 20}) {
+    double on_device = host_ns([&] { cudaMalloc(&own, size), cudaFree(own); }, 5);
+    double on_host = host_ns([&] { cudaMallocHost(&own, size), cudaFreeHost(own); }, 5);
+    printf("allocating and freeing %zu bytes: %.0f ns on the device, %.0f ns pinned\n", size, on_device, on_host);
   }
   return cudaGetLastError();
 }

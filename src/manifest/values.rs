@@ -1,5 +1,6 @@
 //! The kinds of value that manifests and flags take, each with an error that shows the right form.
 
+use std::num::IntErrorKind;
 use std::str::FromStr;
 use std::time::Duration;
 
@@ -88,7 +89,11 @@ impl<const MIN: usize> FromStr for Count<MIN> {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let count = text.trim().parse::<u32>().ok().map(|count| count as usize).filter(|count| *count >= MIN);
+        let parsed = text.trim().parse::<u32>();
+        if parsed.as_ref().is_err_and(|error| *error.kind() == IntErrorKind::PosOverflow) {
+            return Err(format!("`{text}` is too large; the most is {}", u32::MAX));
+        }
+        let count = parsed.ok().map(|count| count as usize).filter(|count| *count >= MIN);
         count.map(Self).ok_or_else(|| format!("`{text}` is not a whole number of {MIN} or more"))
     }
 }

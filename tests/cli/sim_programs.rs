@@ -109,7 +109,7 @@ fn a_program_that_is_not_measured_gets_the_cause_and_the_fix() {
             LISTING.replace("add.f32 %x,", "tex.1d %x,"),
             "module-1.ptx, line 6, kernel `add`: the simulator does not support `tex.1d`",
         ),
-        (LISTING.replace("[%at];", "[64];"), "at 0x40, which is not memory that CUDA allocated"),
+        (LISTING.replace("[%at];", "[64];"), "at 0x40, which is neither memory that CUDA allocated"),
     ] {
         build(&project, &listing, LINK);
         project.perfgate("record").exits(3).says(message);

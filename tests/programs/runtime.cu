@@ -214,6 +214,46 @@ void streams() {
   EXPECT(at(values) == 28 && at(values, 63) == 28);
 }
 
+__global__ void hold(int* out) {
+  for (int round = 0; round < 20000; round++) *(volatile int*)out = round;
+}
+
+void overlap() {
+  int* values = device_ints(64);
+  cudaStream_t sides[2];
+  cudaEvent_t start, end;
+  for (auto& side : sides) OK(cudaStreamCreate(&side));
+  for (auto* event : {&start, &end}) OK(cudaEventCreate(event));
+  auto milliseconds = [&](auto work) {
+    float ms;
+    OK(cudaEventRecord(start));
+    work();
+    OK(cudaEventRecord(end));
+    OK(cudaEventSynchronize(end));
+    OK(cudaEventElapsedTime(&ms, start, end));
+    return ms;
+  };
+  auto pair = [&](int second) {
+    return milliseconds([&] { hold<<<1, 1, 0, sides[0]>>>(values), hold<<<1, 1, 0, sides[second]>>>(values + 32); });
+  };
+  float in_one_stream = pair(0);
+  EXPECT(pair(1) < 0.75f * in_one_stream);
+
+  hold<<<1, 1>>>(values);
+  EXPECT(cudaStreamQuery(0) == cudaErrorNotReady && cudaGetLastError() == cudaSuccess);
+  while (cudaStreamQuery(0) == cudaErrorNotReady) {}
+
+  void* pinned;
+  EXPECT(milliseconds([&] { cudaMallocHost(&pinned, 32 << 20); }) > 1);
+}
+
+void reset() {
+  int value;
+  OK(cudaDeviceReset());
+  OK(cudaMemcpyFromSymbol(&value, table, 4, 8));
+  EXPECT(value == 3);
+}
+
 int main() {
   int status;
   if (fork() == 0) {
@@ -228,7 +268,7 @@ int main() {
   FAILS(cudaSetDevice(99), cudaErrorInvalidDevice);
   EXPECT(!strcmp(cudaGetErrorName(cudaErrorInvalidValue), "cudaErrorInvalidValue"));
   nvtxRangePushA("checks");
-  memory(), symbols(), launches(), streams();
+  memory(), symbols(), launches(), streams(), overlap(), reset();
   nvtxRangePop();
   puts("right");
 }

@@ -36,6 +36,8 @@ pub struct Simulated {
     pub counters: Vec<(Counter, f64)>,
     /// The warp instructions that the simulator ran to find this.
     pub instructions: u64,
+    /// The buffers that the sample touched.
+    pub(crate) buffers: Vec<usize>,
 }
 
 /// A kernel that is decoded and ready to launch.
@@ -153,6 +155,12 @@ impl Linked {
             counters.push((Counter::EstimatedRegisters, compiled.registers.into()));
             counters.push((Counter::EstimatedSpilledRegisters, spills.into()));
         }
-        Ok((Simulated { duration_ns, counters, instructions: sample.output.instructions }, sample.output.stray))
+        let is_touched =
+            |buffer: &usize| observed.blocks.iter().any(|(_, tally)| tally.buffers[*buffer].lines.is_some());
+        let buffers = (0..memory.buffers.len()).filter(is_touched).collect();
+        Ok((
+            Simulated { duration_ns, counters, instructions: sample.output.instructions, buffers },
+            sample.output.stray,
+        ))
     }
 }

@@ -10,6 +10,9 @@ use std::mem::ManuallyDrop;
 
 const MISSING_CONFIGURATION: u32 = 52;
 
+/// This is a query's answer, and no error.
+const NOT_READY: u64 = 600;
+
 thread_local! {
     static LAST_ERROR: Cell<u32> = const { Cell::new(0) };
     /// What stood between `<<<` and `>>>`: the grid and the block in two words each, the shared memory and the stream.
@@ -26,7 +29,7 @@ fn forward(name: &'static str, words: &[u64]) -> u64 {
     }
     let result = connection::call(name, words);
     let is_status = !["cublas", "cudaGetError", "__cudaInitModule"].iter().any(|start| name.starts_with(start));
-    if is_status && result != 0 {
+    if is_status && result != 0 && result != NOT_READY {
         LAST_ERROR.set(result as u32);
     }
     result

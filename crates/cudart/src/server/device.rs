@@ -73,6 +73,7 @@ impl Runtime<'_> {
             }
             ("cudaDeviceReset" | "cudaThreadExit", []) => {
                 self.wait_for(Awaited::Device)?;
+                self.modules.unload();
                 self.free_device_memory()
             }
             ("cudaProfilerStart" | "cudaProfilerStop", []) => {

@@ -96,6 +96,7 @@ codes! {
     HostMemoryAlreadyRegistered = 712, "the memory is registered already";
     HostMemoryNotRegistered = 713, "the memory is not registered";
     CooperativeLaunchTooLarge = 720, "too many blocks in cooperative launch";
+    NotReady = 600, "device not ready";
     NotPermitted = 800, "operation not permitted";
     StreamCaptureUnsupported = 900, "operation not permitted when stream is capturing";
     GraphExecUpdateFailure = 910, "the graph cannot be updated, since its shape differs";

@@ -43,8 +43,9 @@ impl Allocations {
 impl Runtime<'_> {
     pub fn memory_call(&mut self, name: &str, words: &[u64]) -> Result {
         match (name, words) {
-            ("cudaMalloc" | "cudaMallocAsync" | "cudaMallocFromPoolAsync", &[out, bytes, ..]) => {
-                self.give(out, Memory::Device, bytes)
+            ("cudaMalloc", &[out, bytes]) => self.give(out, Memory::Device, bytes),
+            ("cudaMallocAsync" | "cudaMallocFromPoolAsync", &[out, bytes, ..]) => {
+                self.give_from_pool(out, Memory::Device, bytes)
             }
             ("cudaMallocManaged", &[out, bytes]) => self.give(out, Memory::Managed, bytes),
             ("cudaMallocHost" | "cudaHostAlloc", &[out, bytes]) => self.give(out, Memory::Pinned, bytes),
@@ -54,14 +55,8 @@ impl Runtime<'_> {
                 self.process.put(out.wrapping_add(16), [width, height].map(u64::to_ne_bytes).as_flattened())
             }
             ("cudaFree" | "cudaFreeHost" | "cudaFreeAsync", [0, ..]) => Ok(()),
-            ("cudaFree", &[address]) => {
-                self.wait_for(Awaited::Device)?;
-                self.free(address, &[Memory::Device, Memory::Managed])
-            }
-            ("cudaFreeHost", &[address]) => {
-                self.wait_for(Awaited::Device)?;
-                self.free(address, &[Memory::Pinned])
-            }
+            ("cudaFree", &[address]) => self.wait_and_free(address, &[Memory::Device, Memory::Managed]),
+            ("cudaFreeHost", &[address]) => self.wait_and_free(address, &[Memory::Pinned]),
             ("cudaFreeAsync", &[address, handle]) => {
                 // A graph's own memory is kept, since each of its launches needs it again.
                 let stream = self.stream(handle)?;
@@ -143,6 +138,12 @@ impl Runtime<'_> {
     }
 
     fn give(&mut self, out: u64, kind: Memory, bytes: u64) -> Result {
+        self.timeline.allocate_or_free(bytes, kind == Memory::Pinned);
+        self.give_from_pool(out, kind, bytes)
+    }
+
+    /// A pool has its memory already, so this takes no time.
+    fn give_from_pool(&mut self, out: u64, kind: Memory, bytes: u64) -> Result {
         require(out != 0, Code::InvalidValue)?;
         let address = self.allocate(kind, bytes)?;
         self.process.put_word(out, address)
@@ -152,6 +153,14 @@ impl Runtime<'_> {
         let pitch = width.checked_next_multiple_of(PITCH_BYTES).ok_or(Code::InvalidValue)?;
         self.give(out, Memory::Device, pitch.saturating_mul(rows))?;
         self.process.put_word(pitch_out, pitch)
+    }
+
+    fn wait_and_free(&mut self, address: u64, kinds: &[Memory]) -> Result {
+        self.wait_for(Awaited::Device)?;
+        if let Some((_, kind, bytes)) = self.allocations.around(address) {
+            self.timeline.allocate_or_free(bytes, kind == Memory::Pinned);
+        }
+        self.free(address, kinds)
     }
 
     fn free(&mut self, address: u64, kinds: &[Memory]) -> Result {

@@ -108,6 +108,12 @@ pub struct Kernel {
 }
 
 impl Modules {
+    /// Each module is loaded again when it is next used, so its variables get their initial values back.
+    pub fn unload(&mut self) {
+        self.all.values_mut().for_each(|module| module.loaded = None);
+        self.kernels.clear();
+    }
+
     /// Says which PTX a kernel's fault is in.
     pub fn with_ptx(&self, mut problem: Problem) -> Problem {
         if let Problem::Kernel { fault, ptx } = &mut problem

@@ -6,7 +6,7 @@ use ptx_sim::gpu::Gpu;
 
 use super::cublas::Handles;
 use super::device::Settings;
-use super::error::{self, Error, Problem, Result};
+use super::error::{self, Code, Error, Problem, Result};
 use super::graphs::Graphs;
 use super::memory::Allocations;
 use super::modules::{Modules, Toolkit};
@@ -115,6 +115,7 @@ impl<'a> Runtime<'a> {
         }
         match result {
             Err(Error::Unknown) => Err(error::unsupported(&format!("`{name}`"))),
+            Err(Error::Code(Code::NotReady)) => Ok(Code::NotReady as u64),
             Err(Error::Code(code)) => {
                 self.trace
                     .first_error

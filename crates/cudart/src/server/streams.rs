@@ -112,9 +112,13 @@ impl Runtime<'_> {
         }
     }
 
-    /// A query finds the work done, or a program's polling would be counted as the simulator's speed allows.
     fn wait_or_poll(&mut self, name: &str, awaited: Awaited) -> Result {
-        if name.ends_with("Query") { self.wait_for(awaited) } else { self.synchronize(awaited) }
+        if !name.ends_with("Query") {
+            return self.synchronize(awaited);
+        }
+        self.settle()?;
+        require(!self.timeline.is_busy(awaited), Code::NotReady)?;
+        self.wait_for(awaited)
     }
 
     fn create_stream(&mut self, out: u64, flags: u32, priority: i32) -> Result {

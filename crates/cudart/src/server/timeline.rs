@@ -1,11 +1,11 @@
 //! When each piece of work would start on a device. The host's own code takes no time here, apart from its calls.
 //!
-//! Kernels run one at a time, as do the copies in each direction. Otherwise streams overlap. Steps are only noted until
-//! someone asks for a time, since a kernel's may still be being sampled.
+//! Kernels that fill the device run one at a time, as do the copies in each direction. Otherwise streams overlap. Steps
+//! are only noted until someone asks for a time, since a kernel's may still be being sampled.
 
 use ptx_sim::gpu::{Gpu, TimingId};
 use ptx_sim::{Device, Fault};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::trace::{Activity, KernelLaunch, Trace, Transfer, Work};
 
@@ -20,6 +20,13 @@ const WAKE_NS: f64 = 3400.0;
 const GAP_NS: f64 = 1000.0;
 const COPY_OVERHEAD_NS: f64 = 600.0;
 const PAGEABLE_BYTES_PER_NS: f64 = 11.0;
+
+// It gave these on an H200, for an allocation and its release together. Each is charged half.
+/// The driver serves allocations up to this size from memory that it already has.
+const SMALL_ALLOCATION_BYTES: u64 = 1 << 20;
+const SMALL_ALLOCATION_NS: f64 = 6000.0;
+const ALLOCATION_NS: f64 = 100_000.0;
+const PINNING_NS_PER_BYTE: f64 = 0.8;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Stream {
@@ -43,7 +50,7 @@ pub enum Step {
 }
 
 /// What the host waits for.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Awaited {
     Device,
     Stream(Stream),
@@ -53,6 +60,8 @@ pub enum Awaited {
 enum Entry {
     Step(Stream, Step),
     Await(Awaited),
+    /// The host is busy for this long.
+    Host(f64),
 }
 
 #[derive(Default)]
@@ -70,6 +79,8 @@ pub struct Timeline {
     engines: [f64; 3],
     device_ns: f64,
     events: FxHashMap<u64, f64>,
+    /// What the host has asked about since it last gave the device work.
+    queried: FxHashSet<Awaited>,
 }
 
 impl Timeline {
@@ -78,11 +89,35 @@ impl Timeline {
     }
 
     pub fn add(&mut self, stream: Stream, step: Step) {
+        self.queried.clear();
         self.pending.push((self.call, self.range, Entry::Step(stream, step)));
     }
 
     pub fn wait(&mut self, awaited: Awaited) {
         self.pending.push((self.call, self.range, Entry::Await(awaited)));
+    }
+
+    pub fn allocate_or_free(&mut self, bytes: u64, is_pinned: bool) {
+        let both_ns = match bytes {
+            ..=SMALL_ALLOCATION_BYTES => SMALL_ALLOCATION_NS,
+            _ if is_pinned => bytes as f64 * PINNING_NS_PER_BYTE,
+            _ => ALLOCATION_NS,
+        };
+        self.pending.push((self.call, self.range, Entry::Host(both_ns / 2.0)));
+    }
+
+    /// Whether a query finds the work unfinished. A repeated query is a polling loop, which must wait instead, or its
+    /// rounds would be counted as the simulator's speed allows. The timeline must be settled.
+    pub fn is_busy(&mut self, awaited: Awaited) -> bool {
+        self.queried.insert(awaited) && self.end_of_awaited(awaited) > self.host_ns
+    }
+
+    fn end_of_awaited(&self, awaited: Awaited) -> f64 {
+        match awaited {
+            Awaited::Device => self.device_ns,
+            Awaited::Stream(stream) => self.end_of(stream),
+            Awaited::Event(event) => self.event_ns(event).unwrap_or(0.0),
+        }
     }
 
     /// This is known once the timeline is settled.
@@ -102,14 +137,8 @@ impl Timeline {
     pub fn settle(&mut self, gpu: &mut Gpu, trace: &mut Trace) -> Result<(), Fault> {
         for (call, range, entry) in std::mem::take(&mut self.pending) {
             match entry {
-                Entry::Await(awaited) => {
-                    let end_ns = match awaited {
-                        Awaited::Device => self.device_ns,
-                        Awaited::Stream(stream) => self.end_of(stream),
-                        Awaited::Event(event) => self.event_ns(event).unwrap_or(0.0),
-                    };
-                    self.host_ns = self.host_ns.max(end_ns + WAKE_NS);
-                }
+                Entry::Await(awaited) => self.host_ns = self.host_ns.max(self.end_of_awaited(awaited) + WAKE_NS),
+                Entry::Host(busy_ns) => self.host_ns += busy_ns,
                 Entry::Step(stream, step) => {
                     if let Some((start_ns, duration_ns, work)) = self.place(call, stream, step, gpu)? {
                         let (stream, start_ns) = (stream.number, start_ns as u64);
@@ -134,8 +163,11 @@ impl Timeline {
             self.host_ns += CALL_NS;
         }
         let mut at_ns = (self.charged.1 + SUBMIT_NS).max(self.end_of(stream) + GAP_NS);
+        let mut engine_share = 1.0;
         let work = match step {
             Step::Kernel(launch, timing) => {
+                let blocks: f64 = launch.grid.into_iter().map(f64::from).product();
+                engine_share = (blocks / f64::from(gpu.device().properties().multiprocessors)).min(1.0);
                 let simulated = gpu.timing(timing)?;
                 Some((0, simulated.duration_ns, Work::Kernel(launch, simulated)))
             }
@@ -162,7 +194,7 @@ impl Timeline {
         let placed = work.map(|(engine, duration_ns, work): (usize, _, _)| {
             let start_ns = at_ns.max(self.engines[engine]).ceil();
             at_ns = start_ns + duration_ns;
-            self.engines[engine] = at_ns;
+            self.engines[engine] = start_ns + engine_share * duration_ns;
             (start_ns, duration_ns, work)
         });
         self.streams.insert(stream.number, at_ns);

@@ -13,6 +13,8 @@ use crate::memory::{Buffer, Content, HostMemory, Memory};
 
 /// The first buffer is the barrier of cooperative launches.
 pub const WORKSPACE: usize = 0;
+/// A base pointer is taken to lie at most this far before its buffer.
+const MAX_BASE_OFFSET: u64 = 1 << 30;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Allocation {
@@ -64,6 +66,8 @@ impl Extent {
 #[derive(Clone, Default)]
 pub struct State {
     pub version: u64,
+    /// A digest of the latest work that was asked to write it, and of that work's inputs.
+    pub lineage: u64,
     /// Whether the latest work on it took far longer than hashing it does.
     pub is_worth_hashing: bool,
     /// Work that should have written it was left undone.
@@ -111,7 +115,9 @@ impl Buffers {
             return None;
         }
         let version = digest((0_u8, buffer.bytes));
-        let state = State { version, is_worth_hashing: true, is_live: true, host_address, ..State::default() };
+        // What the host writes to shared memory is not seen, so each such buffer counts as other data.
+        let lineage = if host_address.is_some() { self.fresh_version() } else { version };
+        let state = State { version, lineage, is_worth_hashing: true, is_live: true, host_address, ..State::default() };
         let Some(index) = self.unused.pop_first() else {
             self.memory.buffers.push(buffer);
             self.states.push(state);
@@ -146,6 +152,20 @@ impl Buffers {
         let (buffer, offset) = self.memory.locate(address)?;
         let is_near = !self.is_shared(buffer) || offset as u64 <= self.memory.buffers[buffer].bytes;
         (self.is_live(buffer) && is_near).then_some((buffer, offset))
+    }
+
+    /// The buffers that a kernel may reach from this pointer. The host's addresses leave no room between buffers, so a
+    /// base for indices that start above zero lies before the one that it is meant for.
+    pub fn based_on(&self, address: u64) -> impl Iterator<Item = usize> {
+        let pointed_to = self.pointed_to(address);
+        let next = self.memory.host_addresses.range(address..).next();
+        let next = next.filter(|(start, buffer)| *start - address <= MAX_BASE_OFFSET && self.is_live(**buffer));
+        pointed_to.map(|(buffer, _)| buffer).into_iter().chain(next.map(|(_, buffer)| *buffer))
+    }
+
+    /// A digest of the work that has led to these buffers' content, whether or not that work has been done.
+    pub fn lineage(&self, buffers: &[usize]) -> u64 {
+        digest(buffers.iter().map(|buffer| self.states[*buffer].lineage).collect::<Vec<_>>())
     }
 
     pub fn allocation(&self, address: u64) -> Option<Allocation> {

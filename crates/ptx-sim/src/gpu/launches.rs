@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::buffers::{Buffers, WORKSPACE, digest};
 use super::modules::Ready;
 use super::operation::Operation;
+use super::timings::{self, Inputs};
 use super::{Gpu, KernelId, TimingId};
 use crate::machine::{Origin, Setup};
 use crate::memory::Memory;
@@ -64,14 +65,15 @@ fn pointers(parameters: &[u8], buffers: &Buffers) -> Vec<Pointer> {
     parameters.as_chunks().0.iter().enumerate().filter_map(pointer).collect()
 }
 
-/// The buffers that addresses of these origins may lie in.
-fn reached(origins: Origins, pointers: &[Pointer], kernel: &Ready, buffers: &Buffers) -> Vec<usize> {
+/// The buffers that addresses of these origins may lie in. In a packed structure, a pointer can start at any byte.
+fn reached(origins: Origins, parameters: &[u8], kernel: &Ready, buffers: &Buffers) -> Vec<usize> {
     if origins.has_loaded_pointer() {
         return buffers.live();
     }
-    let used = pointers.iter().filter(|pointer| origins.has_parameters(pointer.position..pointer.position + 8));
+    let is_used = |position: usize| (position..position + 8).all(|byte| origins.has_parameters(byte..byte + 1));
+    let used = parameters.array_windows().enumerate().filter(|(position, _)| is_used(*position));
     let variables = if origins.has_variables() { &kernel.globals[..] } else { &[] };
-    used.map(|pointer| pointer.buffer).chain(variables.iter().copied()).collect()
+    used.flat_map(|(_, word)| buffers.based_on(u64::from_le_bytes(*word))).chain(variables.iter().copied()).collect()
 }
 
 /// A digest of the parameters that can steer the kernel. Which buffer a pointer is for does not count, only whether
@@ -102,12 +104,12 @@ impl Gpu {
         let occupancy = kernel.linked.fit(&thread, kernel.compiled.registers, &self.device);
         let occupancy = occupancy.map_err(|reason| Fault::from(reason).in_kernel(&kernel.symbol))?;
         let pointers = pointers(&call.parameters, &self.buffers);
-        let mut reads = reached(kernel.effects.reads, &pointers, &kernel, &self.buffers);
+        let mut reads = reached(kernel.effects.reads, &call.parameters, &kernel, &self.buffers);
         reads.extend(kernel.constants.iter().map(|(buffer, _)| buffer));
         let bound = Arc::new(Bound {
             key: digest(call),
             reads: reads.into(),
-            writes: reached(kernel.effects.writes, &pointers, &kernel, &self.buffers).into(),
+            writes: reached(kernel.effects.writes, &call.parameters, &kernel, &self.buffers).into(),
             capacity: occupancy.blocks() * u64::from(self.device.multiprocessors),
             thread,
             parameters: call.parameters.clone(),
@@ -129,20 +131,29 @@ impl Gpu {
         ));
         let timing =
             self.time(&bound, shape, steering_digest(call, &bound.kernel.linked.program.steering, &pointers))?;
+        let signals = bound.kernel.effects.signals && bound.writes.iter().any(|own| self.buffers.is_shared(*own));
         self.add(Operation::launch(bound))?;
+        // The host may poll for the signal, and make no call until it comes.
+        if signals {
+            self.synchronize()?;
+        }
         Ok(timing)
     }
 
-    fn time(&mut self, bound: &Arc<Bound>, shape: u64, steering: u64) -> Result<TimingId, Fault> {
-        if let Some(known) = self.timings.find(shape, steering, &bound.kernel.symbol, &mut self.values.caveats)? {
+    fn time(&mut self, bound: &Arc<Bound>, shape: u64, parameters: u64) -> Result<TimingId, Fault> {
+        let (symbol, reads_data) = (&bound.kernel.symbol, bound.kernel.linked.program.steering.reads_data);
+        let inputs =
+            Inputs { shape, parameters, data: if reads_data { self.buffers.lineage(&bound.reads) } else { 0 } };
+        if let Some(known) = self.timings.find(inputs, symbol, &mut self.values.caveats)? {
             return Ok(known);
         }
-        let (device, options) = (&self.device, &self.options);
-        if !bound.kernel.linked.program.steering.reads_data {
-            return Ok(self.timings.start(shape, steering, bound, self.buffers.memory.blank(), device, options));
+        if !reads_data {
+            return Ok(self.timings.start(inputs, bound, self.buffers.memory.blank(), &self.device, &self.options));
         }
+        let before = self.values.instructions;
         self.complete(&bound.reads, &[])?;
-        self.timings.measure(shape, steering, bound, &self.buffers.memory, &self.device, &self.options)
+        let timed = timings::sample(bound, &self.buffers.memory, &self.device, &self.options)?;
+        Ok(self.timings.add_timed(inputs, timed, self.values.instructions - before))
     }
 
     /// This waits for a sample that another core is running, so it is best asked late.

@@ -14,8 +14,8 @@ mod timings;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use self::buffers::Buffers;
 pub use self::buffers::{Allocation, Area};
+use self::buffers::{Buffers, digest};
 pub use self::launches::Call;
 use self::memo::Memo;
 pub use self::modules::{Attributes, KernelId, ModuleId};
@@ -57,7 +57,7 @@ pub struct Caveats {
     pub has_polled_unreal_values: bool,
     /// The first kernel that went a little out of bounds, and how.
     pub stray: Option<(String, String)>,
-    /// These kernels had so many distinct launches that some took the time of an earlier one.
+    /// These kernels had so many distinct launches, by their arguments or their data, that some took the time of an earlier one.
     pub thinned: BTreeSet<String>,
 }
 
@@ -178,6 +178,8 @@ impl Gpu {
 
     fn add(&mut self, operation: Operation) -> Result<(), Fault> {
         let is_visible = operation.prints() || operation.buffers().any(|buffer| self.buffers.is_shared(buffer));
+        let lineage = digest((operation.key, self.buffers.lineage(&operation.reads)));
+        operation.writes.iter().for_each(|buffer| self.buffers.states[*buffer].lineage = lineage);
         self.queue.push(operation, is_visible);
         self.keep_within_limits()
     }

@@ -6,6 +6,7 @@ use std::sync::mpsc::{self, Receiver};
 
 use rustc_hash::FxHashMap;
 
+use super::buffers::WORKSPACE;
 use super::launches::Bound;
 use super::{Caveats, Options};
 use crate::memory::Memory;
@@ -16,6 +17,10 @@ use crate::{Device, Fault, Limits, Simulated};
 const ALWAYS_TIMED: u64 = 32;
 const MAX_SHAPE_INSTRUCTIONS: u64 = 32_000_000;
 const TIMED_PER_DOUBLING: u64 = 8;
+/// Timing a launch on other data needs that data's values, which a benchmark loop would otherwise never compute. So
+/// launches that differ in nothing else are timed until they are this many, or have taken this many warp instructions.
+const MAX_DATA_TIMED: u64 = 8;
+const MAX_DATA_INSTRUCTIONS: u64 = 50_000_000;
 /// Setting a sample up takes about as long as this many instructions.
 const SETUP_INSTRUCTIONS: u64 = 5000;
 
@@ -38,75 +43,105 @@ struct Shape {
     latest: TimingId,
 }
 
+/// Digests of all that can tell two launches' times apart.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Inputs {
+    pub shape: u64,
+    pub parameters: u64,
+    pub data: u64,
+}
+
+/// The timings of launches that differ only in their data.
+struct Retimed {
+    count: u64,
+    /// The warp instructions that those after the first have taken, with their inputs' values.
+    instructions: u64,
+    latest: TimingId,
+}
+
 #[derive(Default)]
 pub struct Timings {
     slots: Vec<Slot>,
-    /// These go by the digests of the shape and of the steering parameters.
-    known: FxHashMap<(u64, u64), TimingId>,
+    known: FxHashMap<Inputs, TimingId>,
+    /// These go by the shape and the parameters.
+    retimed: FxHashMap<(u64, u64), Retimed>,
     shapes: FxHashMap<u64, Shape>,
 }
 
-fn sample(bound: &Bound, memory: &Memory, device: &Device, options: &Options) -> Result<Timed, Fault> {
+pub fn sample(bound: &Bound, memory: &Memory, device: &Device, options: &Options) -> Result<Timed, Fault> {
     let Options { sample_blocks, max_block_instructions, .. } = *options;
     let (kernel, limits) = (&bound.kernel, Limits { sample_blocks, max_block_instructions, check: &*options.check });
     let timed = kernel.linked.time(&kernel.compiled, &bound.setup(memory), memory, device, &limits);
     let (simulated, stray) = timed.map_err(|fault| fault.in_kernel(&kernel.symbol))?;
+    // Work is put off and dropped by the buffers that it was expected to touch, so another one would get wrong values.
+    let is_expected =
+        |buffer: &usize| *buffer == WORKSPACE || bound.reads.contains(buffer) || bound.writes.contains(buffer);
+    if !simulated.buffers.iter().all(is_expected) {
+        let message =
+            "it reaches one allocation from a pointer into another, which is not supported; pass both pointers";
+        return Err(Fault::from(message.to_owned()).in_kernel(&kernel.symbol));
+    }
     let stray = stray.map(|stray| (kernel.symbol.clone(), stray));
     Ok(Timed { simulated: Arc::new(simulated), stray })
 }
 
 impl Timings {
     /// The timing that serves for this launch, unless it needs one of its own.
-    pub fn find(
-        &mut self,
-        shape: u64,
-        steering: u64,
-        symbol: &str,
-        caveats: &mut Caveats,
-    ) -> Result<Option<TimingId>, Fault> {
-        if let Some(known) = self.known.get(&(shape, steering)) {
+    pub fn find(&mut self, inputs: Inputs, symbol: &str, caveats: &mut Caveats) -> Result<Option<TimingId>, Fault> {
+        if let Some(known) = self.known.get(&inputs) {
             return Ok(Some(*known));
         }
+        let earlier = match self.retimed.get(&(inputs.shape, inputs.parameters)) {
+            Some(own) if own.count >= MAX_DATA_TIMED || own.instructions > MAX_DATA_INSTRUCTIONS => Some(own.latest),
+            Some(own) => {
+                let latest = own.latest;
+                self.thin(inputs.shape, caveats)?.map(|_| latest)
+            }
+            None => self.thin(inputs.shape, caveats)?,
+        };
+        if let Some(earlier) = earlier {
+            caveats.thinned.insert(symbol.to_owned());
+            self.known.insert(inputs, earlier);
+        }
+        Ok(earlier)
+    }
+
+    /// Counts a distinct launch, and returns the shape's latest timing if it has too many for another.
+    fn thin(&mut self, shape: u64, caveats: &mut Caveats) -> Result<Option<TimingId>, Fault> {
         let Some(own) = self.shapes.get_mut(&shape) else { return Ok(None) };
         own.distinct += 1;
         let Shape { distinct, first, latest } = *own;
-        if distinct <= ALWAYS_TIMED
+        let is_timed = distinct <= ALWAYS_TIMED
             || distinct * (SETUP_INSTRUCTIONS + self.wait(first, caveats)?.simulated.instructions)
                 <= MAX_SHAPE_INSTRUCTIONS
-            || distinct.is_multiple_of(distinct.next_power_of_two() / 2 / TIMED_PER_DOUBLING)
-        {
-            return Ok(None);
-        }
-        caveats.thinned.insert(symbol.to_owned());
-        self.known.insert((shape, steering), latest);
-        Ok(Some(latest))
+            || distinct.is_multiple_of(distinct.next_power_of_two() / 2 / TIMED_PER_DOUBLING);
+        Ok(Some(latest).filter(|_| !is_timed))
     }
 
-    fn add(&mut self, shape: u64, steering: u64, slot: Slot) -> TimingId {
+    fn add(&mut self, inputs: Inputs, slot: Slot) -> TimingId {
         let id = TimingId(self.slots.len());
         self.slots.push(slot);
-        self.known.insert((shape, steering), id);
-        self.shapes.entry(shape).or_insert(Shape { distinct: 1, first: id, latest: id }).latest = id;
+        self.known.insert(inputs, id);
+        self.shapes.entry(inputs.shape).or_insert(Shape { distinct: 1, first: id, latest: id }).latest = id;
         id
     }
 
-    pub fn measure(
-        &mut self,
-        shape: u64,
-        steering: u64,
-        bound: &Bound,
-        memory: &Memory,
-        device: &Device,
-        options: &Options,
-    ) -> Result<TimingId, Fault> {
-        let result = Ok(sample(bound, memory, device, options)?);
-        Ok(self.add(shape, steering, Slot { running: None, result }))
+    /// Adds the timing of a launch that its data steers. That data took `input_instructions` to compute.
+    pub fn add_timed(&mut self, inputs: Inputs, timed: Timed, input_instructions: u64) -> TimingId {
+        let instructions = input_instructions + timed.simulated.instructions;
+        let latest = self.add(inputs, Slot { running: None, result: Ok(timed) });
+        self.retimed
+            .entry((inputs.shape, inputs.parameters))
+            .and_modify(|own| {
+                *own = Retimed { count: own.count + 1, instructions: own.instructions + instructions, latest }
+            })
+            .or_insert(Retimed { count: 1, instructions: 0, latest });
+        latest
     }
 
     pub fn start(
         &mut self,
-        shape: u64,
-        steering: u64,
+        inputs: Inputs,
         bound: &Arc<Bound>,
         memory: Memory,
         device: &Arc<Device>,
@@ -116,7 +151,7 @@ impl Timings {
         let (bound, device, options) = (bound.clone(), device.clone(), options.clone());
         rayon::spawn_fifo(move || drop(sender.send(sample(&bound, &memory, &device, &options))));
         let result = Err("the sample was lost".to_owned().into());
-        self.add(shape, steering, Slot { running: Some(receiver), result })
+        self.add(inputs, Slot { running: Some(receiver), result })
     }
 
     pub fn wait(&mut self, id: TimingId, caveats: &mut Caveats) -> Result<&Timed, Fault> {

@@ -58,7 +58,9 @@ impl Access<'_, '_> {
         }
         let place = match found {
             None if self.machine.setup.origin == Origin::Program => {
-                format!("at {address:#x}, which is not memory that CUDA allocated or registered")
+                format!(
+                    "at {address:#x}, which is neither memory that CUDA allocated nor registered memory that an argument points to"
+                )
             }
             None => {
                 format!("at {address:#x}, which is in no buffer; a pointer needs `{{ buffer_bytes = N }}` in `args`")

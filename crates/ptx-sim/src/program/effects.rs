@@ -50,6 +50,8 @@ pub struct Effects {
     pub reads: Origins,
     pub writes: Origins,
     pub prints: bool,
+    /// It writes in a way that is meant for the host to see while it runs.
+    pub signals: bool,
 }
 
 #[derive(Clone, PartialEq)]
@@ -109,6 +111,11 @@ impl Analysis {
     }
 
     fn learn(&mut self, program: &Program, routine: usize, instruction: &Instruction) {
+        self.effects.signals |= match &instruction.action {
+            Action::Load(_) => false,
+            Action::Store(store) => store.is_volatile && matches!(store.place.space, None | Some(Space::Global)),
+            _ => instruction.has("sys"),
+        };
         let operands = self.of(routine, &instruction.reads);
         let result = match &instruction.action {
             Action::Load(load) if load.is_parameter => self.parameter(program, routine, load),

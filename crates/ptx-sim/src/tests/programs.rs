@@ -279,3 +279,61 @@ fn pinned_memory_is_read_at_the_rate_of_the_bus_and_managed_memory_at_the_device
     assert_eq!(managed, on_device);
     assert!(on_device < over_bus / 2.0 && (over_bus..1.1 * over_bus).contains(&pinned), "{on_device} {pinned}");
 }
+
+const SET: &str = "st.global.u32 [to+4], 7;";
+
+#[test]
+fn a_base_before_a_shared_buffer_and_a_packed_pointer_reach_their_buffers() {
+    let (mut gpu, kernels) = gpu_with(&[SET], u64::MAX);
+    let shared = 1 << 32;
+    gpu.share(shared, Box::new(vec![0; 128]), false).unwrap();
+    gpu.launch(&call(kernels[0], 1, [shared - 4, 0])).unwrap();
+    assert_eq!(words(&mut gpu, shared, 32), [7; 32]);
+
+    let bytewise: String = (0..8)
+        .map(|byte| {
+            format!("ld.param.u8 %b, [packed+{}]; shl.b64 %b, %b, {}; or.b64 %at, %at, %b;", byte + 1, 8 * byte)
+        })
+        .collect();
+    let text = format!(
+        ".version 9.0\n.entry k(.param .align 1 .b8 packed[9]) {{ .reg .b64 %at, %b; mov.u64 %at, 0; {bytewise} st.global.u32 [%at], 7; }}"
+    );
+    let module = gpu.load(parse(&text).unwrap(), &[]).unwrap();
+    let (kernel, to) = (gpu.kernel(module, "k", Assembled::default()).unwrap(), gpu.allocate(4).unwrap());
+    gpu.launch(&Call { parameters: [&[1], &to.to_le_bytes()[..]].concat(), ..call(kernel, 1, [0; 2]) }).unwrap();
+    assert_eq!(words(&mut gpu, to, 1), [7]);
+}
+
+#[test]
+fn a_write_to_a_buffer_that_no_argument_points_to_is_refused_rather_than_lost() {
+    let (mut gpu, kernels) = gpu_with(&["add.u64 to, to, %rd1; st.global.u32 [to], 7;"], u64::MAX);
+    let [first, second] = [0; 2].map(|_| gpu.allocate(BYTES).unwrap());
+    let timing = gpu.launch(&call(kernels[0], 1, [first, second - first])).unwrap();
+    assert!(gpu.timing(timing).err().unwrap().message.contains("pass both pointers"));
+}
+
+#[test]
+fn only_a_signal_to_the_host_is_computed_without_a_sync() {
+    let (mut gpu, kernels) = gpu_with(&[SET, "st.volatile.global.u32 [to], 1;"], u64::MAX);
+    gpu.share(1 << 32, Box::new(vec![0; 256]), true).unwrap();
+    for (kernel, is_computed) in kernels.into_iter().zip([false, true]) {
+        gpu.launch(&call(kernel, 1, [1 << 32, 0])).unwrap();
+        assert_eq!(gpu.computed_instructions() > 0, is_computed);
+    }
+}
+
+#[test]
+fn a_kernel_that_its_data_steers_is_timed_again_on_other_data_up_to_a_limit() {
+    let (mut gpu, kernels) = gpu_with(&[MARK], u64::MAX);
+    let [to, from] = [0; 2].map(|_| gpu.allocate(BYTES).unwrap());
+    let time_with = |gpu: &mut Gpu, byte| {
+        gpu.fill(Area::flat(from, BYTES), byte).unwrap();
+        let timing = gpu.launch(&call(kernels[0], 2, [to, from])).unwrap();
+        (timing, gpu.timing(timing).unwrap()[Counter::GlobalStoreSectors])
+    };
+    let [idle, busy, idle_again] = [0, 1, 0].map(|byte| time_with(&mut gpu, byte));
+    assert_eq!((idle.1, busy.1, idle_again), (0.0, 8.0, idle));
+    assert!(gpu.caveats().thinned.is_empty());
+    (2..20).for_each(|byte| _ = time_with(&mut gpu, byte));
+    assert!(gpu.caveats().thinned.contains("k0"));
+}

@@ -136,7 +136,7 @@ pub fn notes(traces: &[Trace], model: &Model, log: &Path) -> Vec<String> {
     let thinned: BTreeSet<_> = caveats().flat_map(|own| &own.thinned).map(|symbol| short(symbol)).collect();
     if !thinned.is_empty() {
         notes.push(format!(
-            "so many launches of {} differ in their arguments that most took the time of an earlier one",
+            "so many launches of {} differ in their arguments or their data that some took the time of an earlier one",
             words::list(thinned, 5)
         ));
     }
