@@ -108,6 +108,7 @@ fn find_hot_kernels(path: &Path, program: &Program, backend: BackendKind, out: &
         }
     };
     terminal::show(&report::inspection::repeated_work(&measurement));
+    show::notes(&measurement);
     let mut found = Inspection::of_measurements(&[measurement]);
     let all = found.kernels.len();
     let wanted_share = manifest::representative_share()?;

@@ -104,7 +104,8 @@ impl Recorder<'_> {
         }
         // The file stays as it is, so that recording again leaves nothing to commit.
         if let Some(previous) = previous.filter(|previous| is_exact && previous.has_figures_of(&baseline)) {
-            announce("Recorded", &previous, &baseline::path(self.folder, &previous));
+            let file = baseline::path(self.folder, &previous);
+            announce("Recorded", &Measurement { notes: baseline.notes, ..previous }, &file);
             return Ok(None);
         }
         announce("Recorded", &baseline, &baseline::write(self.folder, &baseline)?);
@@ -177,4 +178,5 @@ pub(super) fn announce(verb: &str, baseline: &Measurement, file: &Path) {
         let name = series.key.name.short();
         terminal::say(&format!("  the widest margin for another card is {}, for `{name}`", words::percent(range)));
     }
+    show::notes(baseline);
 }

@@ -3,6 +3,7 @@
 use anyhow::{Result, ensure};
 
 use crate::manifest::Workload;
+use crate::model::measurement::Measurement;
 use crate::report::json::Problem;
 use crate::{escape, report, terminal};
 
@@ -22,4 +23,11 @@ pub fn unskipped(workloads: &[Workload]) -> Result<Vec<&Workload>> {
     }
     ensure!(!unskipped.is_empty(), "every workload is skipped, so there is nothing to measure");
     Ok(unskipped)
+}
+
+/// What the collector said of a measurement that goes into no report.
+pub fn notes(measurement: &Measurement) {
+    for note in &measurement.notes {
+        terminal::say(&format!("  note: {}", escape::one_line(note)));
+    }
 }

@@ -61,7 +61,7 @@ fn host_time(step: &Row, judgement: &Judgement) -> Option<Cause> {
         "host_bound",
         "more host time a launch",
         format!("a launch every {before} to every {now}, with kernels no slower"),
-        "look for added work on the host, a recompilation, or a slower framework",
+        "look for added work on the host, an allocation, a recompilation, a slower framework, or streams that no longer overlap",
     ))
 }
 

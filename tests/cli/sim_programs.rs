@@ -73,6 +73,7 @@ fn past_the_budget_a_program_is_measured_only_if_it_cannot_have_stopped_early() 
         .perfgate("run")
         .exits(0)
         .says("values are no longer real from `add` on");
+    project.perfgate("record").exits(0).says("note: values are no longer real");
     for (steps, ending) in [("add=500 check=500", "exited with status 1"), ("until=500", "read them in a loop")] {
         project.write("steps", &format!("size=1048576 {steps}"));
         project.perfgate("run").exits(3).says("not fully measured").says(ending).says("`sim.value_budget_millions`");
