@@ -3,12 +3,11 @@
 use std::collections::{BTreeMap, HashMap};
 use std::fs::{self, File};
 use std::io::BufReader;
-use std::num::NonZero;
 use std::path::PathBuf;
-use std::sync::Mutex;
 use std::time::Instant;
 
 use anyhow::{Context, Result, anyhow, ensure};
+use rayon::prelude::*;
 use tempfile::TempDir;
 
 use super::tools::{Tool, Tools};
@@ -103,24 +102,11 @@ impl Binaries {
             }
         }
         let by_cubin: Vec<_> = by_cubin.into_values().map(Vec::from_iter).collect();
-        let batches = Mutex::new(by_cubin.iter().flat_map(|places| places.chunks(MAX_BATCH)).collect::<Vec<_>>());
-        let next = || batches.lock().ok()?.pop().filter(|_| deadline.is_none_or(|end| Instant::now() < end));
-        let work = || -> Result<Vec<_>> {
-            let mut mixes = Vec::new();
-            while let Some(batch) = next() {
-                // One failure ends the other threads' work too.
-                mixes.extend(self.mixes(batch).inspect_err(|_| while next().is_some() {})?);
-            }
-            Ok(mixes)
-        };
-        let threads = std::thread::available_parallelism().map_or(1, NonZero::get);
-        let of_threads = std::thread::scope(|scope| {
-            let running: Vec<_> = (0..threads).map(|_| scope.spawn(work)).collect();
-            let ended =
-                running.into_iter().map(|own| own.join().unwrap_or_else(|_| Err(anyhow!("disassembling failed"))));
-            ended.collect::<Result<Vec<_>>>()
-        })?;
-        let mixes: HashMap<_, _> = of_threads.into_iter().flatten().collect();
+        let batches: Vec<_> = by_cubin.iter().flat_map(|places| places.chunks(MAX_BATCH)).rev().collect();
+        let in_time =
+            batches.into_par_iter().with_max_len(1).filter(|_| deadline.is_none_or(|end| Instant::now() < end));
+        let of_batches = in_time.map(|batch| self.mixes(batch)).collect::<Result<Vec<_>>>()?;
+        let mixes: HashMap<_, _> = of_batches.into_iter().flatten().collect();
         for build in kernels.iter_mut().flat_map(|kernel| &mut kernel.builds).filter(|build| build.mix.is_none()) {
             build.mix = mixes.get(&build.hash).cloned();
         }

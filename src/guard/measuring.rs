@@ -50,8 +50,8 @@ fn with_a_direction(old: &Workload, new: &Workload) -> Vec<(Edit, Effect)> {
     compare("runs", |own| own.schedule.runs.to_string(), new.schedule.runs < old.schedule.runs);
     let shares_more = new.program.shared.iter().any(|path| !old.program.shared.contains(path));
     compare("shared", |own| words::list(&own.program.shared, 20), shares_more);
-    if new.sim.value_budget < old.sim.value_budget {
-        compare("sim.value_budget_millions", |own| (own.sim.value_budget / 1_000_000).to_string(), true);
+    if new.sim.value_budget_millions < old.sim.value_budget_millions {
+        compare("sim.value_budget_millions", |own| own.sim.value_budget_millions.to_string(), true);
     }
     compare("cuda.all_machines", |own| own.cuda.all_machines.to_string(), old.cuda.all_machines);
     if old.program.results != new.program.results {

@@ -94,7 +94,7 @@ fn held_to(old: Entry, new: Entry) -> Entry {
     workload.sim.nvcc = proposed.sim.nvcc;
     workload.code_tools = proposed.code_tools;
     workload.sim.max_instructions = proposed.sim.max_instructions;
-    workload.sim.value_budget = workload.sim.value_budget.max(proposed.sim.value_budget);
+    workload.sim.value_budget_millions = workload.sim.value_budget_millions.max(proposed.sim.value_budget_millions);
 
     let program = &mut workload.program;
     if program.simulation.is_none() {

@@ -22,7 +22,7 @@ pub fn settings(table: &SimTable, folder: &Path, combination: &Combination) -> S
         nvcc: combination.text(&table.nvcc).unwrap_or_default(),
         sample_blocks: table.sample_blocks.unwrap_or_default().0 as u64,
         max_instructions: table.max_instructions.unwrap_or_default().0 as u64,
-        value_budget: table.value_budget_millions.unwrap_or_default().0 as u64 * 1_000_000,
+        value_budget_millions: table.value_budget_millions.unwrap_or_default().0 as u64,
         real_registers: table.real_registers.unwrap_or_default(),
     }
 }

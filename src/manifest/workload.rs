@@ -117,7 +117,7 @@ pub struct SimSettings {
     pub nvcc: String,
     pub sample_blocks: u64,
     pub max_instructions: u64,
-    pub value_budget: u64,
+    pub value_budget_millions: u64,
     pub real_registers: bool,
 }
 

@@ -9,6 +9,11 @@ pub const SOCKET: &str = "PERFGATE_SIM_SOCKET";
 /// The shared library. The others beside it only have the names of NVIDIA's.
 pub const LIBRARY: &str = "libperfgate_cudart.so";
 
+/// The statuses that the program's half gives or looks for by itself.
+pub const MISSING_CONFIGURATION: u32 = 52;
+pub const NOT_READY: u32 = 600;
+pub const NOT_PERMITTED: u32 = 800;
+
 const MAX_WORDS: u64 = 1 << 28;
 const MAX_TEXT_BYTES: u64 = 1 << 28;
 
@@ -52,6 +57,11 @@ pub struct Message {
     pub kind: Kind,
     pub words: Vec<u64>,
     pub text: Vec<u8>,
+}
+
+/// A `dim3` is passed as two words.
+pub fn dim3(xy: u64, z: u64) -> [u32; 3] {
+    [xy as u32, (xy >> 32) as u32, z as u32]
 }
 
 pub fn encode(kind: Kind, words: &[u64], text: &[u8], out: &mut Vec<u8>) {

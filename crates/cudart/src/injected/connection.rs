@@ -10,8 +10,6 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use super::system;
 use crate::protocol::{self, Kind, Message};
 
-const NOT_PERMITTED: u64 = 800;
-
 struct State {
     /// Registrations come before `main`. They wait here, so that a process that never uses CUDA never connects, and a
     /// forked one can send them again.
@@ -43,7 +41,7 @@ pub fn register(name: &'static str, words: &[u64]) {
 pub fn call(name: &str, words: &[u64]) -> u64 {
     // A host function that a stream runs may not call CUDA.
     if IS_IN_CALL.replace(true) {
-        return NOT_PERMITTED;
+        return protocol::NOT_PERMITTED.into();
     }
     let result = state().call(name, words).unwrap_or_else(|error| {
         system::exit(

@@ -8,10 +8,7 @@ mod system;
 use std::cell::{Cell, RefCell};
 use std::mem::ManuallyDrop;
 
-const MISSING_CONFIGURATION: u32 = 52;
-
-/// This is a query's answer, and no error.
-const NOT_READY: u64 = 600;
+use crate::protocol::{MISSING_CONFIGURATION, NOT_READY, dim3};
 
 thread_local! {
     static LAST_ERROR: Cell<u32> = const { Cell::new(0) };
@@ -29,7 +26,8 @@ fn forward(name: &'static str, words: &[u64]) -> u64 {
     }
     let result = connection::call(name, words);
     let is_status = !["cublas", "cudaGetError", "__cudaInitModule"].iter().any(|start| name.starts_with(start));
-    if is_status && result != 0 && result != NOT_READY {
+    // A query's answer is no error.
+    if is_status && result != 0 && result != NOT_READY.into() {
         LAST_ERROR.set(result as u32);
     }
     result
@@ -98,8 +96,7 @@ extern "C" fn __cudaPopCallConfiguration(
     stream: &mut u64,
 ) -> u32 {
     let Some(words) = CONFIGURATIONS.with_borrow_mut(|all| all.pop()) else { return MISSING_CONFIGURATION };
-    let size = |xy: u64, z: u64| [xy as u32, (xy >> 32) as u32, z as u32];
-    (*grid, *block, *shared, *stream) = (size(words[0], words[1]), size(words[2], words[3]), words[4], words[5]);
+    (*grid, *block, *shared, *stream) = (dim3(words[0], words[1]), dim3(words[2], words[3]), words[4], words[5]);
     0
 }
 

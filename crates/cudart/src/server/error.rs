@@ -4,6 +4,8 @@ use std::io;
 
 use ptx_sim::Fault;
 
+use crate::protocol;
+
 /// Why the program cannot be simulated.
 #[derive(Debug)]
 pub enum Problem {
@@ -71,9 +73,10 @@ pub fn require(holds: bool, otherwise: Code) -> Result {
 }
 
 macro_rules! codes {
-    ($($name:ident = $number:literal, $text:literal;)*) => {
+    ($($name:ident = $number:expr, $text:literal;)*) => {
         /// Each has the name and the number of a `cudaError_t`.
         #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        #[repr(u32)]
         pub enum Code { $($name = $number),* }
 
         pub const CODES: &[(Code, &str)] = &[$((Code::$name, $text)),*];
@@ -86,18 +89,18 @@ codes! {
     InvalidConfiguration = 9, "invalid configuration argument";
     InvalidPitchValue = 12, "invalid pitch argument";
     InvalidSymbol = 13, "invalid device symbol";
-    MissingConfiguration = 52, "the launch is not configured";
+    MissingConfiguration = protocol::MISSING_CONFIGURATION, "the launch is not configured";
     InvalidDeviceFunction = 98, "invalid device function";
     InvalidDevice = 101, "invalid device ordinal";
     UnsupportedLimit = 215, "the device has no such limit";
     InvalidResourceHandle = 400, "invalid resource handle";
     IllegalState = 401, "the operation is not valid in this state";
+    NotReady = protocol::NOT_READY, "device not ready";
     LaunchOutOfResources = 701, "too many resources requested for launch";
     HostMemoryAlreadyRegistered = 712, "the memory is registered already";
     HostMemoryNotRegistered = 713, "the memory is not registered";
     CooperativeLaunchTooLarge = 720, "too many blocks in cooperative launch";
-    NotReady = 600, "device not ready";
-    NotPermitted = 800, "operation not permitted";
+    NotPermitted = protocol::NOT_PERMITTED, "operation not permitted";
     StreamCaptureUnsupported = 900, "operation not permitted when stream is capturing";
     GraphExecUpdateFailure = 910, "the graph cannot be updated, since its shape differs";
     InvalidClusterSize = 912, "invalid cluster size";

@@ -10,6 +10,7 @@ use super::properties::{self, DEFAULT_SHARED_BYTES};
 use super::runtime::Runtime;
 use super::timeline::Step;
 use super::trace::KernelLaunch;
+use crate::protocol::dim3;
 
 const MAX_DYNAMIC_SHARED_ATTRIBUTE: u32 = 8;
 const REQUIRED_CLUSTER_ATTRIBUTES: std::ops::RangeInclusive<u32> = 11..=13;
@@ -39,9 +40,8 @@ impl Runtime<'_> {
                 "__cudaLaunchKernel" | "cudaLaunchKernel" | "cudaLaunchCooperativeKernel",
                 &[function, grid_xy, grid_z, block_xy, block_z, arguments, shared_bytes, stream],
             ) => {
-                let size = |xy: u64, z: u64| [xy as u32, (xy >> 32) as u32, z as u32];
                 let (grid, block, is_cooperative) =
-                    (size(grid_xy, grid_z), size(block_xy, block_z), name.contains("Cooperative"));
+                    (dim3(grid_xy, grid_z), dim3(block_xy, block_z), name.contains("Cooperative"));
                 let launch = self.prepare(
                     function,
                     Configuration { grid, block, shared_bytes, cluster: None, is_cooperative },

@@ -72,7 +72,6 @@ impl<'a> Runtime<'a> {
             Err(Error::Fatal(problem)) => self.modules.with_ptx(problem),
             _ => {
                 self.trace.caveats = self.gpu.caveats().clone();
-                self.trace.computed_instructions = self.gpu.computed_instructions();
                 return Ok(self.trace);
             }
         };

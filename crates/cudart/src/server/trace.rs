@@ -28,7 +28,6 @@ pub struct Trace {
     /// The oldest architecture that a launched kernel's PTX was for, such as 75.
     pub oldest_target: Option<u32>,
     pub caveats: Caveats,
-    pub computed_instructions: u64,
 }
 
 pub struct Activity {

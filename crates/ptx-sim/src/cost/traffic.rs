@@ -1,7 +1,6 @@
 //! How much of the launch's data crosses to DRAM or to the host, judged from the sample.
 
 use super::Observed;
-use crate::device::Device;
 use crate::meter::{BlockTally, BufferUse, Count, LINE_BYTES, SECTOR_BYTES};
 use crate::registers::LANES;
 
@@ -18,11 +17,6 @@ pub struct Traffic {
     pub bus_bytes: [f64; 2],
 }
 
-/// The share of `bytes` of data that L2 cannot keep.
-fn lost_share(device: &Device, bytes: f64) -> f64 {
-    ((bytes - device.l2.keeps_bytes) / (device.l2.loses_bytes - device.l2.keeps_bytes)).clamp(0.0, 1.0)
-}
-
 pub fn estimate(launch: &Observed) -> Traffic {
     let device = launch.device;
     let threads = launch.resident()
@@ -31,7 +25,7 @@ pub fn estimate(launch: &Observed) -> Traffic {
     let local_stores = launch.total[Count::LocalStoreSectors] * SECTOR_BYTES as f64;
     let local_footprint = (launch.stack_bytes * threads).min(local_stores);
     let mut traffic =
-        Traffic { written_bytes: local_stores * lost_share(device, 1.25 * local_footprint), ..Traffic::default() };
+        Traffic { written_bytes: local_stores * device.lost_share(1.25 * local_footprint), ..Traffic::default() };
     let mut footprint = local_footprint;
     for buffer in 0..launch.blocks.first().map_or(0, |(_, tally)| tally.buffers.len()) {
         let ranges = || launch.blocks.iter().filter_map(|(_, tally)| tally.buffers[buffer].lines);
@@ -57,7 +51,7 @@ pub fn estimate(launch: &Observed) -> Traffic {
             _ => (launch.waves(), distinct),
         };
         let again =
-            |bytes: f64| (bytes.min(passes * extent) - extent).max(0.0) * lost_share(device, between.min(extent));
+            |bytes: f64| (bytes.min(passes * extent) - extent).max(0.0) * device.lost_share(between.min(extent));
         let [read_bytes, written_bytes] = [read, written].map(|bytes| bytes.min(extent) + again(bytes));
         if is_wide && read.max(written) < 0.6 * in_lines {
             traffic.scattered_bytes += read_bytes + written_bytes;
@@ -66,7 +60,7 @@ pub fn estimate(launch: &Observed) -> Traffic {
         traffic.read_bytes += read_bytes;
         traffic.written_bytes += written_bytes;
     }
-    Traffic { miss_share: lost_share(device, footprint), ..traffic }
+    Traffic { miss_share: device.lost_share(footprint), ..traffic }
 }
 
 /// How often the blocks move through a buffer, going by the usual step from one block to the next.

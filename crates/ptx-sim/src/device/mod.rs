@@ -124,8 +124,12 @@ impl Device {
         let (l2, dram, bytes) = (&self.l2, &self.dram, bytes as f64);
         let touched = if reads { 2.0 * bytes } else { bytes };
         let in_dram = touched / if reads { dram.two_way_bytes_per_ns } else { dram.one_way_bytes_per_ns };
-        let missed = ((touched - l2.keeps_bytes) / (l2.loses_bytes - l2.keeps_bytes)).clamp(0.0, 1.0);
-        self.launch.overhead_ns + (bytes / l2.write_bytes_per_ns).max(missed * in_dram)
+        self.launch.overhead_ns + (bytes / l2.write_bytes_per_ns).max(self.lost_share(touched) * in_dram)
+    }
+
+    /// The share of `bytes` of data that L2 cannot keep.
+    pub(crate) fn lost_share(&self, bytes: f64) -> f64 {
+        ((bytes - self.l2.keeps_bytes) / (self.l2.loses_bytes - self.l2.keeps_bytes)).clamp(0.0, 1.0)
     }
 
     pub(crate) fn speed(&self, pipe: Pipe) -> &PipeTiming {

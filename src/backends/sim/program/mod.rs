@@ -63,7 +63,7 @@ impl Program {
         let options = Options {
             sample_blocks: settings.sample_blocks,
             max_block_instructions: settings.max_instructions,
-            value_budget: settings.value_budget,
+            value_budget: settings.value_budget_millions * 1_000_000,
             check: Arc::new(deadline(attempt.program.timeout)),
         };
         let tools = Tools::new(&attempt.program, self.tools.as_deref());
@@ -75,7 +75,7 @@ impl Program {
         })?;
         let traces = served.into_iter().collect::<Result<Vec<_>, Problem>>();
         let traces = traces.map_err(|problem| attempt.program.failure(outcome::problem(problem)))?;
-        outcome::check(ran.err(), &traces, settings.value_budget, &attempt.program)?;
+        outcome::check(ran.err(), &traces, settings.value_budget_millions, &attempt.program)?;
         Ok((traces, toolkit))
     }
 }

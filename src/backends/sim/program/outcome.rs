@@ -37,7 +37,7 @@ pub fn problem(problem: Problem) -> String {
 }
 
 /// `failure` is how the program itself ended, if not well.
-pub fn check(failure: Option<Failure>, traces: &[Trace], budget: u64, program: &Invocation) -> Result<(), Failure> {
+pub fn check(failure: Option<Failure>, traces: &[Trace], millions: u64, program: &Invocation) -> Result<(), Failure> {
     let misled = traces.iter().map(|trace| &trace.caveats).find(|caveats| caveats.has_read_unreal_values);
     if let Some(caveats) = misled {
         let kernel = caveats.out_of_budget.as_deref().map(short).unwrap_or_default();
@@ -51,7 +51,7 @@ pub fn check(failure: Option<Failure>, traces: &[Trace], budget: u64, program: &
         if let Some(ending) = ending {
             return Err(program.failure(format!(
                 "the program is not fully measured: its values were no longer real from `{kernel}` on, which would pass \
-                 the budget of {} million warp instructions, and {ending}. {MORE_VALUES}", budget / 1_000_000
+                 the budget of {millions} million warp instructions, and {ending}. {MORE_VALUES}"
             )));
         }
     }
@@ -103,7 +103,7 @@ pub fn notes(traces: &[Trace], model: &Model, log: &Path) -> Vec<String> {
             "values are no longer real from `{}` on, which would pass the budget of {} million warp instructions. The program's \
              own checks prove nothing from there, and nor do times that depend on data. {MORE_VALUES}",
             short(kernel),
-            model.settings.value_budget / 1_000_000
+            model.settings.value_budget_millions
         ));
     }
     if let Some(line) = complaint(log).filter(|_| is_real) {

@@ -15,6 +15,7 @@ use tempfile::NamedTempFile;
 
 use crate::backends::sim::ptxas;
 use crate::code::{Tool, Tools};
+use crate::model::code::Architecture;
 use crate::words;
 
 pub struct Toolkit {
@@ -115,7 +116,7 @@ fn copy_of(fatbin: &Fatbin) -> Result<NamedTempFile> {
 
 /// The number in a name such as `sm_90a`.
 fn number(architecture: &str) -> u32 {
-    architecture.trim_matches(|letter: char| !letter.is_ascii_digit()).parse().unwrap_or(u32::MAX)
+    architecture.parse().map_or(u32::MAX, |Architecture(number)| number)
 }
 
 /// Reads what `cuobjdump --dump-ptx` prints: for each image a title, some settings, and then any PTX.
